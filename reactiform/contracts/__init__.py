@@ -1,0 +1,1 @@
+"""What the engine asks of providers, backends and locks."""

@@ -1,0 +1,203 @@
+"""The contract between the engine and a provider.
+
+A provider sees plain values under their wire names, never a Future or a secret mark, and may change what it is given.
+A field that is `None` is absent. To mark a value that it returns as secret, it wraps it in `Secret`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, final
+
+from msgspec import Struct
+
+from reactiform.errors import DeclarationError
+from reactiform.urns import check_name
+
+Checkpoint = Callable[[Mapping[str, object]], Awaitable[None]]
+
+
+async def _no_checkpoint(attributes: Mapping[str, object]) -> None:
+    """A request that was built by hand has no journal behind it."""
+
+
+@final
+class DescribeRequest(Struct, frozen=True, kw_only=True):
+    type: str
+    is_data: bool = False
+
+
+@final
+class Traits(Struct, frozen=True, kw_only=True):
+    """What a provider can do with one type."""
+
+    idempotent: bool = False
+    """Repeating a create with the same token gives the same object, so the engine replays it after a crash."""
+    updatable: bool = True
+    """If false, any change replaces."""
+    readable: bool = True
+    """If false, `read` is never called."""
+    deleted_before: tuple[str, ...] = ()
+    """Types of this provider whose deletes wait for the deletes of this one, even without a dependency."""
+
+
+@final
+class ConfigureRequest(Struct, frozen=True, kw_only=True):
+    config: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return "ConfigureRequest(...)"
+
+
+@final
+class Configured(Struct, frozen=True, kw_only=True):
+    scope: str | None = None
+    """Where objects live under this configuration, such as an account and a region. Never a secret."""
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """What every request about one object holds."""
+
+    urn: str
+    type: str
+    inputs: dict[str, Any]
+    token: str
+    """The same for every attempt at one change, and different for the next change."""
+    config: dict[str, Any] = {}
+    """The provider's `config`, resolved. For a delete, a replay and a drift check it is the recorded one."""
+
+    def __repr__(self) -> str:
+        # The values may be secrets, and here they bear no marks.
+        return f"{type(self).__name__}({self.urn!r})"
+
+
+@final
+class PlanRequest(Request, frozen=True, kw_only=True):
+    """Parts of `inputs` may be `UNKNOWN`. `prior` and `prior_inputs` are `None` when a create is planned."""
+
+    prior: dict[str, Any] | None = None
+    prior_inputs: dict[str, Any] | None = None
+    private: Any = None
+
+
+@final
+class Planned(Struct, frozen=True, kw_only=True):
+    """A provider's say in a plan. What it leaves open, the engine works out from the resource's fields."""
+
+    changed: bool | None = None
+    """Whether the object must be updated. `None` means: if the inputs differ."""
+    replace: tuple[tuple[str | int, ...], ...] = ()
+    """The paths of inputs whose change needs a new object."""
+    outputs: Mapping[str, object] | None = None
+    """All attributes as they will be, with `UNKNOWN` where that is open and `Secret` where they will be secret."""
+    private: object = None
+    """Handed to the create or update as `request.planned`, in this process. It is not stored."""
+    warnings: tuple[str, ...] = ()
+
+
+class _ChangeRequest(Request, frozen=True, kw_only=True):
+    planned: Any = None
+    """`Planned.private` for exactly these inputs."""
+    _checkpoint: Checkpoint = _no_checkpoint
+
+    async def checkpoint(self, attributes: Mapping[str, object]) -> None:
+        """Record what is known so far, such as an id, before a long wait. It is durable when this returns."""
+        await self._checkpoint(attributes)
+
+
+@final
+class CreateRequest(_ChangeRequest, frozen=True, kw_only=True):
+    pass
+
+
+@final
+class UpdateRequest(_ChangeRequest, frozen=True, kw_only=True):
+    prior: dict[str, Any]
+    prior_inputs: dict[str, Any]
+    private: Any = None
+
+
+@final
+class ReadRequest(Request, frozen=True, kw_only=True):
+    """On import `import_id` is set, `prior` is empty, and `inputs` holds the declared inputs that are known."""
+
+    prior: dict[str, Any]
+    private: Any = None
+    import_id: str | None = None
+
+
+@final
+class DeleteRequest(Request, frozen=True, kw_only=True):
+    prior: dict[str, Any]
+    private: Any = None
+
+
+@final
+class DataRequest(Request, frozen=True, kw_only=True):
+    pass
+
+
+@final
+class Result(Struct, frozen=True, kw_only=True):
+    """An object's attributes. They are laid over the inputs, or over the prior attributes; `None` clears one."""
+
+    outputs: Mapping[str, object] = {}
+    private: object = None
+    """Any storable value that the provider wants back with later requests. `None` keeps the one before."""
+    warnings: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return "Result(...)"
+
+
+class Provider:
+    """The base class of providers. Each default passes values through.
+
+    Resources choose their provider by `name`. `version` and `config` are recorded with each object, and a change of
+    either has the object planned again. `config` may hold Futures. Keep credentials out of it, in attributes of your
+    own: those are neither recorded nor compared.
+
+    Calls may overlap, also between runs. None is made for a resource that has not changed.
+    """
+
+    def __init__(self, name: str, *, version: str | None = None, config: Mapping[str, object] | None = None) -> None:
+        self.name = check_name(name, "A provider's name")
+        self.version = None if version is None else check_name(version, "A provider's version")
+        if config is not None and not isinstance(config, Mapping):
+            raise DeclarationError(f"The config of provider {name!r} must be a mapping.")
+        self.config: Mapping[str, object] = dict(config or {})
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    async def describe(self, request: DescribeRequest) -> Traits:
+        """Say what can be done with a type, or raise if it is not yours. This may come before `configure`."""
+        return Traits(updatable=type(self).update is not Provider.update, readable=type(self).read is not Provider.read)
+
+    async def configure(self, request: ConfigureRequest) -> Configured:
+        """Get ready. Each run calls this once for each configuration, before any request that carries it."""
+        return Configured()
+
+    async def close(self) -> None:
+        """Let go of processes and connections: no run is using this provider. `configure` may follow later."""
+
+    async def plan(self, request: PlanRequest) -> Planned:
+        """Check the inputs, raising if they are wrong, and judge the change. This must change nothing."""
+        return Planned()
+
+    async def create(self, request: CreateRequest) -> Result:
+        return Result()
+
+    async def read(self, request: ReadRequest) -> Result | None:
+        """Return `None` only if the object is surely gone. Raise if you cannot tell."""
+        return Result()
+
+    async def update(self, request: UpdateRequest) -> Result:
+        return Result()
+
+    async def delete(self, request: DeleteRequest) -> None:
+        """Returning, or raising `ResourceNotFound`, says that the object is gone."""
+
+    async def data(self, request: DataRequest) -> Result:
+        """Read a data source."""
+        return Result()

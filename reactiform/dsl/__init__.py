@@ -1,0 +1,1 @@
+"""Declarations: Futures, resources, and the tree of apps, stacks and groups."""

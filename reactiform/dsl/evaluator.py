@@ -1,0 +1,204 @@
+"""Working out the values of Futures."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from reactiform.dsl.futures import Call, Field, Future, StackOutput, Structure
+from reactiform.dsl.resources import Declaration
+from reactiform.errors import DeclarationError, ReactiformError, ResourceError
+from reactiform.text import printable_lines
+from reactiform.values.compare import identical
+from reactiform.values.intake import BadValue, Intake, Pending, without_none
+from reactiform.values.marks import UNKNOWN, Secret, Values, has_secret, has_unknown, reveal
+
+inside_run: ContextVar[object] = ContextVar("inside_run", default=None)
+"""Set while a pipe function or a provider runs, where waiting for a Future could wait for oneself."""
+
+_SMALL = 4096
+
+
+class EvaluationError(Exception):
+    """A function failed. Whoever catches this knows the resource, and names it."""
+
+    def __init__(self, problem: str, cause: Exception | None) -> None:
+        self.problem = problem
+        self.cause = cause
+
+    def about(self, subject: str, *, urn: str = "", type: str = "") -> ReactiformError:
+        if isinstance(self.cause, ReactiformError) and not isinstance(self.cause, ResourceError):
+            error: ReactiformError = self.cause.__class__(f"{subject}: {self.cause}")
+        else:
+            error = ResourceError(f"{subject}: {self.problem}", urn=urn, type=type, operation="evaluate")
+        error.__cause__ = self.cause
+        return error
+
+
+class FieldError(Exception):
+    """An input could not be worked out."""
+
+    def __init__(self, field: str, error: EvaluationError | BadValue) -> None:
+        self.field = field
+        self.error = error
+
+    def about(self, subject: str, *, urn: str = "", type: str = "") -> ReactiformError:
+        if isinstance(self.error, BadValue):
+            return DeclarationError(self.error.explain(subject))
+        return self.error.about(f"{subject}, field {self.field}", urn=urn, type=type)
+
+
+class _Outcome:
+    """One call of a function. `running` is set while others must wait for it."""
+
+    __slots__ = ("args", "error", "running", "value")
+
+    def __init__(self, args: list[Any]) -> None:
+        self.args = args
+        self.value: Any = None
+        self.error: EvaluationError | None = None
+        self.running: asyncio.Event | None = None
+
+
+class Memory:
+    """What a run keeps from plan through apply, so that a function is called once for the same arguments."""
+
+    def __init__(self, stack_output: Callable[[StackOutput], Awaitable[Any]]) -> None:
+        self.stack_output = stack_output
+        self.calls: dict[Future[Any], _Outcome] = {}
+
+
+class Evaluator:
+    """Evaluates Futures over one view of the resources, in which a resource that has been read never changes.
+
+    `attributes` holds each resource's attributes, and `open_ended` those resources whose other attributes are unknown
+    rather than `None`. With `pure_only`, no user function is called, and its value counts as unknown.
+    """
+
+    def __init__(self, memory: Memory, attributes: Mapping[Declaration, Values], *, pure_only: bool = False) -> None:
+        self.memory = memory
+        self.attributes = attributes
+        self.open_ended: set[Declaration] = set()
+        self._pure_only = pure_only
+        self._values: dict[Future[Any], Any] = {}
+        self._needs_intake = False
+
+    async def value(self, root: Future[Any]) -> Any:
+        """The value with its marks. The stack is explicit, so that depth costs no recursion."""
+        values = self._values
+        pending = [root]
+        while pending:
+            node = pending[-1]
+            if type(node) is Field or node in values:
+                pending.pop()
+            elif missing := [arg for arg in node._args if type(arg) is not Field and arg not in values]:
+                pending += reversed(missing)
+            else:
+                args = [self._known(arg) for arg in node._args]
+                values[node] = _built(node, args) if isinstance(node, Structure) else await self._call(node, args)
+        return self._known(root)
+
+    async def storable(self, future: Future[Any]) -> Any:
+        return Intake(unknowns=True).value(await self.value(future))
+
+    async def fields(self, template: Values, holes: Mapping[str, list[Future[Any]]]) -> Values:
+        """A resource's inputs, or a provider's config, ready to be stored. Raises `FieldError`."""
+        for name, futures in holes.items():
+            for future in futures:
+                if type(future) is not Field:
+                    try:
+                        await self.value(future)
+                    except EvaluationError as error:
+                        raise FieldError(name, error) from None
+        self._needs_intake = False
+        values = template.copy()
+        for name in holes:
+            values[name] = self._fill(template[name])
+        if not self._needs_intake:
+            return values
+        try:
+            return without_none(Intake(unknowns=True).fields(values))
+        except BadValue as error:
+            raise FieldError("", error) from None
+
+    def _known(self, future: Future[Any]) -> Any:
+        if type(future) is not Field:
+            return self._values[future]
+        value = self.attributes[future.owner].get(future.name)
+        return UNKNOWN if value is None and future.owner in self.open_ended else value
+
+    def _fill(self, template: Any) -> Any:
+        kind = type(template)
+        if kind is list:
+            return list(map(self._fill, template))
+        if kind is dict:
+            return {key: self._fill(item) for key, item in template.items()}
+        if not isinstance(template, Pending):
+            return template
+        value = self._known(template)  # type: ignore[arg-type]
+        # Short ASCII text, as most ids are, can break no rule, and spares the inputs a second copy.
+        if value is not UNKNOWN and not (type(value) is str and len(value) < _SMALL and value.isascii()):
+            self._needs_intake = True
+        return value
+
+    async def _call(self, node: Future[Any], args: list[Any]) -> Any:
+        if has_unknown(args) or (self._pure_only and not (isinstance(node, Call) and node.is_pure)):
+            return Secret(UNKNOWN) if has_secret(args) else UNKNOWN
+        calls = self.memory.calls
+        while (outcome := calls.get(node)) and outcome.running:
+            await outcome.running.wait()
+        if outcome is None or not identical(outcome.args, args):
+            outcome = await self._run(node, args)
+        if outcome.error:
+            raise EvaluationError(outcome.error.problem, outcome.error.cause)
+        return outcome.value
+
+    async def _run(self, node: Future[Any], args: list[Any]) -> _Outcome:
+        outcome = self.memory.calls[node] = _Outcome(args)
+        secrets: list[Any] = []
+        reset = inside_run.set(inside_run.get() or self)
+        try:
+            if isinstance(node, Call):
+                value = node.function(*reveal(args, secrets))
+            else:
+                assert isinstance(node, StackOutput)
+                value = self.memory.stack_output(node)
+            if not isinstance(value, Future) and inspect.isawaitable(value):
+                outcome.running = asyncio.Event()
+                value = await value
+            if isinstance(value, Future):
+                raise DeclarationError(
+                    "a function returned a Future, whose dependencies a plan cannot see. "
+                    "Pass every Future in as an argument: resolve(function, a, b)."
+                )
+            outcome.value = Secret(value) if secrets and value is not None else value
+        except Exception as error:
+            outcome.error = _failure(node, error, bool(secrets))
+        except BaseException:
+            del self.memory.calls[node]
+            raise
+        finally:
+            inside_run.reset(reset)
+            if outcome.running:
+                outcome.running.set()
+                outcome.running = None
+        return outcome
+
+
+def _built(node: Structure, args: list[Any]) -> Any:
+    try:
+        return node._build(args)
+    except Exception as error:
+        failure = _failure(node, error, has_secret(args))
+    # Raised out here, so that the original is not even its context.
+    raise failure
+
+
+def _failure(node: Future[Any], error: Exception, saw_secret: bool) -> EvaluationError:
+    problem = f"{node._describe()} raised {type(error).__name__}"
+    if saw_secret:
+        return EvaluationError(f"{problem}. Its text is withheld, because it was given a secret.", None)
+    return EvaluationError(f"{problem}: {printable_lines(str(error))}", error)

@@ -1,0 +1,107 @@
+"""The fields of a resource class: how they are typed, and how they are specified."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar, final, overload
+
+import attrs
+
+from reactiform.dsl.futures import Field, Future
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class _Items(Protocol[T_co]):
+    """A list or a tuple, but not a string, whose `__contains__` takes less."""
+
+    def __contains__(self, value: object, /) -> bool: ...
+    def __iter__(self) -> Iterator[T_co]: ...
+    def __reversed__(self) -> Iterator[T_co]: ...
+    def count(self, value: Any, /) -> int: ...
+
+
+class _Annotation(Generic[T]):
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(self, instance: None, owner: Any, /) -> Self: ...
+        @overload
+        def __get__(self, instance: object, owner: Any, /) -> Future[T]: ...
+        def __get__(self, instance: object, owner: Any, /) -> Any: ...
+
+
+@final
+class Output(_Annotation[T]):
+    """A field that the provider fills in."""
+
+
+@final
+class Input(_Annotation[T]):
+    """A field that takes a `T` or a Future of one."""
+
+    if TYPE_CHECKING:
+
+        def __set__(self, instance: object, value: T | Future[T], /) -> None: ...
+
+
+@final
+class InputList(_Annotation[list[T]]):
+    """A field that takes a list of `T` and Futures of `T`, or a Future of a list."""
+
+    if TYPE_CHECKING:
+
+        def __set__(self, instance: object, value: _Items[T | Future[T]] | Future[Sequence[T]] | None, /) -> None: ...
+
+
+@final
+class InputMap(_Annotation[dict[str, T]]):
+    """A field that takes a mapping from strings to `T` and Futures of `T`, or a Future of a mapping."""
+
+    if TYPE_CHECKING:
+
+        def __set__(
+            self, instance: object, value: Mapping[str, T | Future[T]] | Future[Mapping[str, T]] | None, /
+        ) -> None: ...
+
+
+@attrs.frozen(kw_only=True)
+class FieldSpec:
+    """One field's flags, and the descriptor that gives its Future. `name` is its wire name."""
+
+    role: Literal["required", "optional", "output"]
+    name: str = ""
+    replace: bool = False
+    secret: bool = False
+    identity: bool = False
+    stable: bool = False
+
+    def __get__(self, instance: Any, owner: object = None) -> Any:
+        return self if instance is None else Field(instance, self.name)
+
+
+def required(
+    *, replace: bool = False, secret: bool = False, identity: bool = False, stable: bool = False, name: str = ""
+) -> Any:
+    """An input that must be given.
+
+    `replace`: changing it needs a new object. `secret`: its value is masked and encrypted. `identity`: it is part of
+    what names the object in the cloud. `stable`: an update leaves it as it is, unless it is itself what changed.
+    `name`: what the provider and the state call it.
+    """
+    return FieldSpec(role="required", name=name, replace=replace, secret=secret, identity=identity, stable=stable)
+
+
+def optional(
+    *, replace: bool = False, secret: bool = False, identity: bool = False, stable: bool = False, name: str = ""
+) -> Any:
+    """An input that may be left out, which is the same as `None`. The provider may then fill it in. See `required`."""
+    return FieldSpec(role="optional", name=name, replace=replace, secret=secret, identity=identity, stable=stable)
+
+
+def output(
+    *, secret: bool = False, identity: bool = False, stable: bool = False, name: str = "", init: Literal[False] = False
+) -> Any:
+    """A field that only the provider sets. See `required`; `init` is there for type checkers to read."""
+    return FieldSpec(role="output", name=name, secret=secret, identity=identity, stable=stable)

@@ -1,0 +1,295 @@
+"""`Future` and the kinds of expression behind it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar, overload
+
+from reactiform.errors import DeclarationError
+from reactiform.values.intake import Pending
+from reactiform.values.marks import UNKNOWN, Secret, unwrapped
+
+if TYPE_CHECKING:
+    from reactiform.dsl.resources import Declaration
+
+T_co = TypeVar("T_co", covariant=True)
+R = TypeVar("R")
+
+_set = object.__setattr__
+
+
+class Future(Pending, Generic[T_co]):
+    """A value that a run will work out: an immutable, lazy expression that holds no result and no event loop."""
+
+    __slots__ = ("_args", "_sources")
+    _args: tuple[Future[Any], ...]
+    _sources: tuple[Declaration, ...] | None
+
+    def __init__(self) -> None:
+        raise DeclarationError("A Future comes from a resource's field or a combinator. For a constant: future(value).")
+
+    def _init(self, args: tuple[Future[Any], ...]) -> None:
+        _set(self, "_args", args)
+        _set(self, "_sources", None)
+
+    @overload
+    def pipe(self, function: Callable[[T_co], Awaitable[R]], /) -> Future[R]: ...
+    @overload
+    def pipe(self, function: Callable[[T_co], R], /) -> Future[R]: ...
+    def pipe(self, function: Callable[[T_co], Any], /) -> Future[Any]:
+        """The result of a sync or async function of this value. A plan skips it while the value is unknown."""
+        return Call(function, (self,))
+
+    @overload
+    def __getitem__(self: Future[Sequence[R]], key: int, /) -> Future[R]: ...
+    @overload
+    def __getitem__(self: Future[Sequence[R]], key: slice, /) -> Future[Sequence[R]]: ...
+    @overload
+    def __getitem__(self: Future[Mapping[str, R]], key: str | Future[str], /) -> Future[R]: ...
+    @overload
+    def __getitem__(self, key: str | int | slice | Future[str] | Future[int], /) -> Future[Any]: ...
+    def __getitem__(self, key: object, /) -> Future[Any]:
+        if not isinstance(key, str | int | slice | Future):
+            raise DeclarationError(f"{self!r} cannot be indexed by a {type(key).__name__}. Use a string or a number.")
+        return Item(self, key if isinstance(key, Future) else Constant(key))
+
+    def __await__(self) -> Generator[Any, None, T_co]:
+        from reactiform.dsl.binding import awaited  # It needs the evaluator, which needs this module.
+
+        value: T_co = yield from awaited(self).__await__()
+        return value
+
+    def _describe(self) -> str:
+        return type(self).__name__.lower()
+
+    def __repr__(self) -> str:
+        return f"<Future {self._describe()}>"
+
+    def _misused(self, use: str, spelling: str) -> NoReturn:
+        raise DeclarationError(f"{self!r} has no value yet, so it cannot be {use}. Write {spelling} instead.")
+
+    def __str__(self) -> NoReturn:
+        self._misused("turned into text", 'interpolate("{x}:80", x=x) or x.pipe(str)')
+
+    def __format__(self, spec: str) -> NoReturn:
+        self._misused("put in an f-string", 'interpolate("{x}:80", x=x)')
+
+    def __bool__(self) -> NoReturn:
+        self._misused("tested for truth", "x.pipe(lambda value: a if value else b)")
+
+    def __eq__(self, other: object) -> bool:
+        self._misused("compared", "x.pipe(lambda value: value == other)")
+
+    __hash__ = object.__hash__
+
+    if not TYPE_CHECKING:  # Hidden, so that type checkers reject these uses too.
+
+        def __iter__(self):
+            self._misused("looped over", "x.pipe(lambda items: [...]), or `await ws.read(x)` for a data source,")
+
+        def __len__(self):
+            self._misused("measured", "x.pipe(len)")
+
+        def __add__(self, other):
+            self._misused("added to", 'interpolate("{x}:80", x=x) or x.pipe(lambda value: value + other)')
+
+        __radd__ = __add__
+
+        def __setattr__(self, name, value):
+            raise AttributeError("A Future is immutable.")
+
+    def __copy__(self) -> Future[T_co]:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Future[T_co]:
+        return self
+
+
+class Field(Future[Any]):
+    """One attribute of a resource or data source, by its wire name."""
+
+    __slots__ = ("name", "owner")
+    owner: Declaration
+    name: str
+    _args = ()
+
+    def __init__(self, owner: Declaration, name: str) -> None:
+        _set(self, "owner", owner)
+        _set(self, "name", name)
+
+    def _describe(self) -> str:
+        return f"{self.owner!r}.{self.name}"
+
+
+class Structure(Future[Any]):
+    """An expression that only rearranges its arguments, and so keeps their known parts and their marks."""
+
+    __slots__ = ()
+
+    def _build(self, values: list[Any]) -> Any:
+        raise NotImplementedError
+
+
+class Constant(Structure):
+    """A value, in which the Futures `holes` may occur."""
+
+    __slots__ = ("template",)
+    template: Any
+
+    def __init__(self, template: object, holes: Sequence[Future[Any]] = ()) -> None:
+        self._init(tuple(holes))
+        _set(self, "template", template)
+
+    def _build(self, values: list[Any]) -> Any:
+        return filled(self.template, dict(zip(self._args, values, strict=True)).__getitem__)
+
+
+class Combined(Structure):
+    __slots__ = ()
+
+    def __init__(self, args: tuple[Future[Any], ...]) -> None:
+        self._init(args)
+
+    def _build(self, values: list[Any]) -> Any:
+        return tuple(values)
+
+
+class Concealed(Structure):
+    __slots__ = ()
+
+    def __init__(self, source: Future[Any]) -> None:
+        self._init((source,))
+
+    def _build(self, values: list[Any]) -> Any:
+        return None if values[0] is None else Secret(values[0])
+
+    def _describe(self) -> str:
+        return "secret"
+
+
+class Item(Structure):
+    __slots__ = ()
+
+    def __init__(self, source: Future[Any], key: Future[Any]) -> None:
+        self._init((source, key))
+
+    def _build(self, values: list[Any]) -> Any:
+        source, key = map(unwrapped, values)
+        item = UNKNOWN if source is UNKNOWN or key is UNKNOWN else source[key]
+        return Secret(item) if Secret in map(type, values) and item is not None else item
+
+    def _describe(self) -> str:
+        return "indexing"
+
+
+class Call(Future[Any]):
+    """A function of plain, fully known values."""
+
+    __slots__ = ("function",)
+    function: Callable[..., Any]
+    is_pure: ClassVar[bool] = False
+    """Whether the function is our own, and depends on nothing but its arguments."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Future[Any], ...]) -> None:
+        if not callable(function):
+            if hasattr(function, "close") and isinstance(function, Awaitable):
+                function.close()
+            raise DeclarationError(
+                f"Expected a function, but got a {type(function).__name__}. Pass the function without calling it."
+            )
+        self._init(args)
+        _set(self, "function", function)
+
+    def _describe(self) -> str:
+        return f"{getattr(self.function, '__name__', type(self.function).__name__)}(...)"
+
+
+class Interpolated(Call):
+    """Text from `pieces`, each a literal followed, except at the end, by the conversion and format of an argument."""
+
+    __slots__ = ("pieces",)
+    pieces: tuple[tuple[str, str | None], ...]
+    is_pure = True
+
+    def __init__(self, pieces: Sequence[tuple[str, str | None]], args: tuple[Future[Any], ...]) -> None:
+        def interpolate(*values: object) -> str:
+            if any(value is None for value in values):
+                raise ValueError("a placeholder's value is None. Give it a default with pipe().")
+            rest = iter(values)
+            return "".join(text + ("" if form is None else form.format(next(rest))) for text, form in pieces)
+
+        super().__init__(interpolate, args)
+        _set(self, "pieces", tuple(pieces))
+
+
+class Json(Call):
+    __slots__ = ()
+    is_pure = True
+
+    def __init__(self, source: Future[Any]) -> None:
+        super().__init__(to_json, (source,))
+
+
+def to_json(value: object) -> str:
+    # Written out because no encoder at hand both keeps a Decimal's digits and refuses bytes.
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{to_json(str(key))}:{to_json(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(to_json, value)) + "]"
+    return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+class StackOutput(Future[Any]):
+    """An output that another app has recorded."""
+
+    __slots__ = ("app", "backend", "encryption", "name", "stack")
+    app: str
+    stack: str
+    name: str
+    backend: Any
+    encryption: Any
+
+    def __init__(self, app: str, stack: str, name: str, backend: object, encryption: object) -> None:
+        self._init(())
+        for slot, value in zip(self.__slots__, (app, backend, encryption, name, stack), strict=True):
+            _set(self, slot, value)
+
+    def _describe(self) -> str:
+        return f"stack_output({self.app!r}, {self.stack!r}, {self.name!r})"
+
+
+def filled(template: Any, value_of: Callable[[Future[Any]], Any]) -> Any:
+    """`template`, with each Future in it replaced by its value."""
+    kind = type(template)
+    if kind is list:
+        return [filled(item, value_of) for item in template]
+    if kind is dict:
+        return {key: filled(item, value_of) for key, item in template.items()}
+    return value_of(template) if isinstance(template, Future) else template
+
+
+def sources(future: Future[Any]) -> tuple[Declaration, ...]:
+    """The resources and data sources that `future` reads, each once."""
+    if isinstance(future, Field):
+        return (future.owner,)
+    if future._sources is not None:
+        return future._sources
+    found: dict[Declaration, None] = {}
+    seen = {future}
+    pending = [future]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Field):
+            found[node.owner] = None
+        elif node._sources is not None:
+            found.update(dict.fromkeys(node._sources))
+        else:
+            for arg in reversed(node._args):
+                if arg not in seen:
+                    seen.add(arg)
+                    pending.append(arg)
+    # Kept, so that a long expression that many resources build on is walked once.
+    _set(future, "_sources", tuple(found))
+    return tuple(found)

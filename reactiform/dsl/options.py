@@ -1,0 +1,135 @@
+"""`Options`: what the engine, rather than the provider, is told about a resource."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, final
+
+import attrs
+
+from reactiform.contracts.provider import Provider
+from reactiform.errors import DeclarationError
+from reactiform.values.paths import parse_pattern
+
+if TYPE_CHECKING:
+    from reactiform.dsl.resources import Declaration
+    from reactiform.dsl.tree import Container
+
+
+class Member:
+    """The base of all that can be in a stack or be depended on."""
+
+    __slots__ = ()
+
+
+def members(given: object, subject: str) -> tuple[Any, ...]:
+    """The resources, groups and stacks in `given`, which may nest iterables."""
+    found: list[Member] = []
+    pending = [iter((given,))]
+    while pending:
+        for item in pending[-1]:
+            if isinstance(item, Member):
+                found.append(item)
+                continue
+            if isinstance(item, str | bytes) or not isinstance(item, Iterable) or hasattr(item, "pipe"):
+                hint = " Pass the resource, not one of its fields." if hasattr(item, "pipe") else ""
+                hint = " Of a dict, pass its values()." if isinstance(item, str) and len(pending) > 1 else hint
+                raise DeclarationError(
+                    f"{subject} takes resources and groups, or lists of them, but got a {type(item).__name__}.{hint}"
+                )
+            if len(pending) > 100:
+                raise DeclarationError(f"{subject} got a list that contains itself, or is nested more than 100 deep.")
+            pending.append(iter(item))
+            break
+        else:
+            pending.pop()
+    return tuple(found)
+
+
+def _dependencies(given: Declaration | Container | Iterable[Declaration | Container]) -> tuple[Any, ...]:
+    return members(given, "depends_on")
+
+
+def _strings(given: str | Iterable[str]) -> tuple[str, ...]:
+    items = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(item, str) and item for item in items):
+        raise DeclarationError("Options: moved_from, ignore_changes and replace_on_changes take non-empty strings.")
+    return items
+
+
+def _paths(given: str | Iterable[str]) -> tuple[str, ...]:
+    paths = _strings(given)
+    for path in paths:
+        parse_pattern(path)
+    return paths
+
+
+def _seconds(given: float | timedelta | None) -> float | None:
+    seconds = given.total_seconds() if isinstance(given, timedelta) else given
+    if seconds is None:
+        return None
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
+        raise DeclarationError("Options: timeout must be a positive number of seconds, or a timedelta.")
+    return float(seconds)
+
+
+def _is(kinds: Any, wanted: str) -> Any:
+    def check(_: object, field: attrs.Attribute[Any], value: object) -> None:
+        if value is not None and (not isinstance(value, kinds) or value == ""):
+            raise DeclarationError(f"Options: {field.name} must be {wanted}, but got {value!r}.")
+
+    return check
+
+
+_FLAG = _is(bool, "True or False")
+_ADDED_UP = ("depends_on", "ignore_changes", "replace_on_changes")
+_NOT_INHERITED = ("import_id", "moved_from")
+
+
+@final
+@attrs.frozen(kw_only=True, eq=False)
+class Options:
+    """Options of a resource, or of all members of a group or stack. `None` means: as the group or stack says."""
+
+    depends_on: tuple[Declaration | Container, ...] = attrs.field(default=(), converter=_dependencies)
+    provider: str | Provider | None = attrs.field(default=None, validator=_is((str, Provider), "a name or a Provider"))
+    protect: bool | None = attrs.field(default=None, validator=_FLAG)
+    holds_data: bool | None = attrs.field(default=None, validator=_FLAG)
+    retain_on_delete: bool | None = attrs.field(default=None, validator=_FLAG)
+    import_id: str | None = attrs.field(default=None, validator=_is(str, "a non-empty string"))
+    moved_from: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    ignore_changes: tuple[str, ...] = attrs.field(default=(), converter=_paths)
+    replace_on_changes: tuple[str, ...] = attrs.field(default=(), converter=_paths)
+    create_before_delete: bool | None = attrs.field(default=None, validator=_FLAG)
+    timeout: float | None = attrs.field(default=None, converter=_seconds)
+
+
+NO_OPTIONS = Options()
+
+
+def checked(options: object, subject: str) -> Options:
+    if options is None:
+        return NO_OPTIONS
+    if not isinstance(options, Options):
+        raise DeclarationError(
+            f"{subject}: expected Options(...), but got a {type(options).__name__}. Inputs are passed by keyword."
+        )
+    return options
+
+
+def inherited(outer: Options, inner: Options) -> Options:
+    """What holds for a member with the options `inner`, in a container for which `outer` holds."""
+    if outer is NO_OPTIONS:
+        return inner
+    if inner is NO_OPTIONS and not outer.moved_from:
+        return outer
+    merged = {}
+    for name in attrs.fields_dict(Options):
+        own, around = getattr(inner, name), getattr(outer, name)
+        if name in _ADDED_UP:
+            merged[name] = around + own
+        else:
+            merged[name] = around if own is None and name not in _NOT_INHERITED else own
+    return Options(**merged)

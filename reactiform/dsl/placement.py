@@ -1,0 +1,138 @@
+"""Walking the tree of stacks and groups to give each member its URN, its options and its former URNs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import cast
+
+from msgspec import Struct
+
+from reactiform import urns
+from reactiform.dsl.options import NO_OPTIONS, Member, Options, inherited
+from reactiform.dsl.resources import Declaration, located
+from reactiform.dsl.tree import Container, Stack
+from reactiform.errors import DeclarationError
+from reactiform.text import quoted, suggestion
+from reactiform.values.paths import Pattern, parse_pattern
+
+MAX_GROUP_DEPTH = 100
+
+
+class Placed(Struct):
+    """A member in its place, with all that it inherits."""
+
+    member: Member
+    urn: str
+    options: Options
+    former: tuple[str, ...] = ()
+    """The URNs under which state may know it, by its own `moved_from` and those of the containers around it."""
+    ignored: tuple[Pattern, ...] = ()
+    replacing: tuple[Pattern, ...] = ()
+
+    @property
+    def declaration(self) -> Declaration:
+        return cast("Declaration", self.member)
+
+
+def place(app: str, stacks: Sequence[Stack]) -> tuple[list[Placed], dict[Member, Placed]]:
+    """The resources and data sources in the order of the program, and the containers."""
+    walk = _Walk(app)
+    for stack in stacks:
+        walk.container(stack, None, 0)
+    walk.check_moves()
+    return walk.nodes, walk.containers
+
+
+class _Walk:
+    def __init__(self, app: str) -> None:
+        self.app = app
+        self.nodes: list[Placed] = []
+        self.containers: dict[Member, Placed] = {}
+        self.by_urn: dict[str, Placed] = {}
+        self.seen: dict[Member, str] = {}
+
+    def container(self, container: Container, parent: Placed | None, depth: int) -> None:
+        if not hasattr(container, "_tree_members"):
+            raise DeclarationError(f"{type(container).__name__}.__init__ must call super().__init__(name, *members).")
+        if depth > MAX_GROUP_DEPTH:
+            raise DeclarationError(f"{container!r} lies more than {MAX_GROUP_DEPTH} groups deep. Flatten the tree.")
+        placed = self.containers[container] = self._place(container, container._tree_options, parent)
+        first = len(self.nodes)
+        for member in container._tree_members:
+            if isinstance(member, Container):
+                self.container(member, placed, depth + 1)
+                continue
+            node = self._place(member, member._options, placed)
+            if node.options.ignore_changes or node.options.replace_on_changes:
+                node.ignored = _patterns(member, node.options.ignore_changes)
+                node.replacing = _patterns(member, node.options.replace_on_changes)
+            self.nodes.append(node)
+        self._check_paths(placed, container._tree_options, first)
+
+    def _place(self, member: Declaration | Container, own: Options, parent: Placed | None) -> Placed:
+        name = member._id if isinstance(member, Declaration) else member._tree_name
+        urn = self._urn(member, parent.urn if parent else "", name)
+        placed = Placed(member, urn, inherited(parent.options if parent else NO_OPTIONS, own))
+        if member in self.seen:
+            where = "twice" if self.seen[member] == urn else f"here and as {urns.label(self.seen[member])}"
+            raise DeclarationError(f"{_label(placed)} is listed {where}. List it once.")
+        if (other := self.by_urn.setdefault(urn, placed)) is not placed:
+            both = ""
+            if isinstance(member, Declaration):
+                both = f": {located(other.declaration)} and {located(member)}"
+            raise DeclarationError(f"{_label(placed)} is declared twice{both}. Give each its own name.")
+        self.seen[member] = urn
+        if own.moved_from or (parent and parent.former):
+            parents = (parent.urn, *parent.former) if parent else ("",)
+            names = [name, *(source for source in own.moved_from if not source.startswith("urn:"))]
+            former = [self._urn(member, around, name) for around in parents for name in names][1:]
+            former += [self._source(placed, source) for source in own.moved_from if source.startswith("urn:")]
+            placed.former = tuple(dict.fromkeys(former))
+        return placed
+
+    def _urn(self, member: Declaration | Container, parent: str, name: str) -> str:
+        if isinstance(member, Declaration):
+            return urns.of_member(parent, member._schema.kind, member._schema.type, name)
+        return urns.of_group(parent, name) if parent else urns.of_stack(self.app, name)
+
+    def _source(self, placed: Placed, source: str) -> str:
+        old, new = urns.parse(source), urns.parse(placed.urn)
+        if old.app != new.app:
+            problem = "is in another app. Forget it there and import it here."
+        elif (old.kind, old.type) != (new.kind, new.type):
+            problem = "is of another type, and a move cannot change that. Forget it and import it instead."
+        else:
+            return source
+        raise DeclarationError(f"{_label(placed)}, option moved_from: {urns.label(source)} {problem}")
+
+    def _check_paths(self, placed: Placed, own: Options, first: int) -> None:
+        """A container's paths need not fit every member, but one that fits none is a mistake."""
+        for option in ("ignore_changes", "replace_on_changes"):
+            for path in getattr(own, option):
+                pattern = parse_pattern(path)
+                schemas = {node.declaration._schema for node in self.nodes[first:]}
+                if schemas and not any(schema.on_wire(pattern) for schema in schemas):
+                    raise DeclarationError(
+                        f"{_label(placed)}, option {option}: {quoted(path)} names no input of any member."
+                        + suggestion(str(pattern[0]), (name for schema in schemas for name in schema.arguments))
+                    )
+
+    def check_moves(self) -> None:
+        claims: dict[str, Placed] = {}
+        for placed in self.by_urn.values():
+            for source in placed.former:
+                if source in self.by_urn:
+                    problem = "is still declared. Remove the old declaration, or the option."
+                elif claims.setdefault(source, placed) is not placed:
+                    problem = f"is also claimed by {_label(claims[source])}. Keep one of the two."
+                else:
+                    continue
+                raise DeclarationError(f"{_label(placed)}, option moved_from: {urns.label(source)} {problem}")
+
+
+def _label(placed: Placed) -> str:
+    return urns.label(placed.urn, type(placed.member).__name__)
+
+
+def _patterns(member: Declaration, paths: tuple[str, ...]) -> tuple[Pattern, ...]:
+    return tuple(pattern for path in paths if (pattern := member._schema.on_wire(parse_pattern(path))))

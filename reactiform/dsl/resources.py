@@ -1,0 +1,198 @@
+"""`Resource` and `DataSource`: frozen records whose fields read as Futures."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
+
+import attrs
+
+from reactiform.dsl.fields import output, required
+from reactiform.dsl.futures import Concealed, Constant, Field, Future
+from reactiform.dsl.options import NO_OPTIONS, Member, Options, checked
+from reactiform.dsl.schema import Schema, gather_fields
+from reactiform.errors import DeclarationError
+from reactiform.text import printable, quoted, suggestion
+from reactiform.urns import Kind, check_name
+from reactiform.values.intake import BadValue, Intake
+from reactiform.values.marks import Secret, Values
+from reactiform.values.paths import parse_pattern
+
+if TYPE_CHECKING:
+    from reactiform.dsl.binding import Bindings
+
+_set = object.__setattr__
+
+
+def _positional(*, default: Any = None, kw_only: bool = False) -> Any:
+    """Tells type checkers of a constructor argument that is not a field."""
+
+
+@dataclass_transform(
+    kw_only_default=True, frozen_default=True, eq_default=False, field_specifiers=(required, output, _positional)
+)
+class Declaration(Member):
+    """What resources and data sources share. It has no public attribute, so that a field may have any name."""
+
+    __slots__ = ("__weakref__", "_bindings", "_holes", "_id", "_inputs", "_options", "_origin")
+
+    _schema: ClassVar[Schema]
+    _kind: ClassVar[Kind]
+
+    _id: str
+    _options: Options
+    _inputs: Values
+    """The inputs by wire name, with Futures in place."""
+    _holes: dict[str, list[Future[Any]]]
+    """For each input that holds Futures, those Futures."""
+    _origin: tuple[str, int]
+    _bindings: Bindings | None
+
+    def __init_subclass__(
+        cls, *, type: str | None = None, provider: str | None = None, holds_data: bool | None = None, **kwargs: Any
+    ) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__ == __name__:
+            return
+        base = getattr(cls, "_schema", None) or Schema(cls._kind, "", None, False, {})
+        fields = gather_fields(cls)
+        cls._schema = Schema(
+            cls._kind,
+            base.type if type is None else check_name(type, f"The type of {cls.__name__}"),
+            base.provider if provider is None else check_name(provider, f"The provider of {cls.__name__}"),
+            base.holds_data if holds_data is None else holds_data,
+            fields,
+        )
+        these = {name: attrs.field(init=spec.role != "output", kw_only=True) for name, spec in fields.items()}
+        these["_original"] = attrs.field(alias="_original", kw_only=True)
+        attrs.frozen(these=these, slots=False, init=False, eq=False, repr=False, match_args=False)(cls)
+        for name, spec in fields.items():
+            setattr(cls, name, spec)
+
+    def __init__(self, id: str | None = None, options: Options | None = None, /, **given: object) -> None:
+        if "_original" in given:
+            id, options = _evolving(given)
+        schema = getattr(self, "_schema", None)
+        if schema is None or not schema.type:
+            name = type(self).__name__
+            raise DeclarationError(f'{name} has no type. Declare `class Mine({name}, type="...", provider="...")`.')
+        _set(self, "_id", check_name(id, f"The logical id of a {type(self).__name__}, its first argument,"))
+        _set(self, "_options", NO_OPTIONS if options is None else _checked_options(self, options))
+        caller = sys._getframe(1)
+        _set(self, "_origin", (caller.f_code.co_filename, caller.f_lineno))
+        _set(self, "_bindings", None)
+        _take_inputs(self, schema, given)
+
+    @property
+    def _original(self) -> Self:
+        """`attrs.evolve` passes this on, which is how the constructor knows that it is making a copy."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._id!r})"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # A reference goes by identity, so a copy of a structure that mentions a resource must mention the same one.
+        return self
+
+
+class _Arguments(Declaration):
+    __slots__ = ()
+    if TYPE_CHECKING:
+        _logical_id: str = _positional(kw_only=False)
+        _engine_options: Options | None = _positional(default=None, kw_only=False)
+
+
+class Resource(_Arguments):
+    """The base class of things that a provider creates, updates and deletes.
+
+    Subclass it with the keywords `type`, `provider` and, for stores of data, `holds_data`. Construct the subclass with
+    a logical id, optionally `Options`, and the inputs as keywords.
+    """
+
+    __slots__ = ()
+    _kind: ClassVar[Kind] = "resource"
+
+
+class DataSource(_Arguments):
+    """The base class of things that a provider only reads."""
+
+    __slots__ = ()
+    _kind: ClassVar[Kind] = "data"
+
+
+def named(declaration: Declaration) -> str:
+    return f"{type(declaration).__name__} {quoted(declaration._id)}"
+
+
+def located(declaration: Declaration) -> str:
+    file, line = declaration._origin
+    return f"{named(declaration)} declared at {printable(os.path.basename(file))}:{line}"
+
+
+def _evolving(given: dict[str, Any]) -> tuple[str, Options]:
+    """Put back the inputs that `attrs.evolve` read as Futures, which would make the copy depend on the original."""
+    original: Declaration = given.pop("_original")
+    for name, value in given.items():
+        if isinstance(value, Field) and value.owner is original and original._schema.arguments.get(name) == value.name:
+            given[name] = original._inputs.get(value.name)
+    return original._id, original._options
+
+
+def _checked_options(declaration: Declaration, given: object) -> Options:
+    options = checked(given, named(declaration))
+    schema = declaration._schema
+    for option in ("ignore_changes", "replace_on_changes"):
+        for path in getattr(options, option):
+            if schema.on_wire(pattern := parse_pattern(path)) is None:
+                raise DeclarationError(
+                    f"{named(declaration)}, option {option}: {quoted(path)} names no input."
+                    + suggestion(str(pattern[0]), schema.arguments)
+                )
+    if schema.kind == "data" and options.import_id:
+        raise DeclarationError(f"{named(declaration)}, option import_id: a data source is not imported. Drop it.")
+    return options
+
+
+def _take_inputs(declaration: Declaration, schema: Schema, given: dict[str, object]) -> None:
+    inputs: Values = {}
+    holes: dict[str, list[Future[Any]]] = {}
+    intake = Intake([])
+    for name, value in given.items():
+        wire = schema.arguments.get(name) or _refuse_keyword(declaration, name)
+        try:
+            value = intake.value(value)
+        except BadValue as error:
+            error.path = (name,) if wire in schema.secret else (name, *error.path)
+            raise DeclarationError(error.explain(named(declaration))) from None
+        if value is None:
+            continue
+        if intake.holes:
+            if wire in schema.secret:
+                value = Concealed(Constant(value, intake.holes))
+                intake.holes = [value]
+            holes[wire], intake.holes = intake.holes, []
+        elif wire in schema.secret:
+            value = Secret(value)
+        inputs[wire] = value
+    for wire in schema.required:
+        if wire not in inputs:
+            name = next(name for name, spec in schema.fields.items() if spec.name == wire)
+            raise DeclarationError(f"{named(declaration)}, field {name}: is required. Pass {name}=..., not None.")
+    _set(declaration, "_inputs", inputs)
+    _set(declaration, "_holes", holes)
+
+
+def _refuse_keyword(declaration: Declaration, name: str) -> NoReturn:
+    schema = declaration._schema
+    if name in schema.fields:
+        problem = "is an output, which only the provider sets. Leave it out."
+    elif name == "options" or name in attrs.fields_dict(Options):
+        problem = "there is no such input. Options come second, by position: Type(id, Options(...), ...)."
+    else:
+        problem = f"there is no such input.{suggestion(name, schema.arguments)}"
+    raise DeclarationError(f"{named(declaration)}, field {printable(name)}: {problem}")

@@ -1,0 +1,77 @@
+"""What the engine needs to know of a resource class, gathered once."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+import re
+from collections.abc import Mapping
+
+import attrs
+
+from reactiform.dsl.fields import FieldSpec
+from reactiform.errors import DeclarationError
+from reactiform.text import quoted
+from reactiform.urns import Kind
+from reactiform.values.paths import Pattern
+
+
+class Schema:
+    """`fields` goes by Python name. Everything else holds wire names."""
+
+    def __init__(
+        self, kind: Kind, type: str, provider: str | None, holds_data: bool, fields: Mapping[str, FieldSpec]
+    ) -> None:
+        self.kind = kind
+        self.type = type
+        self.provider = provider
+        self.holds_data = holds_data
+        self.fields = fields
+        specs = fields.values()
+        self.arguments = {name: spec.name for name, spec in fields.items() if spec.role != "output"}
+        self.inputs = frozenset(self.arguments.values())
+        self.required = tuple(spec.name for spec in specs if spec.role == "required")
+        self.replace = tuple(spec.name for spec in specs if spec.replace)
+        self.secret = tuple(spec.name for spec in specs if spec.secret)
+        self.secret_outputs = tuple(spec.name for spec in specs if spec.secret and spec.role == "output")
+        self.identity = tuple(spec.name for spec in specs if spec.identity)
+        self.stable = tuple(spec.name for spec in specs if spec.stable)
+
+    def on_wire(self, pattern: Pattern) -> Pattern | None:
+        """`pattern`, which may begin with either name of an input, or `None` if it begins with no input."""
+        head = pattern[0]
+        if head is ... or head in self.inputs:
+            return pattern
+        return (self.arguments[head], *pattern[1:]) if isinstance(head, str) and head in self.arguments else None
+
+
+def gather_fields(cls: type) -> dict[str, FieldSpec]:
+    """The fields of `cls` and its bases, each with its wire name filled in."""
+    for name, annotation in inspect.get_annotations(cls).items():
+        if not isinstance(vars(cls).get(name), FieldSpec) and not re.match(r"(\w+\.)?ClassVar\b", str(annotation)):
+            raise DeclarationError(
+                f"{cls.__name__}, field {name}: has no specifier. "
+                f"Write `{name}: Input[...] = required()`, or use optional() or output()."
+            )
+    fields: dict[str, FieldSpec] = {}
+    for base in reversed(cls.__mro__):
+        for name, spec in vars(base).items():
+            if isinstance(spec, FieldSpec):
+                fields[name] = spec if spec.name else attrs.evolve(spec, name=_wire_name(name))
+    owners: dict[str, str] = {}
+    for name, spec in fields.items():
+        if name.startswith("_"):
+            raise DeclarationError(
+                f"{cls.__name__}, field {name}: a leading underscore is reserved. "
+                f"Rename the field, and pass name={quoted(name)} if the provider calls it so."
+            )
+        if (other := owners.setdefault(spec.name, name)) != name:
+            raise DeclarationError(
+                f"{cls.__name__}, field {name}: has the wire name {quoted(spec.name)}, and so has {other}. Change one."
+            )
+    return fields
+
+
+def _wire_name(name: str) -> str:
+    bare = name.removesuffix("_")
+    return bare if keyword.iskeyword(bare) or bare == "self" else name

@@ -1,0 +1,31 @@
+"""The providers that come with reactiform, and the records that a `Provider` subclass exchanges with the engine."""
+
+from reactiform.contracts.provider import (
+    Configured,
+    ConfigureRequest,
+    CreateRequest,
+    DataRequest,
+    DeleteRequest,
+    DescribeRequest,
+    Planned,
+    PlanRequest,
+    ReadRequest,
+    Result,
+    Traits,
+    UpdateRequest,
+)
+
+__all__ = [
+    "ConfigureRequest",
+    "Configured",
+    "CreateRequest",
+    "DataRequest",
+    "DeleteRequest",
+    "DescribeRequest",
+    "PlanRequest",
+    "Planned",
+    "ReadRequest",
+    "Result",
+    "Traits",
+    "UpdateRequest",
+]

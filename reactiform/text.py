@@ -1,0 +1,38 @@
+"""Putting users' text into messages."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would act on rather than show, line breaks included."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(printable(line) for line in text.split("\n"))
+
+
+def quoted(text: str) -> str:
+    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def suggestion(wrong: str, names: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest of `names`; empty if there are none."""
+    candidates = sorted(set(names))
+    if nearest := difflib.get_close_matches(wrong, candidates, n=1):
+        return f" Did you mean {quoted(nearest[0])}?"
+    return f" The choices are {listing([quoted(name) for name in candidates])}." if candidates else ""
+
+
+def listing(items: Sequence[str], *, most: int = 10, separator: str = ", ") -> str:
+    rest = [f"and {len(items) - most} more"] if len(items) > most else []
+    return separator.join([*items[:most], *rest])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -1,0 +1,184 @@
+"""Taking in values from users' code: copied, converted, and refused if they could not be stored exactly."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import math
+import os
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, Final
+
+from reactiform.values.marks import UNKNOWN, Secret, Values
+from reactiform.values.paths import format_path
+
+MAX_DEPTH: Final = 100
+MAX_SIZE: Final = 64 * 2**20
+_ITEM_SIZE: Final = 8
+
+_KINDS = "Use str, bool, int, float, Decimal, bytes, None, a path, an enum, a list or a mapping with string keys."
+_TOO_LARGE = f"takes the values past the limit of {MAX_SIZE // 2**20} MiB. Pass a path and a file_hash instead."
+
+
+class Pending:
+    """The base of `Future`, so that this layer can tell one without knowing it."""
+
+    __slots__ = ()
+
+
+class BadValue(Exception):
+    """A value was refused. Whoever catches this knows the resource, and names it. It never quotes the value."""
+
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.path: tuple[str | int, ...] = ()
+
+    def explain(self, subject: str, noun: str = "field") -> str:
+        path = format_path(self.path[:12]) + ("..." if len(self.path) > 12 else "")
+        return f"{subject}, {noun} {path}: {self.problem}" if path else f"{subject}: the value {self.problem}"
+
+
+class Intake:
+    """Copies values under one size limit. Futures are kept in place and listed in `holes`, if that is given."""
+
+    __slots__ = ("_copies", "_size", "_unknowns", "holes")
+
+    def __init__(self, holes: list[Any] | None = None, unknowns: bool = False) -> None:
+        self.holes = holes
+        self._unknowns = unknowns
+        self._size = 0
+        self._copies: dict[int, tuple[object, Any, int, int] | None] = {}
+
+    def fields(self, values: Mapping[str, object]) -> Values:
+        """The fields of one resource. Those that are `None` stay, as they may clear an earlier value."""
+        return self._mapping(values, 0)
+
+    def value(self, value: Any, depth: int = 0) -> Any:
+        kind = type(value)
+        if kind is str:
+            self._size += len(value) if value.isascii() else _encoded_size(value)
+        elif kind is int:
+            self._size += value.bit_length() >> 3
+        elif kind is list or kind is dict or kind is tuple:
+            value = self._container(value, depth + 1)
+        elif isinstance(value, Pending) and self.holes is not None:
+            self.holes.append(value)
+        elif not (value is None or kind is bool or (value is UNKNOWN and self._unknowns)):
+            value = self._other(value, depth)
+        if self._size > MAX_SIZE:
+            raise BadValue(_TOO_LARGE)
+        return value
+
+    def _container(self, value: Any, depth: int) -> Any:
+        # A part that occurs twice is copied once, so that `x = [x, x]`, fifty times over, is refused at once.
+        if id(value) in self._copies:
+            earlier = self._copies[id(value)]
+            if earlier is None:
+                raise BadValue("contains itself. Break the loop.")
+            if depth <= earlier[3]:
+                self._size += earlier[2]
+                return earlier[1]
+        if depth > MAX_DEPTH:
+            raise BadValue(f"is nested more than {MAX_DEPTH} deep. Flatten it, or pass it as text.")
+        self._copies[id(value)] = None
+        before = self._size
+        is_mapping = type(value) is not list and isinstance(value, Mapping)
+        copy = self._mapping(value, depth) if is_mapping else self._sequence(value, depth)
+        self._copies[id(value)] = (value, copy, self._size - before, depth)
+        return copy
+
+    def _sequence(self, value: Sequence[object], depth: int) -> list[Any]:
+        self._size += _ITEM_SIZE * len(value)
+        if self._size > MAX_SIZE:
+            raise BadValue(_TOO_LARGE)
+        copy: list[Any] = []
+        try:
+            for item in value:
+                copy.append(self.value(item, depth))
+        except BadValue as error:
+            error.path = (len(copy), *error.path)
+            raise
+        return copy
+
+    def _mapping(self, value: Mapping[Any, object], depth: int) -> Values:
+        copy = {}
+        for key, item in value.items():
+            if type(key) is not str:
+                if not isinstance(key.value if isinstance(key, enum.Enum) else key, str | os.PathLike):
+                    raise BadValue(f"has a key of type {type(key).__name__}. Keys must be strings.")
+                key = self.value(key)
+            self._size += _ITEM_SIZE + (len(key) if key.isascii() else _encoded_size(key))
+            try:
+                copy[key] = self.value(item, depth)
+            except BadValue as error:
+                error.path = (key, *error.path)
+                raise
+        return copy
+
+    def _other(self, value: object, depth: int) -> Any:
+        if value is UNKNOWN:
+            raise BadValue("is UNKNOWN, which has a meaning only in a plan.")
+        if isinstance(value, enum.Enum):
+            return self.value(value.value, depth)
+        if isinstance(value, Secret):
+            return self._secret(value, depth)
+        if isinstance(value, float | Decimal):
+            if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
+                raise BadValue("is not a finite number. Use None or a string for it.")
+            return Decimal(value) if isinstance(value, Decimal) else float(value)
+        if isinstance(value, bytes | bytearray | memoryview):
+            self._size += len(value)
+            return bytes(value)
+        if isinstance(value, str):
+            return self.value(str.__str__(value))
+        if isinstance(value, int):
+            return self.value(int(value))
+        if isinstance(value, os.PathLike):
+            return self.value(os.fsdecode(value))
+        if isinstance(value, range) and value[MAX_SIZE:]:
+            raise BadValue(_TOO_LARGE)  # Its length may be more than len() can tell.
+        if isinstance(value, Mapping | Sequence):
+            return self._container(value, depth + 1)
+        raise BadValue(_refusal(value))
+
+    def _secret(self, value: Secret[object], depth: int) -> Secret[Any] | None:
+        holes, self.holes = self.holes, None
+        try:
+            plain = self.value(value._value, depth)
+        except BadValue as error:
+            error.path = ()  # The keys of a secret are secret too.
+            raise
+        finally:
+            self.holes = holes
+        return None if plain is None else Secret(plain)
+
+
+def without_none(values: Values) -> Values:
+    for value in values.values():
+        if value is None:
+            return {name: value for name, value in values.items() if value is not None}
+    return values
+
+
+def _encoded_size(text: str) -> int:
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise BadValue("holds a lone surrogate, which is not valid Unicode. Pass it as bytes.") from None
+
+
+def _refusal(value: object) -> str:
+    if isinstance(value, Pending):
+        return "is a Future where a plain value is due. Join Futures with resolve(), and mark one with secret()."
+    if inspect.isawaitable(value):
+        if inspect.iscoroutine(value):
+            value.close()
+        return "is a coroutine or task, which can run only once. Pass the function itself: defer(function)."
+    if isinstance(value, set | frozenset):
+        return "is a set, whose order changes between runs. Pass sorted(...) instead."
+    if hasattr(type(value), "_schema"):
+        return "is a whole resource. Pass one of its fields, or name it in Options(depends_on=...)."
+    if callable(value):
+        return "is a function or class. To have it called during the run, write defer(function)."
+    return f"is of type {type(value).__name__}, which cannot be stored. {_KINDS}"

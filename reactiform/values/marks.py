@@ -1,0 +1,113 @@
+"""The two marks that a part of a value can bear: unknown and secret."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, Final, Generic, TypeVar, final
+
+T_co = TypeVar("T_co", covariant=True)
+
+Values = dict[str, Any]
+"""A resource's inputs or attributes, by wire name. A field that is `None` is left out."""
+
+MASK: Final = "(secret)"
+
+
+@final
+class Unknown(enum.Enum):
+    """The type of `UNKNOWN`, which stands in a plan for a value that only applying can tell."""
+
+    UNKNOWN = enum.auto()
+
+    def __repr__(self) -> str:
+        return "(known after apply)"
+
+    __str__ = __repr__
+
+
+UNKNOWN: Final = Unknown.UNKNOWN
+
+
+@final
+class Secret(Generic[T_co]):
+    """A value that prints as a mask."""
+
+    __slots__ = ("_value",)
+
+    def __init__(self, value: T_co) -> None:
+        self._value: T_co = reveal(value)
+
+    def reveal(self) -> T_co:
+        """The plain value."""
+        plain: T_co = reveal(self._value)
+        return plain
+
+    def __repr__(self) -> str:
+        return MASK
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Secret and bool(self._value == other._value)
+
+    def __hash__(self) -> int:
+        return hash(Secret)
+
+
+_NESTING: Final = frozenset({dict, list, tuple, Secret})
+
+
+def reveal(value: Any, found: list[Any] | None = None) -> Any:
+    """A copy of `value` without secret marks. What was secret is added to `found`."""
+    kind = type(value)
+    if kind is dict:
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) in _NESTING:
+                copy[key] = reveal(item, found)
+        return copy
+    if kind is list or kind is tuple:
+        items = list(value)
+        for item in value:
+            if type(item) in _NESTING:
+                items = [reveal(item, found) for item in value]
+                break
+        return items if kind is list else tuple(items)
+    if kind is Secret:
+        if found is not None:
+            found.append(value._value)
+        return reveal(value._value)
+    return value
+
+
+def detached(value: Any) -> Any:
+    """A copy of `value`, marks included, that its receiver may change."""
+    if type(value) is dict:
+        return {key: detached(item) for key, item in value.items()}
+    if type(value) is list:
+        return [detached(item) for item in value]
+    return value
+
+
+def has_secret(value: Any) -> bool:
+    return _contains(value, Secret)
+
+
+def has_unknown(value: Any) -> bool:
+    return _contains(value, Unknown)
+
+
+def _contains(value: Any, mark: type) -> bool:
+    kind = type(value)
+    if kind is mark:
+        return True
+    if kind is Secret:
+        return _contains(value._value, mark)
+    if kind in _NESTING:
+        for item in value.values() if kind is dict else value:
+            if type(item) is mark or (type(item) in _NESTING and _contains(item, mark)):
+                return True
+    return False
+
+
+def unwrapped(value: Any) -> Any:
+    """`value` without a secret mark at its top, not copied."""
+    return value._value if type(value) is Secret else value

@@ -1,0 +1,72 @@
+"""Following secrets through code that knows nothing of marks."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+from reactiform.values.marks import MASK, Secret, reveal
+from reactiform.values.paths import ABSENT, child, keys_of
+
+
+def secrets_in(*values: Any) -> list[Any]:
+    found: list[Any] = []
+    reveal(values, found)
+    return found
+
+
+def spellings(secrets: Iterable[Any]) -> list[str]:
+    """The texts that give away any part of `secrets`, longest first."""
+    found = set()
+    for text in _texts(list(secrets)):
+        escaped = text.encode(errors="backslashreplace")
+        found |= {text, text.strip(), repr(text)[1:-1], json.dumps(text)[1:-1], repr(escaped)[2:-1]}
+        found.add(quote(escaped, safe=""))
+    return sorted(found - {""}, key=lambda text: (-len(text), text))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if type(value) is str:
+        yield value
+    elif type(value) is bytes:
+        yield value.decode(errors="replace")
+        yield repr(value)[2:-1]
+    elif type(value) in (float, Decimal) or (type(value) is int and value.bit_length() < 4096):
+        yield str(value)
+    elif type(value) in (dict, list, tuple):
+        for item in value.values() if type(value) is dict else value:
+            yield from _texts(item)
+
+
+def scrub(message: str, secrets: Iterable[Any]) -> str:
+    for text in spellings(secrets):
+        message = message.replace(text, "\0")
+    return message.replace("\0", MASK)
+
+
+def mark_containing(value: Any, texts: list[str]) -> Any:
+    """`value`, with every part that holds one of `texts` marked secret."""
+    if type(value) is list:
+        return [mark_containing(item, texts) for item in value]
+    own = list(value) if type(value) is dict else list(_texts(value))
+    if any(text in part for part in own for text in texts):
+        return Secret(value)
+    if type(value) is dict:
+        return {key: mark_containing(item, texts) for key, item in value.items()}
+    return value
+
+
+def mark_like(value: Any, model: Any) -> Any:
+    """`value`, marked secret wherever `model` is."""
+    if value is None or type(value) is Secret:
+        return value
+    if type(model) is Secret:
+        return Secret(value)
+    if type(value) is not type(model) or not keys_of(value) or model is ABSENT:
+        return value
+    if type(value) is list:
+        return [mark_like(item, child(model, index)) for index, item in enumerate(value)]
+    return {key: mark_like(item, model.get(key)) for key, item in value.items()}
