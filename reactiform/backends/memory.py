@@ -1,0 +1,132 @@
+"""State and locks that last as long as one object."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from typing import final
+
+from reactiform.backends.changes import absent_error, kept
+from reactiform.contracts.backend import (
+    AppendRequest,
+    Apps,
+    AppsRequest,
+    Backend,
+    Loaded,
+    LoadRequest,
+    Saved,
+    SaveRequest,
+    conflict_error,
+)
+from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
+from reactiform.errors import LockHolder
+
+
+@final
+class _MemoryLock(Lock):
+    def __init__(self, address: str, mutex: threading.Lock) -> None:
+        self._address = address
+        self._mutex = mutex
+        self._leases: dict[str, Lease] = {}
+
+    @property
+    def address(self) -> str:
+        return self._address
+
+    async def acquire(self, request: AcquireRequest) -> Lease:
+        lease = Lease(app=request.app, holder=request.holder, lock=self._address, token=uuid.uuid4().hex)
+        with self._mutex:
+            current = self._leases.get(request.app)
+            if current is not None and current.holder.id != request.holder.id:
+                raise held_error(request.app, current.holder)
+            self._leases[request.app] = lease
+        return lease
+
+    async def release(self, request: Lease) -> None:
+        with self._mutex:
+            current = self._leases.get(request.app)
+            if current is not None and current.token == request.token:
+                del self._leases[request.app]
+
+    async def holder(self, request: HolderRequest) -> LockHolder | None:
+        current = self._leases.get(request.app)
+        return None if current is None else current.holder
+
+    async def unlock(self, request: UnlockRequest) -> None:
+        with self._mutex:
+            if (current := self._leases.get(request.app)) is None:
+                return
+            if current.holder.id != request.lock_id:
+                raise held_error(request.app, current.holder)
+            del self._leases[request.app]
+
+    def fence(self, app: str, lease: Lease) -> None:
+        """Refuse a lease of this lock that has ended. The caller holds the mutex until it has written."""
+        if lease.lock == self._address:
+            current = self._leases.get(app)
+            if current is None or current.token != lease.token:
+                raise lost_error(app, None if current is None else current.holder)
+
+
+@final
+class MemoryBackend(Backend):
+    """Keeps state in this object, for tests and experiments. Several threads and event loops may share it."""
+
+    def __init__(self) -> None:
+        self._address = f"memory:{uuid.uuid4().hex}"
+        self._mutex = threading.Lock()
+        self._lock = _MemoryLock(self._address, self._mutex)
+        self._changes = 0
+        self._versions: dict[str, str] = {}
+        # Content is kept in the pieces it came in, so that an append copies nothing.
+        self._pieces: dict[str, dict[str, list[bytes]]] = {}
+
+    def __repr__(self) -> str:
+        return f"<MemoryBackend {self._address}>"
+
+    @property
+    def address(self) -> str:
+        return self._address
+
+    @property
+    def lock(self) -> Lock:
+        return self._lock
+
+    async def load(self, request: LoadRequest) -> Loaded:
+        with self._mutex:
+            pieces = self._pieces.get(request.app, {})
+            return Loaded(
+                version=self._versions.get(request.app),
+                names=tuple(sorted(pieces)),
+                blobs={name: b"".join(pieces[name]) for name in request.names if name in pieces},
+            )
+
+    async def save(self, request: SaveRequest) -> Saved:
+        with self._mutex:
+            self._admit(request)
+            pieces = kept(self._pieces.get(request.app, {}), request)
+            pieces.update({name: [bytes(data)] for name, data in request.put.items()})
+            self._pieces[request.app] = pieces
+            return self._advance(request.app)
+
+    async def append(self, request: AppendRequest) -> Saved:
+        with self._mutex:
+            self._admit(request)
+            if (pieces := self._pieces.get(request.app, {}).get(request.name)) is None:
+                raise absent_error(request.app, request.name, "append to")
+            pieces.append(bytes(request.data))
+            return self._advance(request.app)
+
+    async def apps(self, request: AppsRequest) -> Apps:
+        with self._mutex:
+            return Apps(names=tuple(sorted(app for app in self._versions if app.startswith(request.prefix))))
+
+    def _admit(self, request: SaveRequest | AppendRequest) -> None:
+        self._lock.fence(request.app, request.lease)
+        if request.version != self._versions.get(request.app):
+            raise conflict_error(request.app)
+
+    def _advance(self, app: str) -> Saved:
+        self._changes += 1
+        self._versions[app] = version = str(self._changes)
+        return Saved(version=version)
