@@ -1,5 +1,6 @@
 """Stores of state, each with its own lock, and what it takes to write another."""
 
+from reactiform.backends.file import FileBackend
 from reactiform.backends.memory import MemoryBackend
 from reactiform.contracts.backend import (
     AppendRequest,
@@ -19,6 +20,7 @@ __all__ = [
     "Apps",
     "AppsRequest",
     "Backend",
+    "FileBackend",
     "HolderRequest",
     "Lease",
     "LoadRequest",

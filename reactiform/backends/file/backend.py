@@ -1,0 +1,81 @@
+"""The file backend's public face: each operation is one hop to a thread."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import final
+
+from reactiform.backends.file.disk import in_thread
+from reactiform.backends.file.folder import AppFolder
+from reactiform.backends.file.lock import AppLock, FolderLock
+from reactiform.backends.file.names import folder_for, may_hold_app
+from reactiform.contracts.backend import (
+    AppendRequest,
+    Apps,
+    AppsRequest,
+    Backend,
+    Loaded,
+    LoadRequest,
+    Saved,
+    SaveRequest,
+)
+from reactiform.contracts.lock import Lock
+from reactiform.text import quoted
+
+
+@final
+class FileBackend(Backend):
+    """Keeps state under a local folder, readable by its owner alone. Its lock ends with the process that holds it.
+
+    `path` is resolved now, and created when an app is first locked or saved.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._root = Path(os.path.realpath(os.path.expanduser(path)))
+        self._address = f"file:{self._root}"
+        self._lock = FolderLock(self._root, self._address)
+
+    def __repr__(self) -> str:
+        return f"FileBackend({str(self._root)!r})"
+
+    @property
+    def address(self) -> str:
+        return self._address
+
+    @property
+    def lock(self) -> Lock:
+        return self._lock
+
+    async def load(self, request: LoadRequest) -> Loaded:
+        doing = f"read the state of app {quoted(request.app)}"
+        return await in_thread(doing, self._root, lambda: self._folder(request.app).load(request))
+
+    async def save(self, request: SaveRequest) -> Saved:
+        return await self._change(request, lambda folder: folder.save(request))
+
+    async def append(self, request: AppendRequest) -> Saved:
+        return await self._change(request, lambda folder: folder.append(request))
+
+    async def apps(self, request: AppsRequest) -> Apps:
+        return await in_thread("list the apps", self._root, lambda: self._apps(request.prefix))
+
+    def _folder(self, app: str) -> AppFolder:
+        return AppFolder(self._root / folder_for(app))
+
+    async def _change(self, request: SaveRequest | AppendRequest, change: Callable[[AppFolder], Saved]) -> Saved:
+        def work() -> Saved:
+            own_lease = request.lease if request.lease.lock == self._address else None
+            with AppLock(self._root, request.app).writing(own_lease):
+                return change(self._folder(request.app))
+
+        return await in_thread(f"save the state of app {quoted(request.app)}", self._root, work)
+
+    def _apps(self, prefix: str) -> Apps:
+        try:
+            entries = [self._root / name for name in os.listdir(self._root) if may_hold_app(name, prefix)]
+        except FileNotFoundError:
+            return Apps()
+        found = (AppFolder(path).app() for path in entries if not path.is_file())
+        return Apps(names=tuple(sorted(app for app in found if app is not None and app.startswith(prefix))))

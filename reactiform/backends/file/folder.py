@@ -1,0 +1,196 @@
+"""One app's state on disk. Every call blocks, and a writer must hold the app's guard.
+
+A save writes new files and then replaces the head, which is its one commit point. No file that a head names is ever
+rewritten. One of them, the *growing* file, may be appended to, so a version is the head and that file's size.
+Appending to another name takes a new head first.
+
+A reader takes no lock. It trusts what it saw, an error included, only if the head is the same afterwards.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from reactiform.backends.changes import absent_error, kept
+from reactiform.backends.file import disk
+from reactiform.backends.file.head import Head, damaged_error, decode, encode
+from reactiform.backends.file.names import files_for, folder_for, generation_of
+from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
+from reactiform.errors import StateError
+from reactiform.text import quoted
+
+T = TypeVar("T")
+
+_READ_ATTEMPTS = 1000
+# A larger number than this past the head's is not a lost save but a date, on a file that a person put there.
+_FURTHEST_GENERATION = 100_000
+
+
+def _version(head: Head | None, size: int) -> str | None:
+    return None if head is None or head.generation == 0 else _saved(head, size).version
+
+
+def _saved(head: Head, size: int) -> Saved:
+    return Saved(version=f"{head.generation}-{head.id}-{size}")
+
+
+class AppFolder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._head = path / "head.json"
+
+    def app(self) -> str | None:
+        """The app that has saved something here, if any."""
+
+        def view(head: Head | None) -> str | None:
+            if head is None or head.generation == 0:
+                self._check_files(head)
+                return None
+            return head.app
+
+        return self._steadily(view)
+
+    def load(self, request: LoadRequest) -> Loaded:
+        def view(head: Head | None) -> Loaded:
+            self._check_files(head)
+            if head is None:
+                return Loaded()
+            files = head.files
+            blobs = {name: (self._path / files[name]).read_bytes() for name in request.names if name in files}
+            size = len(blobs[head.growing]) if head.growing in blobs else self._size(head)
+            return Loaded(version=_version(head, size), names=tuple(sorted(files)), blobs=blobs)
+
+        loaded = self._steadily(view)
+        if request.lease is not None and loaded.version is not None:
+            # The last writer may have died just after replacing the head, and appends are only as durable as that.
+            disk.sync_folder(self._path)
+        return loaded
+
+    def save(self, request: SaveRequest) -> Saved:
+        head = self._parse(self._read_head())
+        self._check_files(head)
+        if request.version != _version(head, self._size(head)):
+            raise conflict_error(request.app)
+        files = kept(head.files if head else {}, request)
+        if head is None or head.generation == 0:
+            head = self._begin(request.app)
+        added = files_for(request.put, head.generation + 1)
+        files |= added
+        new = self._next(head, files, head.growing if head.growing in files else None)
+        self._commit(new, {added[name]: data for name, data in request.put.items()})
+        return _saved(new, self._size(new))
+
+    def append(self, request: AppendRequest) -> Saved:
+        head = self._parse(self._read_head())
+        size = self._size(head)
+        if request.version != _version(head, size):
+            raise conflict_error(request.app)
+        if head is None or request.name not in head.files:
+            raise absent_error(request.app, request.name, "append to")
+        # Without data the size stays the same, so only a new head can give a new version.
+        if head.growing != request.name or not request.data:
+            head = self._next(head, head.files, request.name)
+            self._commit(head, {})
+            size = self._size(head)
+        disk.extend(self._path / head.files[request.name], request.data)
+        return _saved(head, size + len(request.data))
+
+    def _begin(self, app: str) -> Head:
+        """Put a head that says "nothing" in place before any data, so that data without a head is always damage."""
+        disk.make_folder(self._path)
+        disk.sync_folder(self._path.parent)
+        head = Head(app=app, generation=0, id="", growing=None, files={})
+        self._commit(head, {})
+        return head
+
+    @staticmethod
+    def _next(head: Head, files: dict[str, str], growing: str | None) -> Head:
+        return Head(app=head.app, generation=head.generation + 1, id=uuid.uuid4().hex, growing=growing, files=files)
+
+    def _commit(self, head: Head, contents: Mapping[str, bytes]) -> None:
+        draft = self._path / "head.new"
+        writes = {self._path / file: data for file, data in contents.items()} | {draft: encode(head)}
+        try:
+            for path, data in writes.items():
+                disk.create(path, data)
+            if contents:
+                # Otherwise a power cut could keep the new head and lose the names of its files.
+                disk.sync_folder(self._path)
+        except OSError:
+            for path in writes:
+                disk.discard(path)
+            raise
+        os.replace(draft, self._head)
+        disk.sync_folder(self._path)
+        self._sweep(head)
+
+    def _sweep(self, head: Head) -> None:
+        # What a crashed save left has the number of the head that it never committed, which is this one's or lower.
+        with contextlib.suppress(OSError):
+            for file in set(os.listdir(self._path)).difference(head.files.values()):
+                if (generation := generation_of(file)) is not None and generation <= head.generation:
+                    disk.discard(self._path / file)
+
+    def _steadily(self, view: Callable[[Head | None], T]) -> T:
+        after = self._read_head()
+        for _ in range(_READ_ATTEMPTS):
+            before = after
+            try:
+                result = view(self._parse(before))
+            except (OSError, StateError):
+                if (after := self._read_head()) == before:
+                    raise
+            else:
+                if (after := self._read_head()) == before:
+                    return result
+        raise StateError(
+            f"{disk.shown(self._head)} changed during each of {_READ_ATTEMPTS} attempts to read the state. "
+            "Try again when its writer has finished."
+        )
+
+    def _read_head(self) -> bytes | None:
+        try:
+            return self._head.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def _parse(self, data: bytes | None) -> Head | None:
+        if data is None:
+            self._check_files(None)
+            return None
+        head = decode(data, self._head)
+        if (folder := folder_for(head.app)) != self._path.name:
+            raise StateError(
+                f"{disk.shown(self._head)} is the state of app {quoted(head.app)}, which belongs in the folder "
+                f"{quoted(folder)}. Give the folder that name again or, if it is a copy, move it elsewhere."
+            )
+        return head
+
+    def _size(self, head: Head | None) -> int:
+        if head is None or head.growing is None:
+            return 0
+        return os.stat(self._path / head.files[head.growing]).st_size
+
+    def _check_files(self, head: Head | None) -> None:
+        """Refuse a folder whose files no save, finished or interrupted, could have left beside this head."""
+        try:
+            present = set(os.listdir(self._path))
+        except FileNotFoundError:
+            if self._path.is_symlink():
+                raise
+            present = set()
+        if head is None:
+            if data := [file for file in present if generation_of(file) is not None]:
+                raise damaged_error(self._head, f"is missing beside {max(data)}")
+            return
+        for name, file in head.files.items():
+            if file not in present:
+                raise damaged_error(self._path / file, f"is missing (it held {quoted(name)})")
+        for file in sorted(present.difference(head.files.values())):
+            if 1 < (generation_of(file) or 0) - head.generation < _FURTHEST_GENERATION:
+                raise damaged_error(self._head, f"is older than {file}")

@@ -1,0 +1,247 @@
+"""The file backend's lock. Each app has a folder with three kinds of file:
+
+- `holder.json` names the latest lease. Replacing or removing it ends that lease, even if its process is alive.
+- `<token>.alive` is locked by the process that took that lease. The system unlocks it when the process dies.
+- `guard` is locked for the length of one change, to the holder or to the state. So a lease cannot end between the
+  check of it and the write that it allows.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, final
+
+import anyio
+import filelock
+import msgspec
+from msgspec import Meta, Struct
+
+from reactiform.backends.file import disk
+from reactiform.backends.file.names import folder_for
+from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
+from reactiform.errors import LockHolder, StateError
+from reactiform.text import quoted
+
+GUARD_TIMEOUT = 20.0
+
+# By token. Kept for the process, so that a lease outlasts the object that granted it and any other can release it.
+_held: dict[str, filelock.BaseFileLock] = {}
+
+
+class _Record(Struct, frozen=True):
+    token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+    holder: LockHolder
+
+
+def _system_lock(path: Path) -> filelock.BaseFileLock:
+    # The soft kind, a mere marker file, would not die with its process.
+    return filelock.FileLock(path, mode=disk.FILE_MODE, thread_local=False, fallback_to_soft=False)
+
+
+def _is_locked(path: Path) -> bool:
+    """Ask without creating or changing the file, which acquiring a `FileLock` would do."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            if sys.platform == "win32":
+                return not filelock.lock_descriptor(file.fileno(), blocking=False)
+            import fcntl
+
+            # Shared, or two who ask at once would each take the other for the holder.
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+def _let_go(token: str) -> bool:
+    """Stop vouching for a lease, and say whether this process was."""
+    if (alive := _held.pop(token, None)) is None:
+        return False
+    alive.release()
+    disk.discard(Path(alive.lock_file))
+    return True
+
+
+class AppLock:
+    """One app's lock. Every call blocks."""
+
+    def __init__(self, root: Path, app: str) -> None:
+        self._app = app
+        self._path = root / ".locks" / folder_for(app)
+        self._holder = self._path / "holder.json"
+
+    def holder(self) -> LockHolder | None:
+        current = self._current()
+        return None if current is None else current.holder
+
+    def acquire(self, lease: Lease) -> None:
+        with self._replacing(lease.holder.id):
+            _held[lease.token] = alive = _system_lock(self._path / f"{lease.token}.alive")
+            try:
+                alive.acquire(timeout=GUARD_TIMEOUT)
+                draft = self._path / "holder.new"
+                # No lease survives a power cut, so none needs to be durable.
+                disk.create(draft, msgspec.json.encode(_Record(lease.token, lease.holder)), durable=False)
+                os.replace(draft, self._holder)
+            except BaseException:
+                _let_go(lease.token)
+                raise
+            self._sweep(keep=lease.token)
+
+    def release(self, lease: Lease) -> None:
+        ended = _let_go(lease.token)
+        try:
+            if self._names(lease):
+                with self._guard():
+                    if self._names(lease):
+                        self._clear()
+        except (OSError, StateError):
+            # Once its file is unlocked the lease is over, and the rest is tidying that the next holder also does.
+            if not ended:
+                raise
+
+    def unlock(self, lock_id: str) -> None:
+        if self._current() is not None:
+            with self._replacing(lock_id):
+                self._clear()
+
+    @contextlib.contextmanager
+    def writing(self, lease: Lease | None) -> Iterator[None]:
+        """Exclude other writers, and keep `lease` from ending. `None` stands for a lease of another lock."""
+        with self._guard():
+            if lease is not None and ((current := self._current()) is None or current.token != lease.token):
+                raise lost_error(self._app, None if current is None else current.holder)
+            yield
+
+    @contextlib.contextmanager
+    def _replacing(self, lock_id: str) -> Iterator[None]:
+        # Asking first lets a refusal come at once, without waiting for the holder's write or holding up its next.
+        self._refuse_other_than(lock_id)
+        with self._guard():
+            self._refuse_other_than(lock_id)
+            yield
+
+    def _refuse_other_than(self, lock_id: str) -> None:
+        if (holder := self.holder()) is not None and holder.id != lock_id:
+            raise held_error(self._app, holder)
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        disk.make_folder(self._path)
+        guard = _system_lock(self._path / "guard")
+        try:
+            guard.acquire(timeout=GUARD_TIMEOUT, poll_interval=0.002)
+        except filelock.Timeout:
+            holder = self.holder()
+            suspect = (
+                "" if holder is None else f" The app's lock is with process {holder.pid} on {quoted(holder.host)}."
+            )
+            raise StateError(
+                f"Another process has kept {disk.shown(guard.lock_file)} locked for {GUARD_TIMEOUT:g} seconds, in the "
+                f"middle of a change to app {quoted(self._app)}. It may be suspended: resume it or end it.{suspect}"
+            ) from None
+        try:
+            yield
+        finally:
+            guard.release()
+
+    def _current(self) -> _Record | None:
+        record = self._read()
+        while record is not None and not _is_locked(self._path / f"{record.token}.alive"):
+            # A takeover since the read also looks like a dead holder, although the lock was never free.
+            earlier, record = record, self._read()
+            if record == earlier:
+                return None
+        return record
+
+    def _names(self, lease: Lease) -> bool:
+        return (record := self._read()) is not None and record.token == lease.token
+
+    def _read(self) -> _Record | None:
+        try:
+            return msgspec.json.decode(self._holder.read_bytes(), type=_Record)
+        except FileNotFoundError:
+            return None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            if not any(_is_locked(path) for path in self._path.glob("*.alive")):
+                return None
+            raise StateError(
+                f"{disk.shown(self._holder)} is damaged, and a running process holds the lock of app "
+                f"{quoted(self._app)}. Wait for that run to end, or delete the file to end its lease."
+            ) from error
+
+    def _clear(self) -> None:
+        self._holder.unlink(missing_ok=True)
+        self._sweep(keep=None)
+
+    def _sweep(self, *, keep: str | None) -> None:
+        with contextlib.suppress(OSError):
+            for path in list(self._path.glob("*.alive")):
+                if path.stem != keep and not _let_go(path.stem):
+                    disk.discard(path)
+
+
+@final
+class FolderLock(Lock):
+    def __init__(self, root: Path, address: str) -> None:
+        self._root = root
+        self._address = address
+
+    @property
+    def address(self) -> str:
+        return self._address
+
+    async def acquire(self, request: AcquireRequest) -> Lease:
+        lease = Lease(app=request.app, holder=request.holder, lock=self._address, token=uuid.uuid4().hex)
+        doing = f"lock app {quoted(request.app)}"
+        turn = threading.Lock()
+        wanted = True
+
+        def take() -> None:
+            with turn:
+                if wanted:
+                    AppLock(self._root, request.app).acquire(lease)
+
+        def give_back() -> None:
+            with turn:
+                _let_go(lease.token)
+
+        try:
+            await disk.in_thread(doing, self._root, take)
+        except anyio.get_cancelled_exc_class():
+            # `Task.cancel()` does not wait for the thread, which would go on to take a lock that nobody can release.
+            wanted = False
+            with anyio.CancelScope(shield=True):
+                await disk.in_thread(doing, self._root, give_back)
+            raise
+        return lease
+
+    async def release(self, request: Lease) -> None:
+        with anyio.CancelScope(shield=True):
+            await disk.in_thread(
+                f"release the lock of app {quoted(request.app)}",
+                self._root,
+                lambda: AppLock(self._root, request.app).release(request),
+            )
+
+    async def holder(self, request: HolderRequest) -> LockHolder | None:
+        return await disk.in_thread(
+            f"read the lock of app {quoted(request.app)}",
+            self._root,
+            lambda: AppLock(self._root, request.app).holder(),
+        )
+
+    async def unlock(self, request: UnlockRequest) -> None:
+        await disk.in_thread(
+            f"unlock app {quoted(request.app)}",
+            self._root,
+            lambda: AppLock(self._root, request.app).unlock(request.lock_id),
+        )
