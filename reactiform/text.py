@@ -21,6 +21,14 @@ def quoted(text: str) -> str:
     return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
+def kind_of(value: object) -> str:
+    """What `value` is, without showing it: "an int", "a Future", "None"."""
+    if value is None:
+        return "None"
+    name = printable(getattr(type(value), "_shown_as", type(value).__name__))
+    return f"an {name}" if name[0] in "aeioAEIO" else f"a {name}"
+
+
 def suggestion(wrong: str, names: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest of `names`; empty if there are none."""
     candidates = sorted(set(names))

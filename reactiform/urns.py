@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from reactiform.errors import DeclarationError
-from reactiform.text import printable, quoted
+from reactiform.text import kind_of, printable, quoted
 
 MAX_NAME_LENGTH = 1000
 
@@ -35,7 +35,7 @@ class Parts(NamedTuple):
 
 def check_name(name: object, what: str) -> str:
     if not isinstance(name, str) or not name:
-        got = "an empty one" if isinstance(name, str) else f"a value of type {type(name).__name__}"
+        got = "an empty one" if isinstance(name, str) else kind_of(name)
         raise DeclarationError(f"{what} must be a non-empty string, but got {got}.")
     if len(name) > MAX_NAME_LENGTH:
         raise DeclarationError(f"{what} has {len(name)} characters, and the limit is {MAX_NAME_LENGTH}. Shorten it.")

@@ -22,7 +22,7 @@ class App:
 
     def __init__(self, name: str, /, *stacks: Stack | Iterable[Stack]) -> None:
         self._name = check_name(name, "The name of an App")
-        self._stacks: tuple[Stack, ...] = members(stacks, f"App {quoted(name)}")
+        self._stacks: tuple[Stack, ...] = members(stacks, f"App {quoted(name)}", "stacks")
         for stack in self._stacks:
             if not isinstance(stack, Stack):
                 raise DeclarationError(f'App {quoted(name)} takes stacks, but got {stack!r}. Write Stack("main", ...).')

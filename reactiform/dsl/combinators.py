@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 from reactiform.contracts.backend import Backend
 from reactiform.dsl.futures import Call, Combined, Concealed, Constant, Future, Interpolated, Json, StackOutput
 from reactiform.errors import DeclarationError
-from reactiform.text import quoted, suggestion
+from reactiform.text import kind_of, quoted, suggestion
 from reactiform.urns import check_name
 from reactiform.values.intake import BadValue, Intake
 
@@ -34,6 +34,8 @@ def lifted(value: object, caller: str) -> Future[Any]:
     try:
         return Constant(Intake(holes).value(value), holes)
     except BadValue as error:
+        if caller == "secret":
+            error.path = ()  # The keys of a secret are secret too.
         raise DeclarationError(error.explain(f"{caller}()", "item")) from None
 
 
@@ -111,7 +113,7 @@ def defer(function: Callable[[], Any], /) -> Future[Any]:
 def interpolate(template: str, /, *args: object, **kwargs: object) -> Future[str]:
     """`template.format(...)` over values and Futures. A placeholder is a name or a number, with an optional format."""
     if not isinstance(template, str):
-        raise DeclarationError(f"interpolate() needs a string as its template, not a {type(template).__name__}.")
+        raise DeclarationError(f"interpolate() needs a string as its template, not {kind_of(template)}.")
     given = {str(index): value for index, value in enumerate(args)} | kwargs
     try:
         parsed = list(string.Formatter().parse(template))
@@ -154,7 +156,7 @@ def stack_output(
 ) -> Future[Any]:
     """An output of another app, read in every plan. `backend` and `encryption` default to the workspace's own."""
     if backend is not None and not isinstance(backend, Backend):
-        raise DeclarationError(f"stack_output() needs a Backend as backend=, not a {type(backend).__name__}.")
+        raise DeclarationError(f"stack_output() needs a Backend as backend=, not {kind_of(backend)}.")
     return StackOutput(
         check_name(app, "The app of stack_output()"),
         check_name(stack, "The stack of stack_output()"),

@@ -8,18 +8,18 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from reactiform.dsl.futures import Call, Field, Future, StackOutput, Structure
+from reactiform.dsl.futures import Call, Field, Future, Item, StackOutput, Structure
 from reactiform.dsl.resources import Declaration
-from reactiform.errors import DeclarationError, ReactiformError, ResourceError
+from reactiform.errors import DeclarationError, NotDeployedError, ReactiformError, ResourceError, StateError
 from reactiform.text import printable_lines
 from reactiform.values.compare import identical
-from reactiform.values.intake import BadValue, Intake, Pending, without_none
+from reactiform.values.intake import BadValue, Intake, Pending, check_shape, without_none
 from reactiform.values.marks import UNKNOWN, Secret, Values, has_secret, has_unknown, reveal
 
 inside_run: ContextVar[object] = ContextVar("inside_run", default=None)
 """Set while a pipe function or a provider runs, where waiting for a Future could wait for oneself."""
 
-_SMALL = 4096
+_SMALL = 2**16
 
 
 class EvaluationError(Exception):
@@ -30,8 +30,11 @@ class EvaluationError(Exception):
         self.cause = cause
 
     def about(self, subject: str, *, urn: str = "", type: str = "") -> ReactiformError:
-        if isinstance(self.cause, ReactiformError) and not isinstance(self.cause, ResourceError):
-            error: ReactiformError = self.cause.__class__(f"{subject}: {self.cause}")
+        error: ReactiformError
+        for kind in (DeclarationError, NotDeployedError, StateError):
+            if isinstance(self.cause, kind):
+                error = kind(f"{subject}: {self.cause}")
+                break
         else:
             error = ResourceError(f"{subject}: {self.problem}", urn=urn, type=type, operation="evaluate")
         error.__cause__ = self.cause
@@ -84,7 +87,7 @@ class Evaluator:
         self.open_ended: set[Declaration] = set()
         self._pure_only = pure_only
         self._values: dict[Future[Any], Any] = {}
-        self._needs_intake = False
+        self._unchecked = 0
 
     async def value(self, root: Future[Any]) -> Any:
         """The value with its marks. The stack is explicit, so that depth costs no recursion."""
@@ -113,11 +116,11 @@ class Evaluator:
                         await self.value(future)
                     except EvaluationError as error:
                         raise FieldError(name, error) from None
-        self._needs_intake = False
+        self._unchecked = 0
         values = template.copy()
         for name in holes:
             values[name] = self._fill(template[name])
-        if not self._needs_intake:
+        if self._unchecked < _SMALL:
             return values
         try:
             return without_none(Intake(unknowns=True).fields(values))
@@ -139,9 +142,9 @@ class Evaluator:
         if not isinstance(template, Pending):
             return template
         value = self._known(template)  # type: ignore[arg-type]
-        # Short ASCII text, as most ids are, can break no rule, and spares the inputs a second copy.
-        if value is not UNKNOWN and not (type(value) is str and len(value) < _SMALL and value.isascii()):
-            self._needs_intake = True
+        # A little ASCII text, as most ids are, can break no rule, and spares the inputs a second copy.
+        if value is not UNKNOWN:
+            self._unchecked += len(value) if type(value) is str and value.isascii() else _SMALL
         return value
 
     async def _call(self, node: Future[Any], args: list[Any]) -> Any:
@@ -169,12 +172,9 @@ class Evaluator:
             if not isinstance(value, Future) and inspect.isawaitable(value):
                 outcome.running = asyncio.Event()
                 value = await value
-            if isinstance(value, Future):
-                raise DeclarationError(
-                    "a function returned a Future, whose dependencies a plan cannot see. "
-                    "Pass every Future in as an argument: resolve(function, a, b)."
-                )
-            outcome.value = Secret(value) if secrets and value is not None else value
+            outcome.error = _refusal(node, value)
+            if not outcome.error:
+                outcome.value = Secret(value) if secrets and value is not None else value
         except Exception as error:
             outcome.error = _failure(node, error, bool(secrets))
         except BaseException:
@@ -190,11 +190,33 @@ class Evaluator:
 
 def _built(node: Structure, args: list[Any]) -> Any:
     try:
-        return node._build(args)
+        value = node._build(args)
+        # Only a structure that puts values together can make one larger than any that was checked.
+        failure = _refusal(node, value) if args and type(node) is not Item else None
     except Exception as error:
         failure = _failure(node, error, has_secret(args))
+    if failure is None:
+        return value
     # Raised out here, so that the original is not even its context.
     raise failure
+
+
+def _refusal(node: Future[Any], value: object) -> EvaluationError | None:
+    if type(value) is str:
+        return None
+    if isinstance(value, Future):
+        problem = (
+            f"{node._describe()} returned a Future, whose dependencies a plan cannot see. "
+            "Pass every Future in as an argument: resolve(function, a, b)."
+        )
+    else:
+        try:
+            check_shape(value)
+        except BadValue as error:
+            problem = f"the result of {node._describe()} {error.problem}"
+        else:
+            return None
+    return EvaluationError(problem, DeclarationError(problem))
 
 
 def _failure(node: Future[Any], error: Exception, saw_secret: bool) -> EvaluationError:

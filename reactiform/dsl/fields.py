@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar, final, overload
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never, Protocol, Self, TypeVar, final, overload
 
 import attrs
 
@@ -19,7 +19,15 @@ class _Items(Protocol[T_co]):
     def __contains__(self, value: object, /) -> bool: ...
     def __iter__(self) -> Iterator[T_co]: ...
     def __reversed__(self) -> Iterator[T_co]: ...
-    def count(self, value: Any, /) -> int: ...
+    def __getitem__(self, index: int, /) -> T_co: ...
+
+
+@final
+class _ReadOnly:
+    """What `__set__` asks its instance to be. No resource is one, so type checkers reject every assignment to a field.
+
+    They still take the type of the constructor's argument from `__set__`.
+    """
 
 
 class _Annotation(Generic[T]):
@@ -36,6 +44,10 @@ class _Annotation(Generic[T]):
 class Output(_Annotation[T]):
     """A field that the provider fills in."""
 
+    if TYPE_CHECKING:
+
+        def __set__(self, instance: _ReadOnly, value: Never, /) -> None: ...
+
 
 @final
 class Input(_Annotation[T]):
@@ -43,7 +55,7 @@ class Input(_Annotation[T]):
 
     if TYPE_CHECKING:
 
-        def __set__(self, instance: object, value: T | Future[T], /) -> None: ...
+        def __set__(self, instance: _ReadOnly, value: T | Future[T], /) -> None: ...
 
 
 @final
@@ -51,8 +63,10 @@ class InputList(_Annotation[list[T]]):
     """A field that takes a list of `T` and Futures of `T`, or a Future of a list."""
 
     if TYPE_CHECKING:
-
-        def __set__(self, instance: object, value: _Items[T | Future[T]] | Future[Sequence[T]] | None, /) -> None: ...
+        # `list` is named too, because only that has the dicts in a list literal read as TypedDicts.
+        def __set__(
+            self, instance: _ReadOnly, value: list[T | Future[T]] | _Items[T | Future[T]] | Future[_Items[T]] | None, /
+        ) -> None: ...
 
 
 @final
@@ -62,7 +76,7 @@ class InputMap(_Annotation[dict[str, T]]):
     if TYPE_CHECKING:
 
         def __set__(
-            self, instance: object, value: Mapping[str, T | Future[T]] | Future[Mapping[str, T]] | None, /
+            self, instance: _ReadOnly, value: Mapping[str, T | Future[T]] | Future[Mapping[str, T]] | None, /
         ) -> None: ...
 
 

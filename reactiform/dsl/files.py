@@ -42,7 +42,7 @@ def read_file(path: PathValue, /, *, encoding: str | None = "utf-8-sig") -> Futu
                 return await binary.read()
         try:
             async with aiofiles.open(name, encoding=encoding) as text:
-                return await text.read()
+                return (await text.read()).removeprefix("\ufeff")
         except UnicodeError as error:
             raise ValueError(f"{name} is not {encoding} text. Pass its encoding=, or None for bytes.") from error
 
@@ -62,7 +62,7 @@ def file_hash(path: PathValue, /, algorithm: str = "sha256") -> Future[str]:
 
 
 def _regular_size(name: str) -> int:
-    status = os.stat(name)
+    status = os.stat(os.fspath(name))  # A number would be taken for an open file.
     if not stat.S_ISREG(status.st_mode):
         # Opening a pipe or a device could wait, or read, for ever.
         raise ValueError(f"{name} is not a regular file.")
@@ -80,7 +80,10 @@ def _hash(name: str, algorithm: str, parents: tuple[str, ...]) -> str:
     digest = hashlib.new(algorithm, b"folder\0")
     empty = digest.hexdigest()
     for entry in sorted(os.listdir(name), key=os.fsencode):
+        path = os.path.join(name, entry)
+        inner = _hash(path, algorithm, (*parents, real))
+        mark = b"/" if os.path.isdir(path) else b""
         # Version control keeps no empty folders, so they must not tell two checkouts apart.
-        if (inner := _hash(os.path.join(name, entry), algorithm, (*parents, real))) != empty:
-            digest.update(b"%s\0%s\0" % (os.fsencode(entry), inner.encode()))
+        if not (mark and inner == empty):
+            digest.update(b"%s%s\0%s\0" % (os.fsencode(entry), mark, inner.encode()))
     return digest.hexdigest()

@@ -8,8 +8,9 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar, overload
 
 from reactiform.errors import DeclarationError
+from reactiform.text import kind_of
 from reactiform.values.intake import Pending
-from reactiform.values.marks import UNKNOWN, Secret, unwrapped
+from reactiform.values.marks import UNKNOWN, Secret, has_secret, unwrapped
 
 if TYPE_CHECKING:
     from reactiform.dsl.resources import Declaration
@@ -32,7 +33,11 @@ class Future(Pending, Generic[T_co]):
 
     def _init(self, args: tuple[Future[Any], ...]) -> None:
         _set(self, "_args", args)
-        _set(self, "_sources", None)
+        # A chain hands its sources down, so that no link has to be walked back from.
+        if len(args) == 1:
+            _set(self, "_sources", (args[0].owner,) if isinstance(args[0], Field) else args[0]._sources)
+        else:
+            _set(self, "_sources", None if args else ())
 
     @overload
     def pipe(self, function: Callable[[T_co], Awaitable[R]], /) -> Future[R]: ...
@@ -43,16 +48,16 @@ class Future(Pending, Generic[T_co]):
         return Call(function, (self,))
 
     @overload
-    def __getitem__(self: Future[Sequence[R]], key: int, /) -> Future[R]: ...
+    def __getitem__(self: Future[Sequence[R]], key: int | Future[int], /) -> Future[R]: ...
     @overload
     def __getitem__(self: Future[Sequence[R]], key: slice, /) -> Future[Sequence[R]]: ...
     @overload
-    def __getitem__(self: Future[Mapping[str, R]], key: str | Future[str], /) -> Future[R]: ...
+    def __getitem__(self: Future[dict[str, R]], key: str | Future[str], /) -> Future[R]: ...
     @overload
     def __getitem__(self, key: str | int | slice | Future[str] | Future[int], /) -> Future[Any]: ...
     def __getitem__(self, key: object, /) -> Future[Any]:
         if not isinstance(key, str | int | slice | Future):
-            raise DeclarationError(f"{self!r} cannot be indexed by a {type(key).__name__}. Use a string or a number.")
+            raise DeclarationError(f"{self!r} cannot be indexed by {kind_of(key)}. Use a string or an integer.")
         return Item(self, key if isinstance(key, Future) else Constant(key))
 
     def __await__(self) -> Generator[Any, None, T_co]:
@@ -97,8 +102,15 @@ class Future(Pending, Generic[T_co]):
 
         __radd__ = __add__
 
-        def __setattr__(self, name, value):
+        def __lt__(self, other):
+            self._misused("compared", "x.pipe(lambda value: value < other)")
+
+        __le__ = __gt__ = __ge__ = __lt__
+
+        def __setattr__(self, name, value=None):
             raise AttributeError("A Future is immutable.")
+
+        __delattr__ = __setattr__
 
     def __copy__(self) -> Future[T_co]:
         return self
@@ -143,6 +155,8 @@ class Constant(Structure):
         _set(self, "template", template)
 
     def _build(self, values: list[Any]) -> Any:
+        if not values:
+            return self.template
         return filled(self.template, dict(zip(self._args, values, strict=True)).__getitem__)
 
 
@@ -177,11 +191,16 @@ class Item(Structure):
 
     def _build(self, values: list[Any]) -> Any:
         source, key = map(unwrapped, values)
-        item = UNKNOWN if source is UNKNOWN or key is UNKNOWN else source[key]
+        if source is UNKNOWN or key is UNKNOWN:
+            return Secret(UNKNOWN) if has_secret(values) else UNKNOWN
+        item = source[key]
         return Secret(item) if Secret in map(type, values) and item is not None else item
 
     def _describe(self) -> str:
-        return "indexing"
+        source, key = self._args
+        # One level only: a chain of any length must be described without recursion.
+        whole = source._describe() if isinstance(source, Field | Call | StackOutput) else "(...)"
+        return f"{whole}[{key.template!r}]" if isinstance(key, Constant) else f"{whole}[...]"
 
 
 class Call(Future[Any]):
@@ -197,7 +216,7 @@ class Call(Future[Any]):
             if hasattr(function, "close") and isinstance(function, Awaitable):
                 function.close()
             raise DeclarationError(
-                f"Expected a function, but got a {type(function).__name__}. Pass the function without calling it."
+                f"Expected a function, but got {kind_of(function)}. Pass the function first, and without calling it."
             )
         self._init(args)
         _set(self, "function", function)
@@ -238,7 +257,9 @@ def to_json(value: object) -> str:
         return "{" + ",".join(f"{to_json(str(key))}:{to_json(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(to_json, value)) + "]"
-    return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False, allow_nan=False)
+    if isinstance(value, Decimal) or type(value) is int:
+        return str(Decimal(value))  # str() refuses an int of more than 4300 digits.
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
 class StackOutput(Future[Any]):

@@ -103,7 +103,8 @@ class Graph:
             if twin._id == target._id and twin._schema.type == target._schema.type:
                 raise DeclarationError(
                     f"{subject}: refers to {located(target)}, but the app holds another {located(twin)}. The first is "
-                    "probably left from an earlier run of a cell: run the cell that refers to it again."
+                    "probably left from an earlier run of a cell: run the cell that refers to it again. If both are "
+                    "meant, add the first to a Stack or Group of its own."
                 )
         raise DeclarationError(
             f"{subject}: refers to {located(target)}, which is in no stack. "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, final
 
@@ -11,6 +11,8 @@ import attrs
 
 from reactiform.contracts.provider import Provider
 from reactiform.errors import DeclarationError
+from reactiform.text import kind_of
+from reactiform.values.intake import Pending
 from reactiform.values.paths import parse_pattern
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ class Member:
     __slots__ = ()
 
 
-def members(given: object, subject: str) -> tuple[Any, ...]:
+def members(given: object, subject: str, wanted: str = "resources and groups") -> tuple[Any, ...]:
     """The resources, groups and stacks in `given`, which may nest iterables."""
     found: list[Member] = []
     pending = [iter((given,))]
@@ -33,12 +35,8 @@ def members(given: object, subject: str) -> tuple[Any, ...]:
             if isinstance(item, Member):
                 found.append(item)
                 continue
-            if isinstance(item, str | bytes) or not isinstance(item, Iterable) or hasattr(item, "pipe"):
-                hint = " Pass the resource, not one of its fields." if hasattr(item, "pipe") else ""
-                hint = " Of a dict, pass its values()." if isinstance(item, str) and len(pending) > 1 else hint
-                raise DeclarationError(
-                    f"{subject} takes resources and groups, or lists of them, but got a {type(item).__name__}.{hint}"
-                )
+            if isinstance(item, str | bytes | Mapping | Pending) or not isinstance(item, Iterable):
+                raise DeclarationError(f"{subject} takes {wanted}, or lists of them, but got {_mistake(item)}")
             if len(pending) > 100:
                 raise DeclarationError(f"{subject} got a list that contains itself, or is nested more than 100 deep.")
             pending.append(iter(item))
@@ -48,8 +46,18 @@ def members(given: object, subject: str) -> tuple[Any, ...]:
     return tuple(found)
 
 
+def _mistake(item: object) -> str:
+    hints = (
+        (Pending, " Pass the resource, not one of its fields."),
+        (Mapping, " Pass its values()."),
+        (Options, " Pass it by keyword: options=Options(...)."),
+        (str, " Pass the object, not its name."),
+    )
+    return f"{kind_of(item)}." + next((hint for kind, hint in hints if isinstance(item, kind)), "")
+
+
 def _dependencies(given: Declaration | Container | Iterable[Declaration | Container]) -> tuple[Any, ...]:
-    return members(given, "depends_on")
+    return members(given, "depends_on", "resources, groups and stacks")
 
 
 def _strings(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -78,7 +86,8 @@ def _seconds(given: float | timedelta | None) -> float | None:
 def _is(kinds: Any, wanted: str) -> Any:
     def check(_: object, field: attrs.Attribute[Any], value: object) -> None:
         if value is not None and (not isinstance(value, kinds) or value == ""):
-            raise DeclarationError(f"Options: {field.name} must be {wanted}, but got {value!r}.")
+            got = "an empty string" if isinstance(value, str) and not value else kind_of(value)
+            raise DeclarationError(f"Options: {field.name} must be {wanted}, but got {got}.")
 
     return check
 
@@ -114,7 +123,7 @@ def checked(options: object, subject: str) -> Options:
         return NO_OPTIONS
     if not isinstance(options, Options):
         raise DeclarationError(
-            f"{subject}: expected Options(...), but got a {type(options).__name__}. Inputs are passed by keyword."
+            f"{subject}: expected Options(...), but got {kind_of(options)}. Inputs are passed by keyword."
         )
     return options
 

@@ -96,7 +96,10 @@ class _Walk:
         return urns.of_group(parent, name) if parent else urns.of_stack(self.app, name)
 
     def _source(self, placed: Placed, source: str) -> str:
-        old, new = urns.parse(source), urns.parse(placed.urn)
+        try:
+            old, new = urns.parse(source), urns.parse(placed.urn)
+        except DeclarationError as error:
+            raise DeclarationError(f"{_label(placed)}, option moved_from: {error}") from None
         if old.app != new.app:
             problem = "is in another app. Forget it there and import it here."
         elif (old.kind, old.type) != (new.kind, new.type):

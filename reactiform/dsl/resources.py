@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import weakref
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
 
 import attrs
@@ -13,7 +14,7 @@ from reactiform.dsl.futures import Concealed, Constant, Field, Future
 from reactiform.dsl.options import NO_OPTIONS, Member, Options, checked
 from reactiform.dsl.schema import Schema, gather_fields
 from reactiform.errors import DeclarationError
-from reactiform.text import printable, quoted, suggestion
+from reactiform.text import kind_of, printable, quoted, suggestion
 from reactiform.urns import Kind, check_name
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Secret, Values
@@ -29,9 +30,8 @@ def _positional(*, default: Any = None, kw_only: bool = False) -> Any:
     """Tells type checkers of a constructor argument that is not a field."""
 
 
-@dataclass_transform(
-    kw_only_default=True, frozen_default=True, eq_default=False, field_specifiers=(required, output, _positional)
-)
+# Not `frozen_default`, under which mypy reads an inherited field as the type that it takes. See `_ReadOnly` in fields.
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(required, output, _positional))
 class Declaration(Member):
     """What resources and data sources share. It has no public attribute, so that a field may have any name."""
 
@@ -50,11 +50,13 @@ class Declaration(Member):
     _bindings: Bindings | None
 
     def __init_subclass__(
-        cls, *, type: str | None = None, provider: str | None = None, holds_data: bool | None = None, **kwargs: Any
+        cls, *, type: str | None = None, provider: str | None = None, holds_data: bool | None = None
     ) -> None:
-        super().__init_subclass__(**kwargs)
+        super().__init_subclass__()
         if cls.__module__ == __name__:
             return
+        if not isinstance(holds_data, bool | None):
+            raise DeclarationError(f"{cls.__name__}: holds_data must be True or False, but got {kind_of(holds_data)}.")
         base = getattr(cls, "_schema", None) or Schema(cls._kind, "", None, False, {})
         fields = gather_fields(cls)
         cls._schema = Schema(
@@ -71,23 +73,27 @@ class Declaration(Member):
             setattr(cls, name, spec)
 
     def __init__(self, id: str | None = None, options: Options | None = None, /, **given: object) -> None:
+        caller = sys._getframe(1)
         if "_original" in given:
             id, options = _evolving(given)
+            caller = caller.f_back or caller
         schema = getattr(self, "_schema", None)
         if schema is None or not schema.type:
             name = type(self).__name__
             raise DeclarationError(f'{name} has no type. Declare `class Mine({name}, type="...", provider="...")`.')
         _set(self, "_id", check_name(id, f"The logical id of a {type(self).__name__}, its first argument,"))
         _set(self, "_options", NO_OPTIONS if options is None else _checked_options(self, options))
-        caller = sys._getframe(1)
         _set(self, "_origin", (caller.f_code.co_filename, caller.f_lineno))
         _set(self, "_bindings", None)
         _take_inputs(self, schema, given)
 
     @property
-    def _original(self) -> Self:
-        """`attrs.evolve` passes this on, which is how the constructor knows that it is making a copy."""
-        return self
+    def _original(self) -> weakref.ref[Self]:
+        """`attrs.evolve` passes this on, which is how the constructor knows that it is making a copy.
+
+        It is a reference so that `attrs.asdict` does not descend into it for ever.
+        """
+        return weakref.ref(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._id!r})"
@@ -136,7 +142,7 @@ def located(declaration: Declaration) -> str:
 
 def _evolving(given: dict[str, Any]) -> tuple[str, Options]:
     """Put back the inputs that `attrs.evolve` read as Futures, which would make the copy depend on the original."""
-    original: Declaration = given.pop("_original")
+    original: Declaration = given.pop("_original")()
     for name, value in given.items():
         if isinstance(value, Field) and value.owner is original and original._schema.arguments.get(name) == value.name:
             given[name] = original._inputs.get(value.name)

@@ -58,6 +58,11 @@ def gather_fields(cls: type) -> dict[str, FieldSpec]:
         for name, spec in vars(base).items():
             if isinstance(spec, FieldSpec):
                 fields[name] = spec if spec.name else attrs.evolve(spec, name=_wire_name(name))
+            elif name in fields:
+                raise DeclarationError(
+                    f"{cls.__name__}, field {name}: is inherited, and a plain attribute cannot replace it or give it a "
+                    "default. Pass the value to the constructor, or declare the field again."
+                )
     owners: dict[str, str] = {}
     for name, spec in fields.items():
         if name.startswith("_"):
@@ -65,6 +70,8 @@ def gather_fields(cls: type) -> dict[str, FieldSpec]:
                 f"{cls.__name__}, field {name}: a leading underscore is reserved. "
                 f"Rename the field, and pass name={quoted(name)} if the provider calls it so."
             )
+        if name == "self":
+            raise DeclarationError(f"{cls.__name__}, field self: call it self_. The provider still sees it as self.")
         if (other := owners.setdefault(spec.name, name)) != name:
             raise DeclarationError(
                 f"{cls.__name__}, field {name}: has the wire name {quoted(spec.name)}, and so has {other}. Change one."

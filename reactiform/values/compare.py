@@ -20,7 +20,7 @@ def identical(left: Any, right: Any) -> bool:
             return False
         for key, item in left.items():
             other = right.get(key, ABSENT)
-            if not (item == other if type(item) is str else identical(item, other)):
+            if not (item == other if type(item) is type(other) is str else identical(item, other)):
                 return False
         return True
     if kind is list or kind is tuple:
@@ -30,7 +30,7 @@ def identical(left: Any, right: Any) -> bool:
     if kind is Decimal:
         return bool(left.as_tuple() == right.as_tuple())
     if kind in (str, int, bool, float, bytes):
-        return bool(left == right)
+        return left is right or bool(left == right)
     # What a pipe function returned may be any object, whose `==` need not give a truth value.
     return left is right and left is not UNKNOWN
 
@@ -78,4 +78,6 @@ def fingerprint(value: Any) -> Hashable:
         return ("list", *map(fingerprint, value))
     if type(value) is int:
         return ("int", hex(value))
+    if type(value) is float:
+        return ("float", value)
     return value if type(value) is str else (type(value).__name__, repr(value))

@@ -6,25 +6,29 @@ import enum
 import inspect
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
 from decimal import Decimal
 from typing import Any, Final
 
-from reactiform.values.marks import UNKNOWN, Secret, Values
+from reactiform.values.marks import MAX_DEPTH as MAX_DEPTH
+from reactiform.values.marks import UNKNOWN, WALKABLE_DEPTH, Secret, Values, unwrapped
 from reactiform.values.paths import format_path
 
-MAX_DEPTH: Final = 100
 MAX_SIZE: Final = 64 * 2**20
 _ITEM_SIZE: Final = 8
+_CONTAINERS: Final = (dict, list, tuple)
 
 _KINDS = "Use str, bool, int, float, Decimal, bytes, None, a path, an enum, a list or a mapping with string keys."
 _TOO_LARGE = f"takes the values past the limit of {MAX_SIZE // 2**20} MiB. Pass a path and a file_hash instead."
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} deep. Flatten it, or pass it as text."
+_LOOPED = "contains itself. Break the loop."
 
 
 class Pending:
     """The base of `Future`, so that this layer can tell one without knowing it."""
 
     __slots__ = ()
+    _shown_as = "Future"
 
 
 class BadValue(Exception):
@@ -48,7 +52,7 @@ class Intake:
         self.holes = holes
         self._unknowns = unknowns
         self._size = 0
-        self._copies: dict[int, tuple[object, Any, int, int] | None] = {}
+        self._copies: dict[int, tuple[object, Any, int, int, object] | None] = {}
 
     def fields(self, values: Mapping[str, object]) -> Values:
         """The fields of one resource. Those that are `None` stay, as they may clear an earlier value."""
@@ -75,17 +79,18 @@ class Intake:
         if id(value) in self._copies:
             earlier = self._copies[id(value)]
             if earlier is None:
-                raise BadValue("contains itself. Break the loop.")
-            if depth <= earlier[3]:
+                raise BadValue(_LOOPED)
+            # Its Futures are listed only in the `holes` of that time.
+            if depth <= earlier[3] and self.holes is earlier[4]:
                 self._size += earlier[2]
                 return earlier[1]
         if depth > MAX_DEPTH:
-            raise BadValue(f"is nested more than {MAX_DEPTH} deep. Flatten it, or pass it as text.")
+            raise BadValue(_TOO_DEEP)
         self._copies[id(value)] = None
         before = self._size
         is_mapping = type(value) is not list and isinstance(value, Mapping)
         copy = self._mapping(value, depth) if is_mapping else self._sequence(value, depth)
-        self._copies[id(value)] = (value, copy, self._size - before, depth)
+        self._copies[id(value)] = (value, copy, self._size - before, depth, self.holes)
         return copy
 
     def _sequence(self, value: Sequence[object], depth: int) -> list[Any]:
@@ -108,6 +113,8 @@ class Intake:
                 if not isinstance(key.value if isinstance(key, enum.Enum) else key, str | os.PathLike):
                     raise BadValue(f"has a key of type {type(key).__name__}. Keys must be strings.")
                 key = self.value(key)
+            if key in copy:
+                raise BadValue("has two keys that are the same once they are text. Keep one.")
             self._size += _ITEM_SIZE + (len(key) if key.isascii() else _encoded_size(key))
             try:
                 copy[key] = self.value(item, depth)
@@ -126,9 +133,12 @@ class Intake:
         if isinstance(value, float | Decimal):
             if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
                 raise BadValue("is not a finite number. Use None or a string for it.")
-            return Decimal(value) if isinstance(value, Decimal) else float(value)
+            if isinstance(value, float):
+                return float(value)
+            self._size += len(str(value))
+            return Decimal(value)
         if isinstance(value, bytes | bytearray | memoryview):
-            self._size += len(value)
+            self._size += memoryview(value).nbytes
             return bytes(value)
         if isinstance(value, str):
             return self.value(str.__str__(value))
@@ -152,6 +162,34 @@ class Intake:
         finally:
             self.holes = holes
         return None if plain is None else Secret(plain)
+
+
+def check_shape(value: object) -> None:
+    """Refuse what would never be walked to its end. Between two functions a value may be of any kind, but not that."""
+    if type(value := unwrapped(value)) in _CONTAINERS:
+        _measure(value, 0, {})
+
+
+def _measure(part: Any, depth: int, measured: dict[int, tuple[int, int] | None]) -> tuple[int, int]:
+    """How many items `part` has at all levels, and how many levels."""
+    if depth >= WALKABLE_DEPTH:
+        raise BadValue(_TOO_DEEP)
+    if id(part) not in measured:
+        measured[id(part)] = None
+        count, height = len(part), 0
+        for item in map(unwrapped, part.values() if type(part) is dict else part):
+            if type(item) in _CONTAINERS:
+                inner = _measure(item, depth + 1, measured)
+                count, height = count + inner[0], max(height, inner[1])
+        measured[id(part)] = (count, height + 1)
+    found = measured[id(part)]
+    if found is None:
+        raise BadValue(_LOOPED)
+    if depth + found[1] > WALKABLE_DEPTH:
+        raise BadValue(_TOO_DEEP)
+    if found[0] * _ITEM_SIZE > MAX_SIZE:
+        raise BadValue(_TOO_LARGE)
+    return found
 
 
 def without_none(values: Values) -> Values:
@@ -179,6 +217,8 @@ def _refusal(value: object) -> str:
         return "is a set, whose order changes between runs. Pass sorted(...) instead."
     if hasattr(type(value), "_schema"):
         return "is a whole resource. Pass one of its fields, or name it in Options(depends_on=...)."
+    if isinstance(value, Iterator | KeysView | ValuesView):
+        return "is an iterator or a view, not a list. Pass list(...) instead."
     if callable(value):
         return "is a function or class. To have it called during the run, write defer(function)."
     return f"is of type {type(value).__name__}, which cannot be stored. {_KINDS}"

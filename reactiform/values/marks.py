@@ -5,12 +5,18 @@ from __future__ import annotations
 import enum
 from typing import Any, Final, Generic, TypeVar, final
 
+from reactiform.errors import DeclarationError
+
 T_co = TypeVar("T_co", covariant=True)
 
 Values = dict[str, Any]
 """A resource's inputs or attributes, by wire name. A field that is `None` is left out."""
 
 MASK: Final = "(secret)"
+
+MAX_DEPTH: Final = 100
+WALKABLE_DEPTH: Final = 2 * MAX_DEPTH
+"""What the recursive walks here can bear, with room for the records that hold a value of the greatest depth."""
 
 
 @final
@@ -35,7 +41,7 @@ class Secret(Generic[T_co]):
     __slots__ = ("_value",)
 
     def __init__(self, value: T_co) -> None:
-        self._value: T_co = reveal(value)
+        self._value: T_co = _unmarked(value, {}, 0) if type(value) in _NESTING else value
 
     def reveal(self) -> T_co:
         """The plain value."""
@@ -53,6 +59,23 @@ class Secret(Generic[T_co]):
 
 
 _NESTING: Final = frozenset({dict, list, tuple, Secret})
+
+
+def _unmarked(value: Any, copies: dict[int, Any], depth: int) -> Any:
+    """Like `reveal`, for a value that has not been checked: a part that occurs twice is copied once."""
+    kind = type(value)
+    if kind is Secret:
+        return value._value
+    if kind not in _NESTING:
+        return value
+    if id(value) not in copies:
+        if depth > WALKABLE_DEPTH:
+            raise DeclarationError(
+                f"Secret(): the value contains itself, or is nested more than {MAX_DEPTH} deep. Flatten it."
+            )
+        items = [_unmarked(item, copies, depth + 1) for item in (value.values() if kind is dict else value)]
+        copies[id(value)] = dict(zip(value, items, strict=True)) if kind is dict else kind(items)
+    return copies[id(value)]
 
 
 def reveal(value: Any, found: list[Any] | None = None) -> Any:

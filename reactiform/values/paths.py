@@ -9,8 +9,9 @@ from types import EllipsisType
 from typing import Any
 
 from reactiform.errors import DeclarationError
-from reactiform.text import printable, quoted
+from reactiform.text import quoted
 from reactiform.values.marks import UNKNOWN, Secret, unwrapped
+from reactiform.values.secrecy import mark_like
 
 Path = tuple[str | int, ...]
 Pattern = tuple[str | int | EllipsisType, ...]
@@ -47,8 +48,9 @@ def format_path(path: Pattern) -> str:
     parts = []
     for segment in path:
         if isinstance(segment, str):
-            plain = re.fullmatch(_WORD, segment) and segment.isprintable()
-            parts.append(f".{segment}" if plain else f"[{printable(json.dumps(segment, ensure_ascii=False))}]")
+            shown = segment.isprintable()
+            plain = shown and re.fullmatch(_WORD, segment)
+            parts.append(f".{segment}" if plain else f"[{json.dumps(segment, ensure_ascii=not shown)}]")
         else:
             parts.append("[*]" if segment is ... else f"[{segment}]")
     return "".join(parts).removeprefix(".")
@@ -59,13 +61,9 @@ def child(value: Any, key: str | int) -> Any:
     inner = unwrapped(value)
     if inner is UNKNOWN:
         return value
-    if type(inner) is dict and key in inner:
-        item = inner[key]
-    elif type(inner) is list and type(key) is int and key < len(inner):
-        item = inner[key]
-    else:
+    if not (key in inner if type(inner) is dict else type(inner) is list and type(key) is int and key < len(inner)):
         return ABSENT
-    return item if inner is value else Secret(item)
+    return inner[key] if inner is value else Secret(inner[key])
 
 
 def value_at(value: Any, path: Path) -> Any:
@@ -98,12 +96,12 @@ def expand(pattern: Pattern, *values: Any) -> Iterator[Path]:
 def take_over(pattern: Pattern, source: Any, target: Any) -> Any:
     """`target`, with whatever `pattern` selects as it is in `source`.
 
-    Mappings are made where the kept part needs them. List items that `target` has dropped are not brought back for
-    the sake of a part inside them, and items that it has added stay as they are.
+    Mappings are made where the kept part needs them. Only a final `*` changes the length of a list: otherwise the
+    items that `target` has dropped stay away and those that it has added stay as they are, so that none shifts.
     """
     if not pattern:
         # Ignoring a value must not ignore the news that it is secret.
-        return Secret(source) if type(target) is Secret and source is not ABSENT else source
+        return source if source is ABSENT else mark_like(source, target)
     inner = unwrapped(target)
     if (inner is ABSENT or inner is None) and type(unwrapped(source)) is dict:
         inner = {}
@@ -116,7 +114,8 @@ def take_over(pattern: Pattern, source: Any, target: Any) -> Any:
             continue
         if head is ... or key == head or (type(key) is int and str(key) == head):
             kept = child(source, key)
-            if not rest or (kept is not ABSENT and (key in items or (type(key) is str and head is not ...))):
+            may_add_or_drop = not rest and (type(key) is str or head is ...)
+            if may_add_or_drop or (kept is not ABSENT and (key in items or (type(key) is str and head is not ...))):
                 items[key] = take_over(rest, kept, items.get(key, ABSENT))
     present = {key: item for key, item in items.items() if item is not ABSENT}
     result = present if type(inner) is dict else list(present.values())

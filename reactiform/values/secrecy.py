@@ -6,10 +6,9 @@ import json
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from reactiform.values.marks import MASK, Secret, reveal
-from reactiform.values.paths import ABSENT, child, keys_of
 
 
 def secrets_in(*values: Any) -> list[Any]:
@@ -23,8 +22,10 @@ def spellings(secrets: Iterable[Any]) -> list[str]:
     found = set()
     for text in _texts(list(secrets)):
         escaped = text.encode(errors="backslashreplace")
-        found |= {text, text.strip(), repr(text)[1:-1], json.dumps(text)[1:-1], repr(escaped)[2:-1]}
-        found.add(quote(escaped, safe=""))
+        found |= {text, text.strip(), quote(escaped, safe=""), quote(escaped), quote_plus(escaped)}
+        found |= {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+        # Whether repr escapes an apostrophe depends on the quotes in the text around it.
+        found |= {repr(text)[1:-1], repr(text + '"')[1:-2], repr(escaped)[2:-1], repr(escaped + b'"')[2:-2]}
     return sorted(found - {""}, key=lambda text: (-len(text), text))
 
 
@@ -65,8 +66,8 @@ def mark_like(value: Any, model: Any) -> Any:
         return value
     if type(model) is Secret:
         return Secret(value)
-    if type(value) is not type(model) or not keys_of(value) or model is ABSENT:
-        return value
-    if type(value) is list:
-        return [mark_like(item, child(model, index)) for index, item in enumerate(value)]
-    return {key: mark_like(item, model.get(key)) for key, item in value.items()}
+    if type(value) is type(model) is list:
+        return [*map(mark_like, value, model), *value[len(model) :]]
+    if type(value) is type(model) is dict:
+        return {key: mark_like(item, model.get(key)) for key, item in value.items()}
+    return value
