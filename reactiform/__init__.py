@@ -36,41 +36,63 @@ from reactiform.errors import (
     UnsafeChangeError,
 )
 from reactiform.events import Event
+from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.providers.custom import CustomProvider
+from reactiform.state.encryption import Passphrase, Plaintext
+from reactiform.state.records import Record
+from reactiform.state.view import HistoryEntry, Interrupted, State
 from reactiform.values.marks import UNKNOWN, Secret
+from reactiform.workspace.deployment import Deployment
+from reactiform.workspace.plan import Drift, Plan
+from reactiform.workspace.run import Run
+from reactiform.workspace.workspace import Workspace
 
 __all__ = [
     "UNKNOWN",
     "App",
     "AppError",
+    "Change",
     "CustomProvider",
     "DataSource",
     "DeclarationError",
+    "Deployment",
+    "Drift",
+    "DriftChange",
     "Event",
     "Future",
     "Group",
+    "HistoryEntry",
     "Input",
     "InputList",
     "InputMap",
+    "Interrupted",
     "LockError",
     "LockHolder",
     "NotDeployedError",
     "Options",
     "OutcomeUnknownError",
     "Output",
+    "OutputChange",
+    "Passphrase",
+    "Plaintext",
+    "Plan",
     "Provider",
     "ReactiformError",
+    "Record",
     "Resource",
     "ResourceAlreadyExists",
     "ResourceError",
     "ResourceNotFound",
     "RetryableError",
+    "Run",
     "Secret",
     "Stack",
     "StalePlanError",
+    "State",
     "StateError",
     "UnsafeChangeError",
     "Value",
+    "Workspace",
     "combine",
     "defer",
     "file_hash",

@@ -85,7 +85,9 @@ class Backend(abc.ABC):
     """The base class of backends.
 
     `save` and `append` change nothing if they raise `LockError` with the reason `"lost"`, for a lease of the
-    backend's own lock that has ended, or `StateError`, for a version that is not the current one.
+    backend's own lock that has ended, or `StateError`, for a version that is not the current one; the first
+    goes before the second. To rename or append to a name that does not exist is a `StateError` as well. Every change
+    gives a new version, even an empty one. After any other error the change may or may not have been made.
     """
 
     @property

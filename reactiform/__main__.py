@@ -1,0 +1,3 @@
+from reactiform.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Carrying plans out: the dispatcher, the calls to providers, and the journal."""

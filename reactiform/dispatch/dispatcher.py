@@ -1,0 +1,212 @@
+"""The dispatcher: runs a graph of numbered steps, each the moment that all before it are done.
+
+Each step has a counter of what it still waits for. Finishing a step lowers its successors' counters, and those that
+reach zero enter a heap, longest remaining path first. Workers take steps from the heap for as long as there are any,
+and more are started only while steps are waiting and the limit allows.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from heapq import heappop, heappush
+from time import monotonic
+
+import anyio
+
+from reactiform.dsl.evaluator import inside_run
+from reactiform.dsl.graph import longest_paths, topological_order
+from reactiform.errors import ReactiformError
+from reactiform.text import listing
+
+WAITING, RUNNING, DONE, FAILED, SKIPPED = range(5)
+
+# Steps that never suspend would otherwise keep the event loop from the host's own tasks.
+_TIME_SLICE = 0.01
+
+
+class NotAttempted(Exception):
+    """A step found that the run is stopping, and did nothing."""
+
+
+class Dispatcher:
+    """`perform` does a step, and `describe` names one. A step in `held` also waits to be released."""
+
+    def __init__(
+        self,
+        successors: Sequence[Sequence[int]],
+        perform: Callable[[int], Awaitable[None]],
+        describe: Callable[[int], str],
+        *,
+        concurrency: int,
+        rank: Sequence[int] | None = None,
+        held: Iterable[int] = (),
+        on_undone: Callable[[int, Exception | None], None] = lambda step, error: None,
+    ) -> None:
+        self._successors = successors
+        self._perform = perform
+        self._describe = describe
+        self._concurrency = concurrency
+        self._on_undone = on_undone
+        self._size = size = len(successors)
+        if rank is None:
+            rank = longest_paths(successors, topological_order(successors))
+        # One integer orders by rank and then by number, and is the cheapest thing that a heap can compare.
+        self._keys = [step - size * rank[step] for step in range(size)]
+        self._held = set(held)
+        self._waiting = [0] * size
+        for later in (*successors, self._held):
+            for step in later:
+                self._waiting[step] += 1
+        self._ready = sorted(self._keys[step] for step, count in enumerate(self._waiting) if not count)
+        self.status = bytearray(size)
+        self.errors: dict[int, Exception] = {}
+        self.is_stopped = False
+        self._is_troubled = False
+        self._workers: set[asyncio.Task[None]] = set()
+        self._idle = 0
+        self._watchers: dict[int, asyncio.Event] = {}
+        self._quiet = asyncio.Event()
+        self._slice_end = 0.0
+        self._is_pausing = False
+        self._context = contextvars.copy_context()
+        self._context.run(inside_run.set, self)
+
+    async def run(self) -> None:
+        """Return when no step can run any more. Being cancelled aborts the steps, and waits for them to end."""
+        self._start_workers()
+        try:
+            if self._workers:
+                await self._quiet.wait()
+        except asyncio.CancelledError:
+            self.abort()
+            with anyio.CancelScope(shield=True):
+                await self._quiet.wait()
+            raise
+        finally:
+            stuck = [step for step, status in enumerate(self.status) if status == WAITING]
+            is_deadlock = bool(stuck) and not (self.is_stopped or self._is_troubled)
+            for step in stuck:
+                self.skip(step)
+        if is_deadlock:
+            names = listing([name for step in stuck if (name := self._describe(step))], most=20, separator="\n  ")
+            raise ReactiformError(
+                f"Deadlock: nothing is running, and these steps still wait for each other:\n  {names}"
+            )
+
+    def stop(self) -> None:
+        """Start nothing new."""
+        self.is_stopped = True
+
+    def abort(self) -> None:
+        """Also cancel the steps that are running."""
+        self.stop()
+        for worker in self._workers:
+            worker.cancel()
+
+    def release(self, step: int) -> None:
+        if step in self._held:
+            self._held.remove(step)
+            self._lower((step,))
+            self._start_workers()
+
+    def waive(self, step: int) -> None:
+        """Count a held step as done, without running it or waiting for what precedes it."""
+        self._held.discard(step)
+        if self.status[step] == WAITING:
+            self._finish(step)
+            self._start_workers()
+
+    def skip(self, first: int) -> None:
+        """Give up a step that has not started, and all that follows it."""
+        self._is_troubled = True
+        pending = [first]
+        while pending:
+            if self.status[step := pending.pop()] == WAITING:
+                self._end(step, SKIPPED)
+                self._on_undone(step, None)
+                pending += self._successors[step]
+
+    async def ended(self, step: int) -> int:
+        """Wait until a step is done, failed or skipped, and say which."""
+        if self.status[step] < DONE:
+            await self._watchers.setdefault(step, asyncio.Event()).wait()
+        return self.status[step]
+
+    def _end(self, step: int, status: int) -> None:
+        self.status[step] = status
+        if self._watchers and step in self._watchers:
+            self._watchers.pop(step).set()
+
+    def _finish(self, step: int) -> None:
+        self._end(step, DONE)
+        self._lower(self._successors[step])
+
+    def _lower(self, steps: Iterable[int]) -> None:
+        waiting = self._waiting
+        for step in steps:
+            waiting[step] -= 1
+            if not waiting[step]:
+                heappush(self._ready, self._keys[step])
+
+    def _give_up(self, step: int, error: Exception | None) -> None:
+        self._is_troubled = True
+        self._end(step, SKIPPED if error is None else FAILED)
+        if error is not None:
+            self.errors[step] = error
+        self._on_undone(step, error)
+        for later in self._successors[step]:
+            self.skip(later)
+
+    def _start_workers(self) -> None:
+        while self._idle < len(self._ready) and len(self._workers) < self._concurrency and not self.is_stopped:
+            self._idle += 1
+            worker = asyncio.create_task(self._work(), context=self._context.copy())
+            worker.add_done_callback(self._retire)
+            self._workers.add(worker)
+
+    def _retire(self, worker: asyncio.Task[None]) -> None:
+        if worker.cancelled():
+            self.stop()
+        self._workers.discard(worker)
+        if not self._workers:
+            self._quiet.set()
+
+    async def _work(self) -> None:
+        ready, status = self._ready, self.status
+        while ready and not self.is_stopped:
+            if monotonic() > self._slice_end and not (await self._pause() and ready and not self.is_stopped):
+                continue
+            step = heappop(ready) % self._size
+            if status[step] != WAITING:
+                continue
+            status[step] = RUNNING
+            self._idle -= 1
+            try:
+                await self._perform(step)
+            except NotAttempted:
+                self._give_up(step, None)
+            except Exception as error:
+                self._give_up(step, error)
+            except BaseException:
+                self.stop()
+                self._give_up(step, None)
+                raise
+            else:
+                self._finish(step)
+            self._idle += 1
+            if self._idle < len(ready):
+                self._start_workers()
+        # Leave the count now: the done callback comes a turn later, when a step may need this place.
+        self._idle -= 1
+        self._workers.discard(asyncio.current_task())
+
+    async def _pause(self) -> bool:
+        """Let the loop turn. The first worker to pause opens the next slice, which all of them then share."""
+        is_first, self._is_pausing = not self._is_pausing, True
+        await asyncio.sleep(0)
+        if is_first:
+            self._is_pausing = False
+            self._slice_end = monotonic() + _TIME_SLICE
+        return is_first

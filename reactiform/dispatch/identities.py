@@ -1,0 +1,72 @@
+"""The identity guard: a delete must not reach an object that another record stands for."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Hashable
+from typing import NamedTuple
+
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record, identity_key
+
+
+class _Call(NamedTuple):
+    is_delete: bool
+    key: Hashable | None
+    """`None` for a create whose identity only its result will tell."""
+    may_be_rename: bool
+
+
+class Identities:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._instances: dict[Hashable, list[str]] | None = None
+        self._in_flight: dict[str, list[_Call]] = {}
+        self._landed = asyncio.Event()
+
+    def note(self, record: Record) -> None:
+        """Call this with every record that is put."""
+        if self._instances is not None and record.identity and (key := identity_key(record)) is not None:
+            self._instances.setdefault(key, []).append(record.instance)
+
+    def twin(self, record: Record) -> Record | None:
+        """Another record of the same object. Of several old ones, the last to go deletes it."""
+        if not record.identity or (key := identity_key(record)) is None:
+            return None
+        ledger = self._ledger
+        if self._instances is None:
+            self._instances = {}
+            for other in ledger.objects.values():
+                self.note(other)
+        for instance in self._instances.get(key, ()):
+            found = ledger.objects.get(instance)
+            is_other = found is not None and instance != record.instance and identity_key(found) == key
+            if is_other and (ledger.is_current(instance) or not ledger.is_current(record.instance)):
+                return found
+        return None
+
+    @contextlib.asynccontextmanager
+    async def turn(self, record: Record, *, is_delete: bool, may_be_rename: bool = False) -> AsyncIterator[None]:
+        """Keep an early delete apart from a create that may be making the same object, which no record shows yet."""
+        is_known = is_delete or all(name in record.inputs for name in record.identity)
+        call = _Call(
+            is_delete, identity_key(record, None if is_delete else record.inputs) if is_known else None, may_be_rename
+        )
+        calls = self._in_flight.setdefault(record.type, [])
+        while record.identity and any(_clash(call, other) for other in calls):
+            await self._landed.wait()
+        calls.append(call)
+        try:
+            yield
+        finally:
+            calls.remove(call)
+            self._landed.set()
+            self._landed = asyncio.Event()
+
+
+def _clash(one: _Call, other: _Call) -> bool:
+    if one.is_delete == other.is_delete:
+        return False
+    delete, create = (one, other) if one.is_delete else (other, one)
+    return delete.may_be_rename if create.key is None else create.key == delete.key

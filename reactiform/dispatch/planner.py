@@ -1,0 +1,249 @@
+"""Filling in a blueprint: every resource is decided as soon as all that it needs has been."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from reactiform import urns
+from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.decider import Decider, refuse_replacing_import, with_secret_outputs
+from reactiform.dispatch.dispatcher import Dispatcher
+from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
+from reactiform.dsl.graph import StackOutputNode
+from reactiform.dsl.placement import Placed
+from reactiform.dsl.resources import Declaration
+from reactiform.errors import DeclarationError, NotDeployedError, ReactiformError, UnsafeChangeError
+from reactiform.plan import guards
+from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, Refusal, barrier_id
+from reactiform.plan.changes import newly_secret
+from reactiform.plan.diff import CHANGING, REPLACING, Decision, why_restated, without_ignored
+from reactiform.plan.selection import within
+from reactiform.state.ledger import BARRIER_PREFIX, Ledger
+from reactiform.state.records import Record, StackValue
+from reactiform.text import counted, listing, quoted
+from reactiform.values.compare import identical
+from reactiform.values.intake import BadValue
+from reactiform.values.marks import Values, has_secret, has_unknown
+from reactiform.values.secrecy import secrets_in
+
+
+class Planner:
+    """`imports` gives import ids by URN, beside those in the program."""
+
+    def __init__(
+        self, blueprint: Blueprint, connections: Connections, memory: Memory, imports: dict[str, str] | None = None
+    ) -> None:
+        self._blueprint = blueprint
+        self._graph = blueprint.graph
+        self._ledger = blueprint.ledger
+        self._connections = connections
+        self._imports = imports or {}
+        self._attributes: dict[Declaration, Values] = {}
+        self.evaluator = Evaluator(memory, self._attributes)
+        self._decider = Decider(connections, self.evaluator, blueprint.observed)
+        size = len(self._graph.nodes)
+        self.instances = [NEW_INSTANCE] * size
+        self._is_changing = bytearray(size)
+        self._unavailable: set[int] = set()
+        self._unchecked: list[tuple[Connection, Record]] = []
+
+    async def run(self, concurrency: int) -> None:
+        blueprint, graph = self._blueprint, self._graph
+        dispatcher = Dispatcher(graph.needed_by, self._plan, graph.label, concurrency=concurrency, rank=graph.rank)
+        await dispatcher.run()
+        raise_first([error for _, error in sorted(dispatcher.errors.items())])
+        # A provider that was started for one resource has told its scope for all.
+        for connection, record in self._unchecked:
+            if connection.is_ready:
+                self._check_scope(connection, record)
+        blueprint.providers = {name: connection.settings for name, connection in self._decider.by_provider.items()}
+        blueprint.find_deletions()
+        for record in [intent.record for intent in blueprint.replays.values()] + [
+            deletion.record for deletion in blueprint.deletions.values() if not deletion.policy.retain_on_delete
+        ]:
+            connection, traits = await self._connections.recorded(record)
+            self._check_scope(connection, record)
+            if traits.deleted_before:
+                blueprint.type_rules[record.provider.name, record.type] = traits.deleted_before
+        await self._plan_outputs()
+        blueprint.refusals += guards.refusals(blueprint)
+        blueprint.warnings += [*self._connections.calls.warnings, *guards.rename_warnings(blueprint)]
+        if self._connections.calls.secrets and (exposed := newly_secret(blueprint)):
+            blueprint.warnings.append(
+                f"A value that is now secret was stored unmarked, and the state's history still holds it so: in "
+                f"{listing([urns.label(urn) for urn in exposed])}. Change the value itself if that matters."
+            )
+
+    def _check_scope(self, connection: Connection, record: Record) -> None:
+        if problem := connection.scope_problem(record):
+            self._blueprint.refusals.append(Refusal(record.urn, problem))
+
+    async def _plan(self, index: int) -> None:
+        blueprint, node = self._blueprint, self._graph.nodes[index]
+        record = self._ledger.current.get(node.urn)
+        if not blueprint.selected[index]:
+            self._take_from_state(index, node, record)
+            return
+        if self._unavailable:
+            self._check_available(index)
+        if index >= self._graph.declared:
+            self._plan_barrier(index)
+            return
+        inputs, connection = await self._decider.resolve(node)
+        declaration = node.declaration
+        is_replayed = record is not None and record.instance in blueprint.replays
+        if declaration._schema.kind == "data":
+            decision = await self._plan_data(index, node, connection, record, inputs)
+        elif record is not None:
+            decision = await self._plan_recorded(index, node, connection, record, inputs, is_replayed)
+        elif import_id := node.options.import_id if not self._imports else self._imports.get(node.urn):
+            decision = await self._decider.adoption(node, connection, inputs, import_id)
+            if decision.verdict == "replace":
+                blueprint.refusals.append(Refusal(node.urn, str(refuse_replacing_import(node, decision))))
+        else:
+            decision = await self._decider.create(node, connection, inputs)
+        blueprint.decisions[index] = decision
+        decision.provider = connection.provider.name
+        self._attributes[declaration] = decision.outputs
+        verdict = decision.verdict
+        if verdict in CHANGING or is_replayed:
+            self._is_changing[index] = True
+            self.evaluator.open_ended.add(declaration)
+        if record is not None and verdict != "create" and verdict not in REPLACING:
+            self.instances[index] = record.instance
+        if verdict != "none" and has_secret(values := [decision.inputs, decision.outputs, connection.config]):
+            self._connections.calls.secrets += secrets_in(values)
+            blueprint.stores_secret = blueprint.stores_secret or node.urn
+
+    def _take_from_state(self, index: int, node: Placed, record: Record | None) -> None:
+        if record is None or record.tainted:
+            self._unavailable.add(index)
+        else:
+            self._attributes[node.declaration] = record.outputs
+            self.instances[index] = record.instance
+
+    def _check_available(self, index: int) -> None:
+        for need in self._unavailable.intersection(self._graph.needs[index]):
+            raise NotDeployedError(
+                f"{self._graph.label(index)} needs {self._graph.label(need)}, which is not deployed and is outside "
+                "stacks= or targets=. Include it, or deploy it first."
+            )
+
+    def edges(self, index: int) -> tuple[str, ...]:
+        return tuple(map(self.instances.__getitem__, self._graph.needs[index]))
+
+    def _plan_barrier(self, index: int) -> None:
+        self.instances[index] = barrier_id(self.edges(index))
+        self._is_changing[index] = any(self._is_changing[need] for need in self._graph.needs[index])
+        # A barrier is stored with the first record that has an edge to it.
+        self._blueprint.decisions[index] = Decision("none", {}, {})
+
+    async def _plan_data(
+        self, index: int, node: Placed, connection: Connection, record: Record | None, inputs: Values
+    ) -> Decision:
+        waits_for = next((need for need in self._graph.needs[index] if self._is_changing[need]), None)
+        if waits_for is not None:
+            await connection.prepare(node.urn, node.declaration._schema.type, is_data=True)
+            reasons = (f"it depends on {self._graph.label(waits_for)}, which changes",)
+            return Decision("read", inputs, with_secret_outputs(node, inputs), reasons=reasons)
+        result = await self._decider.read_data(node, connection, inputs)
+        is_news = record is None or why_restated(record, replace(result, edges=self.edges(index))) is not None
+        return Decision("record" if is_news else "none", inputs, result.outputs, result, declared=inputs)
+
+    async def _plan_recorded(
+        self, index: int, node: Placed, connection: Connection, record: Record, inputs: Values, is_replayed: bool
+    ) -> Decision:
+        decider, scope = self._decider, self._blueprint.scope
+        edges = self.edges(index)
+        is_dirty = scope.refresh or record.dirty is not None
+        upset_by = None
+        if edges != record.edges:
+            is_dirty = is_dirty or has_lost_dependency(self._ledger, record)
+            upset_by = self._replaced_dependency(index, record)
+        forced = "replace= names it" if scope.replace and within(node.urn, scope.replace) else None
+        if is_dirty or forced or record.tainted or not decider.is_as_recorded(node, connection, record, inputs):
+            try:
+                decision = await decider.change(
+                    node, connection, record, inputs, read=is_dirty, forced=forced, can_ask=not is_replayed
+                )
+            except UnsafeChangeError as refusal:
+                self._blueprint.refusals.append(Refusal(node.urn, str(refusal)))
+                return Decision("none", record.inputs, record.outputs, record)
+        else:
+            self._unchecked.append((connection, record))
+            kept = without_ignored(node, record.inputs, inputs)
+            decision = Decision("record", kept, record.outputs, record, record.inputs, (), inputs)
+        if is_replayed:
+            decision.declared = None
+            decision.outputs = with_secret_outputs(node, decision.inputs)
+        if decision.verdict != "record":
+            return decision
+        assert decision.prior is not None
+        if upset_by is not None or not connection.is_known:
+            cause = "its provider's config" if upset_by is None else self._graph.label(upset_by)
+            return decider.second_look(node, decision, cause)
+        if decision.prior is record and edges == record.edges and decider.is_stated(node, connection, decision):
+            decision.verdict = "none"
+            return decision
+        restated = decider.restated(node, connection, decision.prior, decision.inputs, edges)
+        reasons = why_restated(record, restated)
+        decision.verdict, decision.reasons = ("none", ()) if reasons is None else ("record", reasons)
+        if not is_replayed:
+            decision.outputs = restated.outputs
+        return decision
+
+    def _replaced_dependency(self, index: int, record: Record) -> int | None:
+        """A resource that this one has used, and that gets a new object in this plan."""
+        for need in self._graph.needs[index]:
+            decision = self._blueprint.decisions[need]
+            if decision and (decision.verdict in REPLACING or decision.verdict == "create"):
+                old = self._ledger.current.get(self._graph.nodes[need].urn)
+                if old.instance in record.edges if old else has_lost_dependency(self._ledger, record):
+                    return need
+        return None
+
+    async def _plan_outputs(self) -> None:
+        blueprint = self._blueprint
+        blueprint.find_stale_outputs()
+        for number, output in enumerate(self._graph.outputs):
+            if blueprint.publishes(number):
+                new = await output_value(self.evaluator, blueprint, output)
+                if not is_published(self._ledger, output, new) or has_unknown(new.value):
+                    blueprint.publishing[number] = new.value
+                    if has_secret(new.value):
+                        blueprint.stores_secret = blueprint.stores_secret or urns.of_stack(
+                            self._ledger.app, output.stack
+                        )
+
+
+def has_lost_dependency(ledger: Ledger, record: Record) -> bool:
+    """Whether something that it used was replaced, which in the cloud may have changed or removed it too."""
+    return any(not ledger.is_current(edge) and not edge.startswith(BARRIER_PREFIX) for edge in record.edges)
+
+
+async def output_value(evaluator: Evaluator, blueprint: Blueprint, output: StackOutputNode) -> StackValue:
+    subject = f"Stack {quoted(output.stack)}"
+    try:
+        value = await evaluator.storable(output.value)
+    except EvaluationError as error:
+        failure = error.about(f"{subject}, output {quoted(output.name)}")
+    except BadValue as error:
+        error.path = (output.name, *error.path)
+        failure = DeclarationError(error.explain(subject, "output"))
+    else:
+        return StackValue(value, tuple(blueprint.graph.nodes[need].urn for need in output.needs))
+    raise failure
+
+
+def is_published(ledger: Ledger, output: StackOutputNode, new: StackValue) -> bool:
+    old = ledger.outputs.get((output.stack, output.name))
+    return old is not None and old.uses == new.uses and identical(old.value, new.value)
+
+
+def raise_first(errors: list[Exception]) -> None:
+    """Nothing has been changed, so the error is raised as it is, with any others as a note."""
+    distinct = list({id(error): error for error in errors}.values())
+    if others := [str(error) for error in distinct[1:] if isinstance(error, ReactiformError)]:
+        distinct[0].add_note(f"And {counted(len(others), 'more error')}:\n" + listing(others, separator="\n"))
+    if distinct:
+        raise distinct[0]

@@ -1,0 +1,63 @@
+"""The log of a run's events, which any number of readers follow at their own pace."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+
+from reactiform.events import Event, EventKind
+
+logger = logging.getLogger("reactiform")
+# Without a handler of its own, a warning would be printed.
+logger.addHandler(logging.NullHandler())
+
+
+class Progress:
+    def __init__(self, app: str) -> None:
+        self._app = app
+        self._events: list[Event] = []
+        self._news: asyncio.Event | None = None
+        self._is_closed = False
+        self._is_logging = logger.isEnabledFor(logging.DEBUG)
+        self.done = 0
+        self.total = 0
+
+    def emit(
+        self, kind: EventKind, urn: str | None = None, action: str | None = None, message: str | None = None
+    ) -> None:
+        events = self._events
+        events.append(Event(len(events) + 1, time.time(), kind, self._app, urn, action, message, self.done, self.total))
+        if self._is_logging:
+            detail = " ".join(repr(part) for part in (action, urn, message) if part)
+            logger.debug("%r [%d/%d] %s %s", self._app, self.done, self.total, kind, detail)
+        if self._news:
+            self._wake()
+
+    def step_ended(self, kind: EventKind, urn: str, action: str, message: str | None = None) -> None:
+        self.done += 1
+        self.emit(kind, urn, action, message)
+
+    def warn(self, message: str, urn: str | None = None) -> None:
+        logger.warning("%s", message)
+        self.emit("warning", urn, message=message)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._news:
+            self._news.set()
+            self._news = None
+
+    async def follow(self, after: int = 0) -> AsyncIterator[Event]:
+        position = max(after, 0)
+        while position < len(self._events) or not self._is_closed:
+            if position < len(self._events):
+                yield self._events[position]
+                position += 1
+            else:
+                self._news = self._news or asyncio.Event()
+                await self._news.wait()

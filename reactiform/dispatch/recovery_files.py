@@ -1,0 +1,54 @@
+"""The local files that take a run's results when its backend will not."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+import anyio.to_thread
+
+from reactiform.errors import StateError
+from reactiform.state.ledger import new_ids
+
+
+class RecoveryFiles:
+    """Those of one app in one backend."""
+
+    def __init__(self, folder: Path | None, address: str, app: str) -> None:
+        self._chosen = folder
+        self._prefix = hashlib.sha256(repr((address, app)).encode()).hexdigest()[:24]
+
+    @property
+    def _folder(self) -> Path:
+        import platformdirs
+
+        return self._chosen or platformdirs.user_state_path("reactiform") / "recovery"
+
+    async def read(self) -> dict[Path, bytes]:
+        """Oldest first."""
+        return await anyio.to_thread.run_sync(self._read)
+
+    async def write(self, data: bytes) -> Path:
+        return await anyio.to_thread.run_sync(self._write, data)
+
+    async def remove(self, path: Path) -> None:
+        await anyio.Path(path).unlink(missing_ok=True)
+
+    def _read(self) -> dict[Path, bytes]:
+        try:
+            return {path: path.read_bytes() for path in sorted(self._folder.glob(f"{self._prefix}-*.json"))}
+        except OSError as error:
+            raise StateError(f"The recovery files in {self._folder} cannot be read: {error}") from error
+
+    def _write(self, data: bytes) -> Path:
+        folder = self._folder
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = folder / f"{self._prefix}-{next(new_ids())}.json"
+        partial = path.with_suffix(".partial")
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        return path

@@ -1,0 +1,129 @@
+"""Undoing a failed apply, newest first, by steps that are journalled like any other."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from reactiform import urns
+from reactiform.dispatch.changer import Changer
+from reactiform.dispatch.connections import Connections
+from reactiform.dispatch.dispatcher import DONE, Dispatcher
+from reactiform.dispatch.journal import Journal
+from reactiform.errors import ResourceError
+from reactiform.plan.blueprint import Blueprint
+from reactiform.state.entries import Close, Drop
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record, identity_key
+from reactiform.values.compare import differs
+
+
+class Rollback:
+    """Brings each node back to its record in `before`. Nothing has been deleted since, so all of those exist.
+
+    What cannot be undone is left, and so is all that it depends on.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        before: Ledger,
+        imported: dict[int, Record],
+        journal: Journal,
+        changer: Changer,
+        connections: Connections,
+        may_lose_data: Callable[[str], bool],
+        concurrency: int,
+    ) -> None:
+        self._graph = graph = blueprint.graph
+        self._before = before
+        self._imported = imported
+        self._journal = journal
+        self._ledger = ledger = journal.ledger
+        self._changer = changer
+        self._connections = connections
+        self._progress = connections.calls.progress
+        self._may_lose_data = may_lose_data
+        self._open = {i.record.urn: i for instance, i in ledger.intents.items() if instance not in before.intents}
+        self._touched = {
+            index
+            for index, node in enumerate(graph.nodes[: graph.declared])
+            if ledger.current.get(node.urn) is not before.current.get(node.urn) or node.urn in self._open
+        }
+        self.dispatcher = Dispatcher(graph.needs, self._undo, graph.label, concurrency=concurrency)
+
+    def left(self) -> list[str]:
+        return [
+            self._graph.nodes[index].urn for index in sorted(self._touched) if self.dispatcher.status[index] != DONE
+        ]
+
+    async def _undo(self, index: int) -> None:
+        if index not in self._touched:
+            return
+        node = self._graph.nodes[index]
+        if intent := self._open.get(node.urn):
+            if intent.record.instance not in self._ledger.objects:
+                raise _left(intent.record, "its create was interrupted, so the object is not known")
+            self._journal.append(Close(intent.record.instance, intent.token, "interrupted"))
+        old, new = self._before.current.get(node.urn), self._ledger.current.get(node.urn)
+        if new is None:
+            return  # It was found gone, and creating it again failed.
+        if new.kind == "data":
+            self._journal.append(Drop(new.instance)) if old is None else self._changer.put(old)
+        elif found := self._imported.get(index):
+            await self._update_back(found, new, node.declaration._schema.secret)
+            self._progress.total += 1
+            self._changer.let_go(new)
+        elif old is not None and old.instance == new.instance:
+            await self._update_back(old, new, node.declaration._schema.secret)
+        elif old is None or old.instance in self._ledger.objects:
+            await self._remove(old, new)
+        else:
+            raise _left(new, "it stands in for an object that no longer exists")
+
+    async def _update_back(self, old: Record, new: Record, secret: tuple[str, ...]) -> None:
+        if new.dirty != "update" and not differs(old.inputs, new.inputs):
+            self._changer.put(replace(new, edges=old.edges, options=old.options))
+            return
+        connection, traits = await self._connections.recorded(new)
+        if not traits.updatable:
+            self._changer.put(old)  # Only its record can have changed.
+            return
+        self._progress.total += 1
+        wanted = replace(old, outputs={}, private=None, dirty=None, drift=None, provider=new.provider)
+        attempt = self._ledger.failed.get(("update", new.urn)) if new.dirty == "update" else None
+        # After a failed update any field may be on either side, so each that it touched counts as changed.
+        prior_inputs = attempt.record.inputs if attempt else new.inputs
+        await self._counted(new, "update", self._changer.update(connection, new, prior_inputs, wanted, secret, None))
+
+    async def _remove(self, old: Record | None, new: Record) -> None:
+        is_same_object = old is not None and identity_key(new) is not None and identity_key(new) == identity_key(old)
+        policy = new.options
+        if not is_same_object:
+            if policy.protect or policy.retain_on_delete:
+                raise _left(new, "it is protected" if policy.protect else "it is retained")
+            if policy.holds_data and not self._may_lose_data(new.urn):
+                raise _left(new, "it holds data, and allow_data_loss does not name it")
+        if old is not None:
+            # If the create was an upsert, it has changed the old object.
+            self._changer.put(replace(old, dirty="update") if is_same_object else old)
+        self._progress.total += 1
+        await self._counted(new, "delete", self._changer.delete(new, policy))
+        if is_same_object:
+            raise _left(new, "its replacement turned out to be the same object, which the next deploy puts right")
+
+    async def _counted(self, record: Record, action: str, change: Awaitable[object]) -> None:
+        try:
+            await change
+        except ResourceError as error:
+            self._progress.step_ended("step_failed", record.urn, action, str(error))
+            raise
+        except BaseException:
+            self._progress.step_ended("step_skipped", record.urn, action)
+            raise
+
+
+def _left(record: Record, why: str) -> ResourceError:
+    message = f"{urns.label(record.urn)} was not rolled back: {why}."
+    return ResourceError(message, urn=record.urn, type=record.type, operation="rollback")

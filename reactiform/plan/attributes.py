@@ -1,0 +1,72 @@
+"""An object's attributes: laying a provider's result over what was known, and keeping secrets marked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reactiform.state.records import Record
+from reactiform.values.compare import changed_fields, differs, identical
+from reactiform.values.intake import without_none
+from reactiform.values.marks import Secret, Values, has_secret, reveal
+from reactiform.values.secrecy import mark_containing, mark_like, secrets_in, spellings
+
+
+class Answer(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """A provider's `Result`, checked and copied."""
+
+    outputs: Values
+    private: Any = None
+
+
+def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str], prior: Record | None) -> Values:
+    """`outputs`, with every part marked that is, was or contains a secret. `names` are the secret fields.
+
+    An attribute that was secret stays so, since nothing tells what it was made from. The exception is an input whose
+    mark the program has lifted.
+    """
+    if not (names or has_secret([outputs, inputs, config, prior.outputs if prior else None])):
+        return outputs
+    earlier: Values = dict(prior.outputs) if prior else {}
+    result = dict(outputs)
+    for name, value in outputs.items():
+        if prior and name in inputs and has_secret(prior.inputs.get(name)) and not has_secret(inputs[name]):
+            value = reveal(value)
+            earlier.pop(name, None)
+        value = mark_like(mark_like(value, inputs.get(name)), earlier.get(name))
+        result[name] = Secret(value) if name in names else value
+    known: list[str] = []
+    # Marking a whole container makes its other parts secrets too.
+    while (texts := spellings(secrets_in(result, inputs, config, earlier))) != known:
+        result = {name: mark_containing(value, texts) for name, value in result.items()}
+        known = texts
+    return result
+
+
+def after_create(wanted: Record, answer: Answer, secret: Sequence[str]) -> Record:
+    outputs = without_none(wanted.inputs | answer.outputs)
+    outputs = marked(outputs, wanted.inputs, wanted.provider.config, secret, None)
+    return replace(wanted, outputs=outputs, private=answer.private)
+
+
+def after_update(prior: Record, prior_inputs: Values, wanted: Record, answer: Answer, secret: Sequence[str]) -> Record:
+    # An input that did not change keeps the form that the provider gave it.
+    changed = {name: wanted.inputs.get(name) for name in changed_fields(prior_inputs, wanted.inputs)}
+    outputs = without_none(prior.outputs | changed | answer.outputs)
+    outputs = marked(outputs, wanted.inputs, wanted.provider.config, secret, prior)
+    return replace(wanted, outputs=outputs, private=prior.private if answer.private is None else answer.private)
+
+
+def after_read(prior: Record, answer: Answer) -> Record:
+    outputs = without_none(prior.outputs | answer.outputs)
+    outputs = marked(outputs, prior.inputs, prior.provider.config, (), prior)
+    private = prior.private if answer.private is None else answer.private
+    if identical(outputs, prior.outputs):
+        return replace(prior, private=private)
+    applied = prior.outputs | (prior.drift or {})
+    drift = {name: applied.get(name) for name in applied | outputs if differs(applied.get(name), outputs.get(name))}
+    dirty = prior.dirty or ("drift" if drift else None)
+    return replace(prior, outputs=outputs, private=private, drift=drift or None, dirty=dirty)

@@ -1,0 +1,161 @@
+"""`Blueprint`: everything that planning found out, as applying needs it. Users see it through `Plan`."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reactiform import urns
+from reactiform.dsl.graph import Graph
+from reactiform.plan.attributes import Answer
+from reactiform.plan.diff import REPLACING, Decision, policy_of
+from reactiform.plan.preparation import close_interrupted, find_moves, move_entries
+from reactiform.plan.selection import Scope, selected_nodes
+from reactiform.state.entries import Entry, Put
+from reactiform.state.ledger import BARRIER_PREFIX, Ledger
+from reactiform.state.records import Intent, Policy, Record, Settings, with_guards
+
+NEW_INSTANCE = ""
+"""Stands in a plan's edges for an object that does not exist yet."""
+
+
+class Refusal(Struct, frozen=True, forbid_unknown_fields=True):
+    """A reason not to apply. `unless` is the keyword that can overrule it."""
+
+    urn: str
+    message: str
+    unless: Literal["allow_delete", "allow_data_loss", "on_interrupted"] | None = None
+
+
+class Deletion(NamedTuple):
+    """An object that goes, or that may. `node` is the resource that replaces it in this plan."""
+
+    record: Record
+    policy: Policy
+    node: int | None = None
+
+    @property
+    def is_first(self) -> bool:
+        """Whether it goes before its replacement is made. One that is only let go of need not."""
+        return self.node is not None and not (self.policy.create_before_delete or self.policy.retain_on_delete)
+
+
+class Blueprint:
+    def __init__(self, recorded: Ledger, declared: Graph, scope: Scope) -> None:
+        self.scope = scope
+        self.declared = declared
+        """What the program says, which lends its guards even to a destroy."""
+        self.graph = Graph(recorded.app, ()) if scope.destroy else declared
+        """What should exist afterwards."""
+        self.selected = selected_nodes(self.graph, scope)
+
+        self.ledger = ledger = recorded.copy()
+        """The state as it will be when the steps begin."""
+        self.preparation: list[Entry] = []
+        self._prepare(close_interrupted(ledger))
+        self.moves = find_moves(self.graph, ledger, scope)
+        self._prepare(move_entries(ledger, self.moves))
+        self.interrupted = ledger.interrupted_creates()
+        self.replays: dict[str, Intent] = {}
+        """By instance. The ledger holds their objects already, with no outputs but their inputs."""
+        for intent in self.interrupted:
+            if self.includes(intent.record.urn):
+                self.replays[intent.record.instance] = intent
+                ledger.apply(Put(intent.record))
+
+        self.decisions: list[Decision | None] = [None] * len(self.graph.nodes)
+        self.deletions: dict[str, Deletion] = {}
+        self.stale_data: list[Record] = []
+        self.publishing: dict[int, Any] = {}
+        """By their number in the graph, the stack outputs to record, with their values."""
+        self.unpublishing: list[tuple[str, str]] = []
+        self.observed: dict[str, Answer | None] = {}
+        """What each read gave, by URN."""
+        self.providers: dict[str, Settings] = {}
+        """By name, the settings of the providers that the declarations use."""
+        self.type_rules: dict[tuple[str, str], tuple[str, ...]] = {}
+        """From a provider's name and a type to the types whose deletes wait for it."""
+        self.stores_secret: str | None = None
+        """The URN of something that would put a secret in the state."""
+        self.warnings: list[str] = []
+        self.refusals: list[Refusal] = []
+        self.needs_saving = False
+        """The state must be written whatever the steps are."""
+
+    def _prepare(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.preparation.append(entry)
+            self.ledger.apply(entry)
+
+    def includes(self, urn: str) -> bool:
+        index = self.graph.by_urn.get(urn)
+        return self.scope.includes(urn) if index is None else self.selected[index]
+
+    def really_deletes(self, instance: str) -> bool:
+        """Whether an object goes, or may, as opposed to staying or being let go of."""
+        return instance in self.deletions and not self.deletions[instance].policy.retain_on_delete
+
+    def publishes(self, number: int) -> bool:
+        """Whether a stack's output is this plan's to keep up to date."""
+        output, graph, scope = self.graph.outputs[number], self.graph, self.scope
+        if not scope.is_partial:
+            return True
+        if any(not self.selected[need] and graph.nodes[need].urn not in self.ledger.current for need in output.needs):
+            return False
+        # An output of another stack would go stale if it were left behind by the resource that it shows.
+        own = scope.includes(urns.of_stack(self.ledger.app, output.stack))
+        return own or any(self.selected[need] for need in output.needs)
+
+    def __bool__(self) -> bool:
+        return bool(
+            self.needs_saving
+            or self.preparation
+            or self.replays
+            or self.deletions
+            or self.stale_data
+            or self.publishing
+            or self.unpublishing
+            or any(decision and decision.verdict != "none" for decision in self.decisions)
+        )
+
+    def find_deletions(self) -> None:
+        """Call this once every resource has its decision."""
+        graph, ledger = self.graph, self.ledger
+        for index, decision in enumerate(self.decisions):
+            if decision and decision.verdict in REPLACING and not decision.importing:
+                self._add_deletion(ledger.current[graph.nodes[index].urn], index, index)
+        former = {urn: index for index, node in enumerate(self.declared.nodes) for urn in node.former}
+        for record in [*ledger.old(), *(record for urn, record in ledger.current.items() if urn not in graph.by_urn)]:
+            if self.includes(record.urn):
+                if record.kind == "data":
+                    self.stale_data.append(record)
+                else:
+                    self._add_deletion(record, self.declared.by_urn.get(record.urn, former.get(record.urn)), None)
+
+    def find_stale_outputs(self) -> None:
+        declared = {(output.stack, output.name) for output in self.graph.outputs}
+        going = {deletion.record.urn for deletion in self.deletions.values()} if self.scope.destroy else set()
+        self.unpublishing = [
+            key
+            for key, output in self.ledger.outputs.items()
+            if key not in declared
+            and (self.scope.includes(urns.of_stack(self.ledger.app, key[0])) or not going.isdisjoint(output.uses))
+        ]
+
+    def _add_deletion(self, record: Record, declared: int | None, replacement: int | None) -> None:
+        policy = record.options
+        if declared is not None and declared < self.declared.declared:
+            today = policy_of(self.declared.nodes[declared])
+            policy = with_guards(today, policy)
+            if record.tainted and not today.protect:
+                # Lifting the flag takes a deploy that deletes nothing, and a tainted object allows no such deploy.
+                policy = replace(policy, protect=False)
+        self.deletions[record.instance] = Deletion(record, policy, replacement)
+
+
+def barrier_id(edges: Iterable[str]) -> str:
+    return BARRIER_PREFIX + hashlib.sha256(",".join(sorted(edges)).encode()).hexdigest()[:32]

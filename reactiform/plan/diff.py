@@ -1,0 +1,171 @@
+"""Comparing one resource's declaration with its record."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from reactiform.contracts.provider import Planned, Traits
+from reactiform.dsl.placement import Placed
+from reactiform.state.ledger import BARRIER_PREFIX
+from reactiform.state.records import Policy, Record
+from reactiform.values.compare import changed_fields, differs, identical, surely_differs
+from reactiform.values.intake import without_none
+from reactiform.values.marks import UNKNOWN, Values, has_unknown
+from reactiform.values.paths import ABSENT, Path, expand, format_path, take_over, value_at
+
+Verdict = Literal["none", "record", "create", "update", "may_replace", "replace", "read"]
+"""`record` changes the state alone. `read` is a data source that must wait for the apply."""
+
+REPLACING = ("replace", "may_replace")
+CHANGING = frozenset({"create", "update", "may_replace", "replace", "read"})
+
+
+class Decision(Struct, gc=False):
+    """What is to be done about one resource or data source."""
+
+    verdict: Verdict
+    inputs: Values
+    """As they would be sent and recorded. For an update, what is ignored is as it was found."""
+    outputs: Values
+    """The attributes afterwards. Where the verdict is a change, those not listed are unknown."""
+    prior: Record | None = None
+    """The object as it was last seen, which may be newer than its record."""
+    prior_inputs: Values | None = None
+    """The inputs that describe the object as it was last seen."""
+    reasons: tuple[str, ...] = ()
+    declared: Values | None = None
+    """The inputs as the program gave them, where the decision holds for exactly these and need not be made again."""
+    planned: Any = None
+    """What the provider wants handed to the create or update."""
+    importing: bool = False
+    provider: str = ""
+
+
+def policy_of(node: Placed) -> Policy:
+    options = node.options
+    return Policy(
+        bool(options.protect),
+        node.declaration._schema.holds_data if options.holds_data is None else options.holds_data,
+        bool(options.retain_on_delete),
+        bool(options.create_before_delete),
+        options.ignore_changes,
+        options.replace_on_changes,
+        options.timeout,
+    )
+
+
+def inputs_as_found(node: Placed, record: Record, declared: Values) -> Values:
+    """The recorded inputs, with those that were changed from outside as they are now.
+
+    An input that was left to the provider, and that the provider filled in, is the provider's to change.
+    """
+    if not record.drift:
+        return record.inputs
+    ignored = {pattern[0] for pattern in node.ignored}
+    found = {
+        name: record.outputs.get(name)
+        for name, applied in record.drift.items()
+        if name in node.declaration._schema.inputs
+        and (applied is None or name in record.inputs or name in declared or name in ignored or ... in ignored)
+    }
+    return without_none(record.inputs | found)
+
+
+def without_ignored(node: Placed, prior_inputs: Values, declared: Values) -> Values:
+    for pattern in node.ignored:
+        declared = take_over(pattern, prior_inputs, declared)
+    return declared
+
+
+def judge(
+    node: Placed, record: Record, before: Values, after: Values, traits: Traits, planned: Planned | None
+) -> tuple[Verdict, tuple[str, ...]]:
+    """Whether getting from `before` to `after` is no change, an update or a replacement, and why.
+
+    `planned` is `None` if the provider would have a say but cannot be asked yet.
+    """
+    changed = changed_fields(before, after)
+    if planned and planned.changed is False and not has_unknown(after):
+        changed = []
+    causes: dict[Path, str] = {}
+    for name in changed:
+        if name in node.declaration._schema.replace or not traits.updatable:
+            causes[name,] = "cannot be changed in place"
+    for pattern in node.replacing if changed else ():
+        for path in expand(pattern, before, after):
+            if differs(_at(before, path), _at(after, path)):
+                causes.setdefault(path, "is in replace_on_changes")
+    sure = {path for path in causes if surely_differs(_at(before, path), _at(after, path))}
+    for path in map(tuple, planned.replace if planned else ()):
+        causes.setdefault(path, "cannot be changed in place")
+        if not has_unknown(_at(after, path)) or surely_differs(_at(before, path), _at(after, path)):
+            sure.add(path)
+    if sure:
+        return "replace", tuple(f"{format_path(path)} {why}" for path, why in causes.items() if path in sure)
+    if causes:
+        return "may_replace", tuple(f"{format_path(path)} is not known yet, and {why}" for path, why in causes.items())
+    if changed and planned is None:
+        return "may_replace", ("its provider cannot be asked until the apply",)
+    if record.dirty == "interrupted_delete" and not traits.readable:
+        return "replace", ("its delete was interrupted, and its provider cannot tell whether it still exists",)
+    if drifted := [name for name in changed if name in (record.drift or ())]:
+        return "update", (f"{', '.join(format_path((name,)) for name in drifted)} changed outside",)
+    if changed or (planned and planned.changed):
+        return "update", ()
+    if record.dirty == "update" and traits.updatable and not traits.readable:
+        return "update", ("its last update did not finish",)
+    return "record", ()
+
+
+def _at(values: Values, path: Path) -> Any:
+    value = value_at(values, path)
+    return None if value is ABSENT else value
+
+
+def expected_outputs(node: Placed, verdict: Verdict, record: Record, before: Values, after: Values) -> Values:
+    """The attributes that are known ahead of an update or a replacement."""
+    known: Values = {}
+    if verdict == "update":
+        stable = node.declaration._schema.stable
+        known = {name: record.outputs[name] for name in stable if name in record.outputs and name not in before}
+    for name, value in after.items():
+        if verdict == "update" and not differs(before.get(name), value):
+            known[name] = record.outputs.get(name, UNKNOWN)
+        elif verdict == "may_replace" and node.ignored:
+            known[name] = UNKNOWN
+        else:
+            # A provider that gave this input another form last time will do so again.
+            reshaped = name in before and differs(before[name], record.outputs.get(name))
+            known[name] = UNKNOWN if reshaped else value
+    return known
+
+
+def why_restated(old: Record, new: Record) -> tuple[str, ...] | None:
+    """What users would want to know of the difference between two records, or `None` if there is none."""
+    reasons = []
+    if old.options != new.options:
+        names = [name for name, value in asdict(new.options).items() if value != getattr(old.options, name)]
+        reasons.append(f"its options change: {', '.join(names)}")
+    if differs(old.inputs, new.inputs):
+        reasons.append("its inputs change, but the object already matches them")
+    elif differs(old.outputs, new.outputs):
+        reasons.append("its attributes were changed outside")
+    elif not (identical(old.inputs, new.inputs) and identical(old.outputs, new.outputs)):
+        reasons.append("what is secret in it changes")
+    if old.provider != new.provider or not identical(old.provider.config, new.provider.config):
+        reasons.append("its provider's settings change")
+    if old.dirty and not reasons:
+        reasons.append("it needs no change after all")
+    if _direct(old.edges) != _direct(new.edges):
+        reasons.append("its dependencies change")
+    is_same = set(old.edges) == set(new.edges) and old.identity == new.identity and identical(old.private, new.private)
+    return tuple(reasons) if reasons or not is_same else None
+
+
+def _direct(edges: tuple[str, ...]) -> tuple[set[str], int]:
+    """A group that gains a member has a new barrier, which is no news about those that wait for the group."""
+    direct = {edge for edge in edges if not edge.startswith(BARRIER_PREFIX)}
+    return direct, len(set(edges)) - len(direct)

@@ -1,0 +1,190 @@
+"""The reasons to refuse a plan, and the warnings that go with one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+
+from reactiform import urns
+from reactiform.dsl.graph import topological_order
+from reactiform.plan.blueprint import Blueprint, Deletion, Refusal
+from reactiform.state.ledger import BARRIER_PREFIX
+from reactiform.state.records import Record, identity_key
+from reactiform.text import quoted
+from reactiform.values.compare import fingerprint
+from reactiform.values.marks import Values
+
+
+def refusals(blueprint: Blueprint) -> Iterator[Refusal]:
+    for intent in blueprint.interrupted:
+        if not intent.idempotent:
+            yield Refusal(
+                intent.record.urn,
+                f"{urns.label(intent.record.urn)} was being created when its run ended, and may or may not exist "
+                f"(token {intent.token}). Look, then call recover() to adopt or forget it. "
+                'Or pass on_interrupted="retry" to send the create again.',
+                "on_interrupted",
+            )
+    for deletion in blueprint.deletions.values():
+        yield from _guards(blueprint, deletion)
+    if blueprint.deletions:
+        yield from _create_first_too_early(blueprint)
+    if blueprint.scope.is_partial:
+        yield from _still_used(blueprint)
+        yield from _cycle_through_excluded(blueprint)
+
+
+def _fate(blueprint: Blueprint, deletion: Deletion) -> str:
+    decision = None if deletion.node is None else blueprint.decisions[deletion.node]
+    if decision:
+        return "may be replaced" if decision.verdict == "may_replace" else "would be replaced"
+    return "would be forgotten" if deletion.policy.retain_on_delete else "would be deleted"
+
+
+def _guards(blueprint: Blueprint, deletion: Deletion) -> Iterator[Refusal]:
+    urn, policy = deletion.record.urn, deletion.policy
+    if policy.protect:
+        message = "but is protected. Lift that first, with a deploy of Options(protect=False) that deletes nothing."
+        yield Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}, {message}")
+    elif policy.holds_data and not policy.retain_on_delete:
+        message = "and it holds data. To accept the loss, name it in allow_data_loss."
+        yield Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}, {message}", "allow_data_loss")
+
+
+def unasked_deletion(blueprint: Blueprint, deletion: Deletion) -> Refusal:
+    urn = deletion.record.urn
+    message = "If that is meant, name it in allow_delete, or apply a plan that shows it."
+    return Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}. {message}", "allow_delete")
+
+
+def users_by_edge(blueprint: Blueprint) -> dict[str, list[str]]:
+    """For each instance or barrier, the instances and barriers that have an edge to it."""
+    users: dict[str, list[str]] = {}
+    for user, edges in recorded_edges(blueprint).items():
+        for edge in edges:
+            users.setdefault(edge, []).append(user)
+    return users
+
+
+def recorded_edges(blueprint: Blueprint) -> dict[str, tuple[str, ...]]:
+    ledger = blueprint.ledger
+    return ledger.used_barriers() | {record.instance: record.edges for record in _records(blueprint).values()}
+
+
+def _records(blueprint: Blueprint) -> dict[str, Record]:
+    """With the objects of interrupted creates that this plan leaves alone."""
+    ledger = blueprint.ledger
+    return {instance: intent.record for instance, intent in ledger.intents.items()} | ledger.objects
+
+
+def is_passage(blueprint: Blueprint, instance: str) -> bool:
+    """Barriers and data sources are nothing in the cloud: an edge to one is an edge to all that it has edges to."""
+    record = blueprint.ledger.objects.get(instance)
+    return instance.startswith(BARRIER_PREFIX) if record is None else record.kind == "data"
+
+
+def _create_first_too_early(blueprint: Blueprint) -> Iterator[Refusal]:
+    users = users_by_edge(blueprint)
+    pending = [(instance, deletion) for instance, deletion in blueprint.deletions.items() if deletion.is_first]
+    seen = {instance for instance, _ in pending}
+    while pending:
+        instance, root = pending.pop()
+        for user in users.get(instance, ()):
+            deletion = blueprint.deletions.get(user)
+            if user in seen or not (is_passage(blueprint, user) or blueprint.really_deletes(user)):
+                continue
+            seen.add(user)
+            pending.append((user, root))
+            if deletion and deletion.node is not None:
+                yield Refusal(
+                    deletion.record.urn,
+                    f"{urns.label(deletion.record.urn)} is to be created before it is deleted, but it depends on "
+                    f"{urns.label(root.record.urn)}, which is deleted first. Give that create_before_delete too.",
+                )
+
+
+def _still_used(blueprint: Blueprint) -> Iterator[Refusal]:
+    users = users_by_edge(blueprint)
+    records = _records(blueprint)
+    going = set(filter(blueprint.really_deletes, blueprint.deletions))
+    removed = {instance for instance in going if blueprint.deletions[instance].node is None}
+    pending = [(instance, instance) for instance in sorted(going)]
+    barriers = blueprint.ledger.barriers
+    seen = set()
+    while pending:
+        instance, root = pending.pop()
+        for user in users.get(instance, ()):
+            if user in seen:
+                continue
+            seen.add(user)
+            if user in barriers:
+                # Whoever waits for a whole group does not use each member: it is let down when the group goes.
+                members = [edge for edge in barriers[user] if not is_passage(blueprint, edge)]
+                if blueprint.scope.destroy or removed.issuperset(members):
+                    pending.append((user, root))
+            elif records[user].kind == "data":
+                pending.append((user, root))
+            elif not blueprint.includes(records[user].urn):
+                yield Refusal(
+                    records[root].urn,
+                    f"{urns.label(records[root].urn)} {_fate(blueprint, blueprint.deletions[root])}, but "
+                    f"{urns.label(records[user].urn)} depends on it and is outside stacks= or targets=. Include that.",
+                )
+
+
+def _cycle_through_excluded(blueprint: Blueprint) -> Iterator[Refusal]:
+    """A resource that is left out keeps its old edges, which the new edges of the others must not close into a loop."""
+    graph, ledger = blueprint.graph, blueprint.ledger
+    edges = {user: list(used) for user, used in recorded_edges(blueprint).items()}
+    names = [ledger.current[node.urn].instance if node.urn in ledger.current else node.urn for node in graph.nodes]
+    for index, needs in enumerate(graph.needs):
+        if blueprint.selected[index]:
+            edges.setdefault(names[index], []).extend(names[need] for need in needs)
+    number = {name: index for index, name in enumerate(edges)}
+    looped = on_cycles([[number[edge] for edge in used if edge in number] for used in edges.values()])
+    for name, index in number.items():
+        if index in looped and name in ledger.objects and not blueprint.includes(urn := ledger.objects[name].urn):
+            yield Refusal(
+                urn,
+                f"{urns.label(urn)} is recorded as depending on a resource that would now depend on it. "
+                "Include it in stacks= or targets=, so that both change together.",
+            )
+
+
+def on_cycles(successors: list[list[int]]) -> set[int]:
+    """The nodes on a cycle, or between two."""
+    behind = set(range(len(successors))).difference(topological_order(successors))
+    if not behind:
+        return behind
+    reverse: list[list[int]] = [[] for _ in successors]
+    for index, later in enumerate(successors):
+        for other in later:
+            reverse[other].append(index)
+    return behind.difference(topological_order(reverse))
+
+
+def rename_warnings(blueprint: Blueprint) -> Iterator[str]:
+    """A create and a delete that look like one resource under two names."""
+    leaving: dict[Hashable, Record] = {}
+    for deletion in blueprint.deletions.values():
+        record = deletion.record
+        if deletion.node is None and record.urn not in blueprint.graph.by_urn and blueprint.graph.nodes:
+            for key in _likenesses(record, record.urn, record.inputs, record.outputs):
+                leaving.setdefault(key, record)
+    examples = {record.type: record for record in leaving.values()}
+    suggested = set()
+    for node, decision in zip(blueprint.graph.nodes, blueprint.decisions, strict=True) if leaving else ():
+        if decision and decision.verdict == "create" and (example := examples.get(node.declaration._schema.type)):
+            keys = _likenesses(example, node.urn, decision.inputs, decision.inputs)
+            old = next((leaving[key].urn for key in keys if key in leaving), None)
+            if old and old not in suggested:
+                suggested.add(old)
+                siblings = urns.containers(old)[-2] == urns.containers(node.urn)[-2]
+                yield (
+                    f"{urns.label(node.urn)} looks like {urns.label(old)} under a new name. To keep the object, "
+                    f"give it Options(moved_from={quoted(urns.parse(old).id if siblings else old)})."
+                )
+
+
+def _likenesses(record: Record, urn: str, inputs: Values, attributes: Values) -> list[Hashable]:
+    keys = [identity_key(record, attributes), (record.type, fingerprint(inputs)), (record.type, urns.parse(urn).id)]
+    return [key for key in keys if key is not None]

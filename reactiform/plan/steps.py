@@ -1,0 +1,160 @@
+"""The order of a blueprint's steps.
+
+Creates and updates follow the declared graph. Deletes follow the recorded edges in reverse, and each is also *held*
+until something releases it:
+
+- An *early* delete is released when a resource decides on a replacement that deletes first. That releases its own old
+  object, and every object that is going anyway and depends on that one.
+- A *late* delete is released by its gate, which follows the updates that let go of the object, and the creates of its
+  type, one of which may turn out to be the same object.
+
+Whichever comes first counts. The graph has no cycle, because a delete waits only for deletes, nothing but a gate waits
+for a gate, and a create waits only for a delete that its own decision has released.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.diff import CHANGING
+from reactiform.plan.guards import is_passage, on_cycles, recorded_edges
+from reactiform.values.compare import differs
+
+StepKind = Literal["apply", "decide", "publish", "unpublish", "delete", "gate", "drop_data", "join"]
+
+
+class Steps:
+    """Step `n` is of `kinds[n]`, and is about `subjects[n]`: a node's or an output's number, or an instance."""
+
+    def __init__(self, blueprint: Blueprint, *, deletes_last: bool) -> None:
+        self._blueprint = blueprint
+        self.kinds: list[StepKind] = []
+        self.subjects: list[int | str] = []
+        self.successors: list[list[int]] = []
+        self.applying: list[int | None] = [None] * len(blueprint.graph.nodes)
+        """For each node, its step. A node has none if neither it nor anything before it changes."""
+        self.deleting: dict[str, int] = {}
+        self.counted = len(blueprint.deletions)
+        """How many steps users see: those that would call a provider, or let an object go."""
+        self._gates: dict[str, int] = {}
+        self._add_changes()
+        last = self._join([step for step in self.applying if step is not None]) if deletes_last else None
+        self._add_outputs(last)
+        if blueprint.deletions or blueprint.stale_data:
+            self._add_deletes(last)
+            self._add_type_rules()
+
+    def _add(self, kind: StepKind, subject: int | str = 0) -> int:
+        self.kinds.append(kind)
+        self.subjects.append(subject)
+        self.successors.append([])
+        return len(self.kinds) - 1
+
+    def _follow(self, first: int | None, then: int | None) -> None:
+        if first is not None and then is not None:
+            self.successors[first].append(then)
+
+    def _join(self, steps: list[int]) -> int:
+        join = self._add("join")
+        for step in steps:
+            self.successors[step].append(join)
+        return join
+
+    def _add_changes(self) -> None:
+        blueprint, applying, successors = self._blueprint, self.applying, self.successors
+        first = {deletion.node for deletion in blueprint.deletions.values() if deletion.is_first}
+        replayed = {blueprint.graph.by_urn.get(intent.record.urn) for intent in blueprint.replays.values()}
+        for index in blueprint.graph.order:
+            decision = blueprint.decisions[index]
+            if decision is None:
+                continue
+            before = [step for need in blueprint.graph.needs[index] if (step := applying[need]) is not None]
+            if decision.verdict == "none" and not before and index not in replayed:
+                continue
+            start = applying[index] = self._add("apply", index)
+            self.counted += decision.verdict in CHANGING or decision.importing
+            if index in first:
+                start = self._add("decide", index)
+                self._follow(start, applying[index])
+            for step in before:
+                successors[step].append(start)
+
+    def _add_outputs(self, last: int | None) -> None:
+        blueprint = self._blueprint
+        for number, output in enumerate(blueprint.graph.outputs):
+            before = [self.applying[need] for need in output.needs if self.applying[need] is not None]
+            if number in blueprint.publishing or (before and blueprint.publishes(number)):
+                step = self._add("publish", number)
+                for earlier in (*before, last):
+                    self._follow(earlier, step)
+        for number in range(len(blueprint.unpublishing)):
+            self._follow(last, self._add("unpublish", number))
+
+    def _add_deletes(self, last: int | None) -> None:
+        blueprint = self._blueprint
+        edges, objects = recorded_edges(blueprint), blueprint.ledger.objects
+        # For each instance: the step that its users' deletes precede, and the one that their updates precede.
+        after_deletes, after_updates = {}, self._gates
+        for instance, deletion in blueprint.deletions.items():
+            after_deletes[instance] = self.deleting[instance] = self._add("delete", instance)
+            own = blueprint.graph.by_urn.get(deletion.record.urn)
+            if deletion.is_first:
+                assert deletion.node is not None
+                self._follow(self.deleting[instance], self.applying[deletion.node])
+            else:
+                after_updates[instance] = self._add("gate", instance)
+                self._follow(None if own is None else self.applying[own], after_updates[instance])
+                self._follow(last, after_updates[instance])
+        self._follow_creates_of_same_type()
+        after_updates = dict(after_updates)
+        passages = {instance for instance in edges if is_passage(blueprint, instance)}
+        for instance in sorted(passages):
+            after_deletes[instance], after_updates[instance] = self._add("join"), self._add("join")
+        for record in blueprint.stale_data:
+            step = self._add("drop_data", record.instance)
+            for earlier in (after_deletes[record.instance], after_updates[record.instance], last):
+                self._follow(earlier, step)
+        for user, used in edges.items():
+            deleted = after_deletes.get(user) if user in passages or blueprint.really_deletes(user) else None
+            node = blueprint.graph.by_urn.get(objects[user].urn) if user in objects else None
+            for edge in used:
+                self._follow(deleted, after_deletes.get(edge))
+                self._follow(None if node is None else self.applying[node], after_updates.get(edge))
+                if user in passages:
+                    self._follow(after_updates[user], after_updates.get(edge))
+
+    def _follow_creates_of_same_type(self) -> None:
+        blueprint = self._blueprint
+        joins = {blueprint.deletions[instance].record.type: 0 for instance in self._gates}
+        joins = {type: self._add("join") for type in joins}
+        for index, decision in enumerate(blueprint.decisions[: blueprint.graph.declared]):
+            schema = blueprint.graph.nodes[index].declaration._schema
+            if decision is None or schema.type not in joins or schema.kind == "data":
+                continue
+            before = decision.prior_inputs or {}
+            renames = any(differs(before.get(name), decision.inputs.get(name)) for name in schema.identity)
+            if decision.importing or renames or decision.verdict in ("create", "replace", "may_replace"):
+                self._follow(self.applying[index], joins[schema.type])
+        for instance, gate in self._gates.items():
+            self._follow(joins[blueprint.deletions[instance].record.type], gate)
+
+    def _add_type_rules(self) -> None:
+        records = {instance: deletion.record for instance, deletion in self._blueprint.deletions.items()}
+        joins: dict[tuple[str, str], int] = {}
+        for instance, record in records.items():
+            for later in self._blueprint.type_rules.get((record.provider.name, record.type), ()):
+                if (key := (record.provider.name, later)) not in joins:
+                    joins[key] = self._add("join")
+                self._follow(self.deleting[instance], joins[key])
+        if not joins:
+            return
+        for instance, gate in self._gates.items():
+            self._follow(joins.get((records[instance].provider.name, records[instance].type)), gate)
+        # Where a rule contradicts the recorded edges, the edges win.
+        waits = [list(later) for later in self.successors]
+        for instance, gate in self._gates.items():
+            waits[gate].append(self.deleting[instance])
+        looped = on_cycles(waits)
+        for join in joins.values():
+            self.successors[join] = [gate for gate in self.successors[join] if gate not in looped]

@@ -1,0 +1,144 @@
+"""Plans and drift as lines of text. Each line comes with a tone, which a terminal may turn into a colour."""
+
+from __future__ import annotations
+
+import collections
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from reactiform import urns
+from reactiform.plan.changes import Action, Change, DriftChange, OutputChange
+from reactiform.text import counted, quoted
+from reactiform.values.compare import differences
+from reactiform.values.marks import Values
+from reactiform.values.paths import ABSENT, format_path, value_at
+
+Tone = Literal["plain", "add", "change", "remove", "note", "warning", "refusal"]
+
+_WIDEST = 200
+_CONTEXT = 20
+
+
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+_LOOKS: dict[Action, tuple[str, str, Tone]] = {
+    "create": ("+", "to create", "add"),
+    "resume": ("+", "to resume", "add"),
+    "import": ("<-", "to import", "add"),
+    "update": ("~", "to update", "change"),
+    "replace": ("-/+", "to replace", "remove"),
+    "may_replace": ("?", "to update or replace", "remove"),
+    "delete": ("-", "to delete", "remove"),
+    "forget": ("/", "to forget", "change"),
+    "move": ("->", "to move", "change"),
+    "read": ("<=", "to read", "note"),
+    "record": ("=", "to record", "note"),
+}
+
+
+def joined(lines: Iterable[Line]) -> str:
+    return "\n".join(line.text for line in lines)
+
+
+def summary(app: str, changes: Sequence[Change], outputs: Sequence[OutputChange], has_effect: bool) -> str:
+    counts = collections.Counter(change.action for change in changes)
+    parts = [f"{counts[action]} {words}" for action, (_, words, _) in _LOOKS.items() if counts[action]]
+    parts += [f"{counted(len(outputs), 'output')} to change"] * bool(outputs)
+    nothing = "no resource changes, but the state is brought up to date" if has_effect else "no changes"
+    return f"App {quoted(app)}: {', '.join(parts) or nothing}."
+
+
+def plan_lines(
+    app: str,
+    changes: Sequence[Change],
+    outputs: Sequence[OutputChange],
+    warnings: Sequence[str],
+    refusals: Sequence[str],
+    has_effect: bool,
+) -> Iterator[Line]:
+    for change in changes:
+        yield from _change_lines(change)
+    for output in outputs:
+        sign, _, tone = _LOOKS[output.action]
+        values = {"create": f" = {shown(output.after)}", "update": f": {_arrow(output.before, output.after)}"}
+        name = f"output {quoted(output.name)} of stack {quoted(output.stack)}"
+        yield Line(f"{sign:>3} {name}{values.get(output.action, '')}", tone)
+    if changes or outputs:
+        yield Line("")
+    yield from (Line(f"Warning: {warning}", "warning") for warning in warnings)
+    yield from (Line(f"Refused: {refusal}", "refusal") for refusal in refusals)
+    yield Line(summary(app, changes, outputs, has_effect))
+
+
+def _change_lines(change: Change) -> Iterator[Line]:
+    sign, _, tone = _LOOKS[change.action]
+    sign = "+/-" if change.action == "replace" and change.create_before_delete else sign
+    yield Line(f"{sign:>3} {change.action.replace('_', ' ')} {urns.label(change.urn)}", tone)
+    notes = [f"moved from {urns.label(change.moved_from)}"] if change.moved_from else []
+    notes += change.reasons
+    notes += ["the new object is created before the old one goes"] * change.create_before_delete
+    yield from (Line(f"      # {note}", "note") for note in notes)
+    if change.before is None:
+        for name, value in (change.after or {}).items():
+            yield Line(f"      {format_path((name,))} = {shown(value)}")
+    elif change.after is not None:
+        yield from _difference_lines(change.before, change.after)
+
+
+def _difference_lines(before: Values, after: Values) -> Iterator[Line]:
+    for path in differences(before, after):
+        yield Line(f"      {format_path(path)}: {_arrow(value_at(before, path), value_at(after, path))}")
+
+
+def drift_lines(app: str, changes: Sequence[DriftChange]) -> Iterator[Line]:
+    for change in changes:
+        if change.after is None:
+            yield Line(f"  - {urns.label(change.urn)} is gone", "remove")
+        else:
+            yield Line(f"  ~ {urns.label(change.urn)} was changed", "change")
+            yield from _difference_lines(change.before, change.after)
+    if changes:
+        yield Line("")
+    yield Line(f"App {quoted(app)}: {counted(len(changes), 'resource') + ' drifted' if changes else 'no drift'}.")
+
+
+def _arrow(before: Any, after: Any) -> str:
+    if type(before) is str and type(after) is str and max(len(before), len(after)) > _WIDEST:
+        # Two long texts would otherwise be cut before the place where they differ.
+        start = max(0, len(os.path.commonprefix([before, after])) - _CONTEXT)  # noqa: RUF071 - they are not paths.
+        lead = "..." if start else ""
+        return f"{lead}{shown(before[start:])} -> {lead}{shown(after[start:])}"
+    return f"{shown(before)} -> {shown(after)}"
+
+
+def shown(value: Any) -> str:
+    """A value on one line, cut if it is long."""
+    text = ""
+    for piece in _pieces(value):
+        text += piece
+        if len(text) > _WIDEST:
+            return text[:_WIDEST] + "..."
+    return text
+
+
+def _pieces(value: Any) -> Iterator[str]:
+    if type(value) is dict or type(value) is list:
+        yield "{" if type(value) is dict else "["
+        for position, item in enumerate(value):
+            yield ", " if position else ""
+            if type(value) is dict:
+                yield f"{quoted(item[:_WIDEST])}: "
+            yield from _pieces(value[item] if type(value) is dict else item)
+        yield "}" if type(value) is dict else "]"
+    elif type(value) is str:
+        yield quoted(value[:_WIDEST])
+    elif type(value) is bytes:
+        yield repr(value[:_WIDEST])
+    elif type(value) is int and value.bit_length() > 4 * _WIDEST:
+        yield hex(value)
+    else:
+        yield "(not set)" if value is ABSENT else str(value)

@@ -1,0 +1,1 @@
+"""What is recorded about an app, and how it is written down. Nothing here does I/O."""

@@ -1,0 +1,147 @@
+"""The bodies of snapshots and journal batches."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from reactiform import urns
+from reactiform.errors import StateError
+from reactiform.state.entries import Begin, Entry, Publish, Put
+from reactiform.state.envelope import damaged, decoded
+from reactiform.state.ledger import Ledger
+from reactiform.state.packing import Convert, pack, unpack
+from reactiform.state.records import Intent, Record, Stored
+from reactiform.text import quoted
+from reactiform.values.marks import Secret
+
+encode = msgspec.json.Encoder().encode
+
+
+class _Snapshot(Stored, frozen=True):
+    app: str
+    lineage: str
+    serial: int
+    time: float
+    current: list[Record]
+    old: list[Record]
+    intents: list[Intent]
+    failed: list[Intent]
+    barriers: dict[str, tuple[str, ...]]
+    outputs: list[Publish]
+
+
+class _Batch(Stored, frozen=True):
+    lineage: str
+    serial: int
+    entries: list[Entry]
+
+
+def converted_record(record: Record, convert: Convert) -> Record:
+    """`record` with `pack` or `unpack` applied to its values: itself, if they need nothing."""
+    inputs, outputs = convert(record.inputs), convert(record.outputs)
+    settings, private, drift = record.provider, record.private, record.drift
+    if settings.config and (config := convert(settings.config)) is not settings.config:
+        settings = replace(settings, config=_mapping(config))
+    if private is not None and private is not True:
+        private = convert(private)
+    if drift:
+        drift = _mapping(convert(drift))
+    unchanged = inputs is record.inputs and outputs is record.outputs and settings is record.provider
+    if unchanged and private is record.private and drift is record.drift:
+        return record
+    return replace(
+        record, inputs=_mapping(inputs), outputs=_mapping(outputs), provider=settings, private=private, drift=drift
+    )
+
+
+def converted_intent(intent: Intent, convert: Convert) -> Intent:
+    record = converted_record(intent.record, convert)
+    return intent if record is intent.record else replace(intent, record=record)
+
+
+def converted_entry(entry: Entry, convert: Convert) -> Entry:
+    if type(entry) is Put:
+        record = converted_record(entry.record, convert)
+        return entry if record is entry.record else replace(entry, record=record)
+    if type(entry) is Begin:
+        intent = converted_intent(entry.intent, convert)
+        return entry if intent is entry.intent else Begin(intent)
+    if type(entry) is Publish and entry.output is not None:
+        return replace(entry, output=replace(entry.output, value=convert(entry.output.value)))
+    return entry
+
+
+def _mapping(value: Any) -> Any:
+    if type(value) is not dict:
+        raise ValueError(f"a record has {'a secret' if type(value) is Secret else 'one value'} in place of its fields")
+    return value
+
+
+@contextlib.contextmanager
+def unpacking(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
+        raise damaged(where, f"it holds a value that cannot be read ({type(error).__name__})") from None
+
+
+def encode_snapshot(ledger: Ledger, time: float) -> bytes:
+    assert ledger.lineage is not None
+    return encode(
+        _Snapshot(
+            ledger.app,
+            ledger.lineage,
+            ledger.serial,
+            time,
+            [converted_record(record, pack) for record in ledger.current.values()],
+            [converted_record(record, pack) for record in ledger.old()],
+            [converted_intent(intent, pack) for intent in ledger.intents.values()],
+            [converted_intent(intent, pack) for intent in ledger.failed.values()],
+            ledger.used_barriers(),
+            [Publish(*key, replace(output, value=pack(output.value))) for key, output in ledger.outputs.items()],
+        )
+    )
+
+
+def decode_snapshot(body: bytes, app: str, where: str) -> tuple[Ledger, float]:
+    """The state, and when it was saved."""
+    snapshot = decoded(body, _Snapshot, where)
+    if snapshot.app != app:
+        raise StateError(f"{where} belongs to app {quoted(snapshot.app)}. Put it back where it came from.")
+    ledger = Ledger(app, snapshot.lineage, snapshot.serial)
+    ledger.barriers = snapshot.barriers
+    with unpacking(where):
+        current = [converted_record(record, unpack) for record in snapshot.current]
+        old = [converted_record(record, unpack) for record in snapshot.old]
+        ledger.current = {record.urn: record for record in current}
+        ledger.objects = {record.instance: record for record in (*current, *old)}
+        for intent in snapshot.intents:
+            ledger.apply(Begin(converted_intent(intent, unpack)))
+        for intent in snapshot.failed:
+            ledger.failed[intent.operation, intent.record.urn] = converted_intent(intent, unpack)
+        for entry in snapshot.outputs:
+            ledger.apply(converted_entry(entry, unpack))
+    if len(ledger.current) != len(current) or len(ledger.objects) != len(current) + len(old):
+        raise damaged(where, "two records have the same URN or instance")
+    if not all(map(urns.is_valid, ledger.urns())):
+        raise damaged(where, "a record has no valid URN")
+    return ledger, snapshot.time
+
+
+def encode_batch(lineage: str, serial: int, entries: Sequence[Entry]) -> bytes:
+    return encode(_Batch(lineage, serial, [converted_entry(entry, pack) for entry in entries]))
+
+
+def replay_batch(ledger: Ledger, body: bytes, where: str) -> None:
+    batch = decoded(body, _Batch, where)
+    if (batch.lineage, batch.serial) != (ledger.lineage, ledger.serial + 1):
+        raise damaged(where, f"it does not follow commit {ledger.serial} of this state")
+    with unpacking(where):
+        for entry in batch.entries:
+            ledger.apply(converted_entry(entry, unpack))
+    ledger.serial = batch.serial

@@ -1,0 +1,68 @@
+"""The entries of the journal. `Ledger.apply` gives each its meaning."""
+
+from __future__ import annotations
+
+from typing import Literal, final
+
+from reactiform.state.records import Intent, Record, StackValue, Stored
+
+
+class _Entry(Stored, frozen=True, tag_field="entry", tag=str.lower):
+    pass
+
+
+@final
+class Begin(_Entry, frozen=True):
+    """Opens an intent."""
+
+    intent: Intent
+
+
+@final
+class Put(_Entry, frozen=True):
+    """Makes `record` the current object of its URN. Any other that was current there is set aside as old."""
+
+    record: Record
+    token: str | None = None
+    """Of the intent that this is a result of."""
+    partial: bool = False
+    """A checkpoint: the intent stays open."""
+    old: bool = False
+    """The record is of an old object, and the current one is left alone."""
+
+
+@final
+class Drop(_Entry, frozen=True):
+    """Removes an object and its intent."""
+
+    instance: str
+    token: str | None = None
+
+
+@final
+class Close(_Entry, frozen=True):
+    """Closes an intent that gave no result."""
+
+    instance: str
+    token: str
+    outcome: Literal["failed", "interrupted", "untried"]
+
+
+@final
+class Barrier(_Entry, frozen=True):
+    """Names a set of edges, so that depending on a whole group is one edge. The id follows from the content."""
+
+    id: str
+    edges: tuple[str, ...]
+
+
+@final
+class Publish(_Entry, frozen=True):
+    """Sets a stack's output, or with `None` removes it."""
+
+    stack: str
+    name: str
+    output: StackValue | None
+
+
+Entry = Begin | Put | Drop | Close | Barrier | Publish

@@ -1,0 +1,143 @@
+"""`Ledger`: an app's state in memory, changed only by journal entries.
+
+These hold after every commit:
+
+- Every object is either the current one of its URN or an old one that awaits deletion. Nothing but `Drop` removes one.
+- An object has at most one open intent, and an intent to update or delete names an object that exists.
+- Edges form no cycle. A step commits its new edges only after all that they name has committed its own.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import secrets
+from collections.abc import Iterator
+
+import uuid6
+from msgspec.structs import replace
+
+from reactiform.state.entries import Barrier, Begin, Close, Drop, Entry, Publish, Put
+from reactiform.state.records import Intent, Operation, Record, StackValue, with_guards
+
+BARRIER_PREFIX = "barrier:"
+
+
+class Ledger:
+    def __init__(self, app: str, lineage: str | None = None, serial: int = 0) -> None:
+        self.app = app
+        self.lineage = lineage
+        """`None` until the state is first saved."""
+        self.serial = serial
+        self.objects: dict[str, Record] = {}
+        """By instance."""
+        self.current: dict[str, Record] = {}
+        """By URN."""
+        self.intents: dict[str, Intent] = {}
+        """By instance."""
+        self.failed: dict[tuple[Operation, str], Intent] = {}
+        """The last closed intent of each operation and URN that gave no result, so that a retry can use its token."""
+        self.barriers: dict[str, tuple[str, ...]] = {}
+        self.outputs: dict[tuple[str, str], StackValue] = {}
+
+    def copy(self) -> Ledger:
+        other = copy.copy(self)
+        vars(other).update({name: table.copy() for name, table in vars(self).items() if type(table) is dict})
+        return other
+
+    def is_current(self, instance: str) -> bool:
+        record = self.objects.get(instance)
+        return record is not None and self.current.get(record.urn) is record
+
+    def old(self) -> list[Record]:
+        if len(self.objects) == len(self.current):
+            return []
+        return [record for record in self.objects.values() if self.current.get(record.urn) is not record]
+
+    def interrupted_creates(self) -> list[Intent]:
+        return [intent for intent in self.intents.values() if intent.operation == "create"]
+
+    def urns(self) -> set[str]:
+        return {record.urn for record in self.objects.values()} | {i.record.urn for i in self.intents.values()}
+
+    def rewritten(self, record: Record) -> Put:
+        """The entry that changes an object's record and leaves it current or old, and its intent open, as it was."""
+        return Put(record, partial=record.instance in self.intents, old=not self.is_current(record.instance))
+
+    def apply(self, entry: Entry) -> None:
+        if type(entry) is Put:
+            record = entry.record
+            if record.instance in self.objects:
+                self._remove(record.instance)
+            self.objects[record.instance] = record
+            if not entry.old:
+                self.current[record.urn] = record
+            if not entry.partial:
+                self._settle(record.instance)
+        elif type(entry) is Begin:
+            self.intents[entry.intent.record.instance] = entry.intent
+        elif type(entry) is Drop:
+            self._remove(entry.instance)
+            self._settle(entry.instance)
+        elif type(entry) is Close:
+            self._close(entry)
+        elif type(entry) is Barrier:
+            self.barriers[entry.id] = entry.edges
+        elif type(entry) is Publish:
+            if entry.output is None:
+                self.outputs.pop((entry.stack, entry.name), None)
+            else:
+                self.outputs[entry.stack, entry.name] = entry.output
+
+    def _remove(self, instance: str) -> None:
+        record = self.objects.pop(instance, None)
+        if record is not None and self.current.get(record.urn) is record:
+            del self.current[record.urn]
+
+    def _settle(self, instance: str) -> None:
+        intent = self.intents.pop(instance, None)
+        if intent is not None and self.failed:
+            self.failed.pop((intent.operation, intent.record.urn), None)
+
+    def _close(self, entry: Close) -> None:
+        intent = self.intents.pop(entry.instance, None)
+        if intent is None or entry.outcome == "untried":
+            return
+        record = self.objects.get(entry.instance)
+        if record is not None and intent.operation == "create":
+            # The token made an object, which is now tainted. Its replacement must have a new one.
+            self.failed.pop(("create", record.urn), None)
+            return
+        self.failed[intent.operation, intent.record.urn] = intent
+        if record is None:
+            return
+        if intent.operation == "update":
+            # The object may be on either side of the update, so it keeps the edges and the guards of both.
+            edges = tuple(dict.fromkeys(record.edges + intent.record.edges))
+            options = with_guards(record.options, intent.record.options)
+            record = replace(record, dirty="update", edges=edges, options=options)
+        elif entry.outcome == "interrupted":
+            record = replace(record, dirty="interrupted_delete")
+        else:
+            record = replace(record, dirty=record.dirty or "delete")
+        self.apply(self.rewritten(record))
+
+    def used_barriers(self) -> dict[str, tuple[str, ...]]:
+        used: dict[str, tuple[str, ...]] = {}
+        if self.barriers:
+            records = itertools.chain(self.objects.values(), (intent.record for intent in self.intents.values()))
+            pending = [edge for record in records for edge in record.edges]
+            while pending:
+                if (edge := pending.pop()) in self.barriers and edge not in used:
+                    used[edge] = self.barriers[edge]
+                    pending += used[edge]
+        return used
+
+
+def new_ids() -> Iterator[str]:
+    """Version 7 UUIDs that share one timestamp and count up from a random start, as RFC 9562 allows.
+
+    Asking the system for randomness for each would be a tenth of the cost of creating a resource.
+    """
+    prefix = str(uuid6.uuid7())[:-8]
+    return (f"{prefix}{number:08x}" for number in range(secrets.randbits(31), 2**32))

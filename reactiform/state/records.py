@@ -1,0 +1,118 @@
+"""The records of which state is made. Their field names are the stored format."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, Literal, final
+
+from msgspec import Struct
+
+from reactiform.urns import Kind
+from reactiform.values.compare import fingerprint
+from reactiform.values.marks import Values, unwrapped
+
+Operation = Literal["create", "update", "delete"]
+Dirty = Literal["drift", "update", "delete", "interrupted_delete", "unverified"]
+
+
+class Stored(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A field that this version does not know is refused, as writing the state back would drop it."""
+
+
+@final
+class Settings(Stored, frozen=True):
+    """The provider as it was when an object was last touched, which is enough to delete the object later."""
+
+    name: str
+    version: str | None = None
+    config: Values = {}
+    scope: str | None = None
+
+
+@final
+class Policy(Stored, frozen=True):
+    """The options that are recorded, since they must hold after the declaration is gone."""
+
+    protect: bool = False
+    holds_data: bool = False
+    retain_on_delete: bool = False
+    create_before_delete: bool = False
+    ignore_changes: tuple[str, ...] = ()
+    replace_on_changes: tuple[str, ...] = ()
+    timeout: float | None = None
+
+
+@final
+class Record(Stored, frozen=True):
+    """One object, or the last result of a data source."""
+
+    urn: str
+    instance: str
+    """A UUID that is new for each object, where the URN outlives replacements."""
+    type: str
+    provider: Settings
+    inputs: Values
+    outputs: Values
+    """All attributes: the provider's results laid over the inputs."""
+    edges: tuple[str, ...] = ()
+    """The instances and barriers that it depends on. An edge to an instance that is gone makes it dirty."""
+    options: Policy = Policy()
+    identity: tuple[str, ...] = ()
+    """The names of the attributes that name the object in the cloud."""
+    private: Any = None
+    kind: Kind = "resource"
+    tainted: bool = False
+    """It exists, but its create did not finish."""
+    dirty: Dirty | None = None
+    """Why it must be read before it is planned."""
+    drift: Values | None = None
+    """For each attribute that was found changed from outside, the value that was last applied."""
+
+    def __repr__(self) -> str:
+        # A provider's private data bears no secret marks.
+        return f"Record({self.urn!r}, inputs={self.inputs!r}, outputs={self.outputs!r})"
+
+
+@final
+class Intent(Stored, frozen=True):
+    """A call that is about to be made. `record` is the object as it is meant to be, without its outputs."""
+
+    operation: Operation
+    token: str
+    record: Record
+    idempotent: bool = False
+    secret: tuple[str, ...] = ()
+    """The attributes that a replay must mark secret, when it has no declaration to ask."""
+    first_urn: str | None = None
+    """The URN that the provider was given, if the resource has been moved since."""
+
+
+@final
+class StackValue(Stored, frozen=True):
+    """A stack's output, and the URNs that it was made from."""
+
+    value: Any
+    uses: tuple[str, ...] = ()
+
+
+def identity_key(record: Record, attributes: Values | None = None) -> Hashable | None:
+    """Equal for two records that name the same object in the cloud, and `None` if that cannot be told."""
+    source = record.outputs if attributes is None else attributes
+    values = [unwrapped(source.get(name)) for name in record.identity]
+    if all(value is None or value in ("", b"", [], {}) for value in values):
+        return None
+    place = record.provider
+    return (place.scope, None if place.scope else place.name, record.type, fingerprint(values))
+
+
+def with_guards(policy: Policy, other: Policy) -> Policy:
+    """`policy`, with every guard that `other` has as well."""
+    return Policy(
+        policy.protect or other.protect,
+        policy.holds_data or other.holds_data,
+        policy.retain_on_delete or other.retain_on_delete,
+        policy.create_before_delete,
+        policy.ignore_changes,
+        policy.replace_on_changes,
+        policy.timeout,
+    )

@@ -1,0 +1,1 @@
+"""`Workspace`, and what it hands out: plans, runs and deployments."""

@@ -1,0 +1,166 @@
+"""`Deployment`: the values of an app as a run left it, or as the state has it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, final
+
+from reactiform.dsl.app import App
+from reactiform.dsl.binding import Place, plain_value
+from reactiform.dsl.combinators import lifted
+from reactiform.dsl.evaluator import Evaluator, FieldError, Memory
+from reactiform.dsl.futures import Future, sources
+from reactiform.dsl.resources import Declaration, located
+from reactiform.errors import NotDeployedError
+from reactiform.plan.diff import without_ignored
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record
+from reactiform.state.view import outputs_by_stack
+from reactiform.text import quoted
+from reactiform.values.compare import differs, surely_differs
+from reactiform.values.marks import Values
+from reactiform.workspace.setup import Life, Setup
+
+T = TypeVar("T")
+
+
+class _Reading:
+    """Futures over one state."""
+
+    def __init__(self, app: App, ledger: Ledger, memory: Memory, unfinished: set[int]) -> None:
+        self.app = app
+        self.ledger = ledger
+        self.memory = memory
+        self.unfinished = unfinished
+        self._attributes: dict[Declaration, Values] = {}
+        self._evaluator = Evaluator(memory, self._attributes)
+
+    def record(self, declaration: Declaration) -> Record:
+        graph = self.app._graph
+        index = number_in(self.app, declaration)
+        record = self.ledger.current.get(graph.nodes[index].urn)
+        if index in self.unfinished:
+            problem = "failed or was skipped in its last deploy. Deploy it again."
+        elif record is None:
+            problem = "is not deployed: it never was, or it has been destroyed."
+        elif record.tainted:
+            problem = "is tainted: its create did not finish. Deploy it again."
+        else:
+            self._attributes[declaration] = record.outputs
+            return record
+        raise NotDeployedError(f"{graph.label(index)} {problem}")
+
+    async def value(self, future: Future[Any]) -> Any:
+        for declaration in sources(future):
+            self.record(declaration)
+        return await plain_value(self._evaluator, future)
+
+    async def contradicts(self, declaration: Declaration) -> bool:
+        """Whether the declared inputs are surely not the recorded ones, as far as that shows without users' code."""
+        for holes in declaration._holes.values():
+            for source in (source for hole in holes for source in sources(hole)):
+                self.record(source)
+        evaluator = Evaluator(self.memory, self._attributes, pure_only=True)
+        try:
+            inputs = await evaluator.fields(declaration._inputs, declaration._holes)
+        except FieldError:
+            return True
+        recorded = self.record(declaration).inputs
+        wanted = without_ignored(self.app._graph.nodes[number_in(self.app, declaration)], recorded, inputs)
+        return any(surely_differs(recorded.get(name), wanted.get(name)) for name in recorded | wanted)
+
+
+def number_in(app: App, declaration: Declaration) -> int:
+    if declaration not in app._graph.number:
+        raise NotDeployedError(
+            f"{located(declaration)} is not in this deployment of app {quoted(app.name)}. "
+            "If it was declared again, deploy or load the app that holds it."
+        )
+    return app._graph.number[declaration]
+
+
+@final
+class Deployment:
+    """A fixed view: later runs do not change it. Get one from `deploy`, `apply` or `load`."""
+
+    def __init__(self, reading: _Reading) -> None:
+        self._reading = reading
+        empty: dict[str, dict[str, Any]] = {stack.name: {} for stack in reading.app.stacks}
+        self._outputs = empty | outputs_by_stack(reading.ledger)
+
+    @property
+    def app(self) -> str:
+        """The app's name."""
+        return self._reading.app.name
+
+    @property
+    def outputs(self) -> Mapping[str, Mapping[str, Any]]:
+        """By stack and name. A secret is a `Secret`."""
+        return self._outputs
+
+    async def get(self, future: Future[T], /) -> T:
+        """The plain value of a Future, secrets included."""
+        value: T = await self._reading.value(lifted(future, "get"))
+        return value
+
+    def __repr__(self) -> str:
+        return f"<Deployment of app {self.app!r}, with the outputs {self._outputs!r}>"
+
+
+class Bound:
+    """What answers `await future` after a run or a load. It looks at the backend each time, so it is never stale.
+
+    `checked` tells, for each node, that a run has compared it with its record.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        app: App,
+        ledger: Ledger,
+        version: object,
+        memory: Memory,
+        *,
+        checked: list[bool] | None = None,
+        unfinished: set[int] | None = None,
+    ) -> None:
+        self._setup = setup
+        self._checked = checked
+        self._first = _Reading(app, ledger, memory, unfinished or set())
+        self._latest = (version, self._first)
+        self._life = setup.lives.setdefault(app.name, Life())
+        self.place = Place(setup.backend.address, app.name)
+        self.deployment = Deployment(self._first)
+
+    @property
+    def is_destroyed(self) -> bool:
+        return self._life.is_over
+
+    async def _now(self) -> _Reading:
+        first, store = self._first, self._setup.store(self.place.app)
+        if (await store.fetch()).version != self._latest[0]:
+            reading = _Reading(first.app, await store.load(), first.memory, first.unfinished)
+            self._latest = (store.version, reading)
+        return self._latest[1]
+
+    async def holds(self, declaration: Declaration) -> bool:
+        graph = self._first.app._graph
+        index = graph.number.get(declaration)
+        return index is not None and graph.nodes[index].urn in (await self._now()).ledger.current
+
+    async def current(self, future: Future[Any]) -> Any:
+        first, now = self._first, await self._now()
+        for declaration in sources(future):
+            index = number_in(first.app, declaration)
+            record = now.record(declaration)
+            then = first.ledger.current.get(record.urn)
+            if then is not None and self._checked and self._checked[index]:
+                is_edited = then is not record and differs(then.inputs, record.inputs)
+            else:
+                is_edited = await now.contradicts(declaration)
+            if is_edited:
+                raise NotDeployedError(
+                    f"{located(declaration)} is not what is deployed under its name: one of the two was edited since. "
+                    "Use the newer declaration, or deploy this one."
+                )
+        return await now.value(future)

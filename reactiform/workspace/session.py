@@ -1,0 +1,196 @@
+"""`Session`: the store, the providers and the lock, for the length of one operation on one app."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import getpass
+import os
+import random
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Self
+
+import anyio
+import anyio.to_thread
+import attrs
+
+from reactiform import urns
+from reactiform.contracts.lock import AcquireRequest, Lease
+from reactiform.dispatch.calls import Calls
+from reactiform.dispatch.connections import Connections
+from reactiform.dispatch.lifetimes import Holder
+from reactiform.dispatch.planner import Planner
+from reactiform.dispatch.progress import Progress
+from reactiform.dispatch.store import Store
+from reactiform.dsl.app import App
+from reactiform.dsl.evaluator import Memory
+from reactiform.dsl.futures import StackOutput
+from reactiform.errors import DeclarationError, LockError, LockHolder, NotDeployedError
+from reactiform.plan.attributes import Answer
+from reactiform.plan.blueprint import Blueprint, Refusal
+from reactiform.plan.selection import Names, Scope, Targets
+from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.view import outputs_by_stack
+from reactiform.text import printable, quoted, suggestion
+from reactiform.workspace.setup import Setup, check_seconds
+
+_LONGEST_POLL = 1.0
+
+_jitter = random.SystemRandom()
+
+
+@attrs.frozen(kw_only=True)
+class Wishes:
+    """The planning keywords, as they were given."""
+
+    stacks: Targets | None = None
+    targets: Targets | None = None
+    replace: Targets = ()
+    refresh: bool = False
+    destroy: bool = False
+
+    def scope(self, names: Names) -> Scope:
+        return Scope(
+            None if self.stacks is None else names.stacks(self.stacks),
+            None if self.targets is None else names.urns(self.targets, "targets="),
+            names.urns(self.replace, "replace="),
+            bool(self.refresh),
+            bool(self.destroy),
+        )
+
+
+@attrs.frozen
+class Locking:
+    """The keywords `lock_timeout` and `lock_id`."""
+
+    timeout: float
+    id: str | None
+
+    def __attrs_post_init__(self) -> None:
+        check_seconds("lock_timeout", self.timeout)
+        if self.id is not None:
+            urns.check_name(self.id, "lock_id")
+
+
+def as_app(app: App | str) -> App:
+    """For the operations that need no declaration."""
+    if not isinstance(app, App | str):
+        raise DeclarationError(f"Expected an App or its name, but got {app!r}.")
+    return App(app) if isinstance(app, str) else app
+
+
+class Session:
+    """Leaving it closes the providers that nothing else uses."""
+
+    def __init__(self, setup: Setup, app: App, progress: Progress | None = None) -> None:
+        self.setup = setup
+        self.app = app
+        self.store = setup.store(app.name)
+        self.calls = Calls(progress or Progress(app.name))
+        self.memory = Memory(stack_output_reader(setup, app.name))
+        self._holder = Holder()
+        self.connections = Connections(setup.providers, app._graph, self.calls, self._holders)
+
+    def _holders(self) -> list[Holder]:
+        return [self._holder, self.setup.holder] if self.setup.holder else [self._holder]
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._holder.release()
+
+    @contextlib.asynccontextmanager
+    async def locked(self, operation: str, locking: Locking) -> AsyncIterator[None]:
+        self.store.lease = lease = await self._acquire(operation, locking)
+        try:
+            yield
+        finally:
+            self.store.lease = None
+            with anyio.CancelScope(shield=True):
+                try:
+                    await self.setup.lock.release(lease)
+                except Exception as error:
+                    self.calls.progress.warn(
+                        f"The lock of app {quoted(self.app.name)} could not be released ({printable(str(error))}). "
+                        f"Pass its id, {quoted(lease.holder.id)}, to unlock()."
+                    )
+
+    async def _acquire(self, operation: str, locking: Locking) -> Lease:
+        user, host = await anyio.to_thread.run_sync(_whoami)
+        id = locking.id or next(new_ids())
+        deadline, pause = time.monotonic() + locking.timeout, 0.02
+        while True:
+            holder = LockHolder(id=id, operation=operation, user=user, host=host, pid=os.getpid(), since=time.time())
+            try:
+                # A lock that was granted to a cancelled call would have nobody to release it.
+                with anyio.CancelScope(shield=True):
+                    return await self.setup.lock.acquire(AcquireRequest(app=self.app.name, holder=holder))
+            except LockError:
+                if time.monotonic() >= deadline:
+                    raise
+            await anyio.sleep(min(pause * _jitter.uniform(0.5, 1), deadline - time.monotonic()))
+            pause = min(pause * 2, _LONGEST_POLL)
+
+    async def plan(
+        self,
+        ledger: Ledger,
+        wanted: Wishes | Scope,
+        concurrency: int,
+        *,
+        observed: dict[str, Answer | None] | None = None,
+        imports: dict[str, str] | None = None,
+    ) -> tuple[Blueprint, Planner]:
+        graph = self.app._graph
+        scope = wanted if isinstance(wanted, Scope) else wanted.scope(Names(graph, ledger))
+        blueprint = Blueprint(ledger, graph if scope.destroy else self.connections.link(graph), scope)
+        blueprint.observed.update(observed or {})
+        blueprint.needs_saving = bool(self.store.recovered) or self.store.needs_encrypting
+        blueprint.warnings += self.store.warnings
+        if self.store.needs_encrypting:
+            blueprint.warnings.append("The state is not encrypted yet. Applying encrypts it, with its history.")
+        planner = Planner(blueprint, self.connections, self.memory, imports)
+        await planner.run(concurrency)
+        if (urn := blueprint.stores_secret) and self.setup.encryption is None:
+            blueprint.refusals.append(
+                Refusal(
+                    urn,
+                    f"{urns.label(urn)} holds a secret, and the state is not encrypted. Give the workspace "
+                    "encryption=Passphrase(...), or encryption=Plaintext() to store secrets as they are.",
+                )
+            )
+        return blueprint, planner
+
+
+@functools.cache
+def _whoami() -> tuple[str, str]:
+    try:
+        user = getpass.getuser()
+    except (OSError, KeyError):  # A container may run under an id that has no name.
+        user = "unknown"
+    return user, socket.gethostname()
+
+
+def stack_output_reader(setup: Setup, own_app: str | None) -> Callable[[StackOutput], Awaitable[Any]]:
+    """It reads each app once, so that one run never mixes two of its states."""
+    seen: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
+
+    async def read(node: StackOutput) -> Any:
+        backend = node.backend or setup.backend
+        if (backend.address, node.app) == (setup.backend.address, own_app):
+            raise DeclarationError("stack_output() names this app itself. Use the Future that the output is made from.")
+        if (key := (backend.address, node.app)) not in seen:
+            store = Store(backend, node.app, node.encryption or setup.encryption, setup.recovery_dir, 0)
+            seen.setdefault(key, outputs_by_stack(await store.load()))
+        stacks, where = seen[key], f"app {quoted(node.app)} in {printable(backend.address)}"
+        if node.stack not in stacks:
+            hint = suggestion(node.stack, stacks) or " Deploy that app first."
+            raise NotDeployedError(f"{where} has no outputs of a stack {quoted(node.stack)}.{hint}")
+        if node.name not in stacks[node.stack]:
+            hint = suggestion(node.name, stacks[node.stack])
+            raise NotDeployedError(f"stack {quoted(node.stack)} of {where} has no output {quoted(node.name)}.{hint}")
+        return stacks[node.stack][node.name]
+
+    return read

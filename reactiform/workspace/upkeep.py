@@ -1,0 +1,208 @@
+"""Operations that change the state and no object: refresh, recover, adopt, forget and restore."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import anyio
+from msgspec.structs import replace
+
+from reactiform import urns
+from reactiform.dispatch.dispatcher import Dispatcher
+from reactiform.dispatch.planner import raise_first
+from reactiform.dsl.resources import Resource
+from reactiform.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
+from reactiform.plan.attributes import Answer, after_create, after_read
+from reactiform.plan.changes import DriftChange
+from reactiform.plan.preparation import close_interrupted
+from reactiform.plan.selection import Names, Scope, Target, Targets, within
+from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
+from reactiform.state.envelope import Damaged
+from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.records import Intent, Record
+from reactiform.text import counted, listing, quoted
+from reactiform.values.compare import differs
+from reactiform.values.intake import BadValue, Intake
+from reactiform.values.marks import detached, has_secret
+from reactiform.workspace.plan import Drift
+from reactiform.workspace.session import Session, Wishes
+
+
+async def commit(session: Session, ledger: Ledger, entries: list[Entry]) -> None:
+    """All or nothing, as one new snapshot."""
+    store = session.store
+    for record in (entry.record for entry in entries if isinstance(entry, Put)):
+        if store.encryption is None and has_secret([record.outputs, record.private]):
+            message = f"{urns.label(record.urn)} holds a secret, which needs Workspace(encryption=...)."
+            raise UnsafeChangeError(message, urns=[record.urn])
+    with anyio.CancelScope(shield=True):
+        if entries or store.recovered:
+            await store.open(ledger)
+        if entries:
+            for entry in entries:
+                ledger.apply(entry)
+            ledger.serial += 1
+            await store.compact(ledger)
+
+
+async def survey(session: Session, ledger: Ledger, wishes: Wishes, concurrency: int) -> tuple[Drift, list[Entry]]:
+    """Read every object, and say how they differ from their records and what would record that."""
+    scope = wishes.scope(Names(session.app._graph, ledger))
+    ledger = ledger.copy()
+    entries = close_interrupted(ledger)
+    for entry in entries:
+        ledger.apply(entry)
+    records = [
+        record
+        for record in ledger.current.values()
+        if record.kind == "resource" and record.instance not in ledger.intents and scope.includes(record.urn)
+    ]
+    readable = []
+    for record in records:
+        connection, traits = await session.connections.recorded(record)
+        connection.check_scope(record)
+        if traits.readable:
+            readable.append((record, connection))
+    found: dict[str, Record | None] = {}
+
+    async def read(step: int) -> None:
+        record, connection = readable[step]
+        answer = await connection.read(record)
+        found[record.urn] = None if answer is None else after_read(record, answer)
+
+    dispatcher = Dispatcher([()] * len(readable), read, str, concurrency=concurrency)
+    await dispatcher.run()
+    raise_first([error for _, error in sorted(dispatcher.errors.items())])
+    changes = []
+    for record, _ in readable:
+        now = found[record.urn]
+        if now != record or (now and differs(record.outputs, now.outputs)):
+            entries.append(Drop(record.instance) if now is None else Put(now))
+        if now is None or differs(record.outputs, now.outputs):
+            after = None if now is None else detached(now.outputs)
+            changes.append(DriftChange(urn=record.urn, before=detached(record.outputs), after=after))
+    return Drift(ledger.app, tuple(changes)), entries
+
+
+async def recovery_entries(
+    session: Session,
+    ledger: Ledger,
+    adopt: Mapping[Target, str | Mapping[str, object]],
+    forget: Targets,
+    untaint: Targets,
+) -> list[Entry]:
+    names = Names(session.app._graph, ledger)
+    interrupted = {intent.record.urn: intent for intent in ledger.interrupted_creates()}
+    tainted = {urn: record for urn, record in ledger.current.items() if record.tainted}
+    settled: set[str] = set()
+
+    def among(given: Targets, keyword: str, candidates: Iterable[str], what: str) -> list[str]:
+        matches = []
+        for named in names.urns(given, keyword):
+            inside = [urn for urn in candidates if within(urn, frozenset({named}))]
+            if not inside:
+                raise DeclarationError(f"{keyword}: {urns.label(named)} {what}.")
+            matches += inside
+        for urn in settled.intersection(matches):
+            raise DeclarationError(
+                f"{keyword}: {urns.label(urn)} is named more than once. Choose one way to settle it."
+            )
+        settled.update(matches)
+        return matches
+
+    entries: list[Entry] = []
+    for target, source in adopt.items():
+        first, *others = among(target, "adopt=", interrupted, "has no interrupted create")
+        if others:
+            raise DeclarationError("adopt=: one object cannot stand for a whole group. Name each resource.")
+        entries.append(Put(await _found(session, interrupted[first], source)))
+    for urn in among(forget, "forget=", interrupted, "has no interrupted create. For a recorded object, use forget()"):
+        entries.append(Drop(interrupted[urn].record.instance))
+    for urn in among(untaint, "untaint=", tainted, "is not tainted"):
+        entries.append(Put(replace(tainted[urn], tainted=False, dirty="unverified")))
+    return entries
+
+
+async def _found(session: Session, intent: Intent, source: str | Mapping[str, object]) -> Record:
+    """The record of an interrupted create's object, from its import id or from its attributes."""
+    wanted, subject = intent.record, f"adopt=: {urns.label(intent.record.urn)}"
+    if isinstance(source, Mapping):
+        try:
+            return replace(after_create(wanted, Answer(Intake().fields(source)), intent.secret), dirty="unverified")
+        except BadValue as error:
+            raise DeclarationError(error.explain(subject, "attribute")) from None
+    urns.check_name(source, f"{subject}: its import id")
+    connection, traits = await session.connections.recorded(wanted)
+    connection.check_scope(wanted)
+    if not traits.readable:
+        raise DeclarationError(f"{subject}: its provider cannot read. Give the attributes in place of an id.")
+    answer = await connection.read(wanted, source)
+    if answer is None:
+        message = f"{subject}: there is no object {quoted(source)}. If the create made none, use forget= instead."
+        raise ResourceNotFound(message, urn=wanted.urn, type=wanted.type, operation="import")
+    # Where the object is not what the create asked for, that is drift, which the next deploy puts right.
+    return after_read(after_create(wanted, Answer({}), intent.secret), answer)
+
+
+async def adoption_entries(session: Session, ledger: Ledger, resource: Resource, import_id: str) -> list[Entry]:
+    urn = session.app.urn(resource)
+    if urn in ledger.current or any(intent.record.urn == urn for intent in ledger.interrupted_creates()):
+        advice = "forget() that first" if urn in ledger.current else "its create was interrupted, so use recover()"
+        raise DeclarationError(f"{urns.label(urn)} is in the state already: {advice}.")
+    scope = Scope(targets=frozenset({urn}))
+    blueprint, planner = await session.plan(ledger, scope, session.setup.concurrency, imports={urn: import_id})
+    graph = blueprint.graph
+    index = graph.by_urn[urn]
+    decision = blueprint.decisions[index]
+    if decision is None or not decision.importing or decision.prior is None:
+        raise DeclarationError(f"{urns.label(urn)} cannot be adopted yet. Deploy its moves and its provider's config.")
+    if reasons := [refusal.message for refusal in blueprint.refusals if refusal.urn == urn]:
+        raise UnsafeChangeError(reasons[0], urns=[urn])
+    barriers = (need for need in range(graph.declared, len(graph.nodes)) if blueprint.selected[need])
+    entries: list[Entry] = [Barrier(planner.instances[need], planner.edges(need)) for need in barriers]
+    edges = tuple(filter(None, planner.edges(index)))
+    return [*entries, Put(replace(decision.prior, instance=next(new_ids()), edges=edges))]
+
+
+def forgetting_entries(session: Session, ledger: Ledger, targets: Targets) -> list[Entry]:
+    named = Names(session.app._graph, ledger).urns(targets, "forget()")
+    records = {instance: intent.record for instance, intent in ledger.intents.items()} | ledger.objects
+    gone = {instance: record.urn for instance, record in records.items() if within(record.urn, named)}
+    if empty := named.difference(around for urn in gone.values() for around in urns.containers(urn)):
+        raise DeclarationError(f"forget(): the state has nothing under {urns.label(min(empty))}.")
+    forgotten = set(gone.values())
+    shown = [key for key, output in ledger.outputs.items() if not forgotten.isdisjoint(output.uses)]
+    return [*map(Drop, gone), *(Publish(*key, None) for key in shown)]
+
+
+async def restore(session: Session, serial: int, allow_forget: bool) -> Ledger:
+    store = session.store
+    earlier = await store.load_earlier(serial)
+    try:
+        now: Ledger | None = await store.load()
+    except Damaged:
+        now = None
+    if now is None:
+        lost, what = [], "The current state cannot be read, so objects made since may be lost track of."
+    else:
+        records = {instance: intent.record for instance, intent in now.intents.items()} | now.objects
+        known = earlier.objects.keys() | earlier.intents.keys()
+        lost = [record.urn for key, record in records.items() if key not in known and record.kind == "resource"]
+        what = f"State {serial} does not know {counted(len(lost), 'object')}: {listing([*map(urns.label, lost)])}."
+    if (lost or now is None) and not allow_forget:
+        raise UnsafeChangeError(f"{what} To go ahead all the same, pass allow_forget=True.", urns=lost)
+    for record in list(earlier.objects.values()):
+        if record.kind == "resource" and (now is None or now.objects.get(record.instance) != record):
+            # The object has moved on since this was true of it.
+            earlier.apply(earlier.rewritten(replace(record, dirty="update")))
+    with anyio.CancelScope(shield=True):
+        if now is None:
+            # The serials that were lost must not come to mean something else in the same lineage.
+            earlier.lineage = next(new_ids())
+            earlier.serial = max(entry.serial for entry in store.history().values()) + 1
+            await store.replace_unreadable(earlier)
+        else:
+            await store.open(now)
+            earlier.lineage, earlier.serial = now.lineage, now.serial + 1
+            await store.compact(earlier)
+    return earlier

@@ -1,0 +1,474 @@
+"""`Workspace`: a backend and providers, and every operation on the apps in them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Self, TypeVar, final
+
+import anyio
+
+from reactiform.contracts.backend import AppsRequest, Backend
+from reactiform.contracts.lock import HolderRequest, Lock, UnlockRequest
+from reactiform.contracts.provider import Provider
+from reactiform.dispatch.connections import register
+from reactiform.dispatch.execution import OnFailure
+from reactiform.dispatch.lifetimes import Holder
+from reactiform.dsl.app import App
+from reactiform.dsl.binding import bind_result, plain_value
+from reactiform.dsl.combinators import lifted
+from reactiform.dsl.evaluator import Memory
+from reactiform.dsl.futures import Future
+from reactiform.dsl.resources import Resource
+from reactiform.errors import DeclarationError, LockHolder, NotDeployedError
+from reactiform.events import Event
+from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.selection import Target, Targets
+from reactiform.state.encryption import Encryption
+from reactiform.state.entries import Entry
+from reactiform.state.ledger import Ledger
+from reactiform.state.view import HistoryEntry, State, view
+from reactiform.text import printable, quoted
+from reactiform.urns import check_name
+from reactiform.workspace import upkeep
+from reactiform.workspace.approval import Consent, OnInterrupted, Terms, confirmed
+from reactiform.workspace.deployment import Bound, Deployment
+from reactiform.workspace.jobs import protected
+from reactiform.workspace.lookup import app_of_data_sources
+from reactiform.workspace.plan import Drift, Origin, Plan
+from reactiform.workspace.run import Run
+from reactiform.workspace.session import Locking, Session, Wishes, as_app, stack_output_reader
+from reactiform.workspace.setup import Setup, check_count, check_kind, check_seconds
+
+T = TypeVar("T")
+
+
+@final
+class Workspace:
+    """Constructing one does no I/O. Providers close after each operation, or, inside `async with`, on leaving it."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        *,
+        providers: Iterable[Provider] = (),
+        lock: Lock | None = None,
+        encryption: Encryption | None = None,
+        concurrency: int = 10,
+        on_event: Callable[[Event], object] | None = None,
+        recovery_dir: str | os.PathLike[str] | None = None,
+        keep_history: int = 100,
+        grace_period: float = 10,
+    ) -> None:
+        check_kind("A workspace's backend", backend, Backend, 'a Backend, such as FileBackend(".reactiform")')
+        check_kind("providers=", providers, Iterable, "a list of providers")
+        check_kind("lock=", lock, Lock | None, "a Lock")
+        check_kind("encryption=", encryption, Encryption | None, "Passphrase(...) or Plaintext()")
+        check_kind("on_event=", on_event, Callable | None, "a function")
+        check_kind("recovery_dir=", recovery_dir, str | os.PathLike | None, "a path")
+        check_count("concurrency", concurrency, 1)
+        check_count("keep_history", keep_history, 0)
+        check_seconds("grace_period", grace_period)
+        named: dict[str, Provider] = {}
+        for provider in providers:
+            register(named, provider)
+        self._entered = 0
+        self._setup = Setup(
+            backend=backend,
+            lock=backend.lock if lock is None else lock,
+            providers=tuple(named.values()),
+            encryption=encryption,
+            concurrency=concurrency,
+            on_event=on_event,
+            recovery_dir=None if recovery_dir is None else Path(recovery_dir).absolute(),
+            keep_history=keep_history,
+            grace_period=grace_period,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Workspace on {self._setup.backend.address!r}>"
+
+    async def __aenter__(self) -> Self:
+        self._entered += 1
+        self._setup.holder = self._setup.holder or Holder()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self._entered -= 1
+        if not self._entered and (holder := self._setup.holder):
+            self._setup.holder = None
+            await protected(holder.release)
+
+    async def plan(
+        self,
+        app: App | str,
+        *,
+        stacks: Targets | None = None,
+        targets: Targets | None = None,
+        replace: Targets = (),
+        refresh: bool = False,
+        destroy: bool = False,
+    ) -> Plan:
+        """What deploying or destroying would do. It writes nothing, takes no lock, and shows refusals unraised."""
+        if not destroy:
+            check_kind("The app to plan", app, App, "an App")
+        wishes = Wishes(stacks=stacks, targets=targets, replace=replace, refresh=refresh, destroy=destroy)
+
+        async def work(session: Session, ledger: Ledger) -> Plan:
+            store = session.store
+            blueprint, _ = await session.plan(ledger, wishes, self._setup.concurrency)
+            secrets, recovered = session.calls.secrets, tuple(store.recovered)
+            return Plan(Origin(self._setup, session.app, blueprint, session.memory, secrets, recovered, store.key))
+
+        return await self._reading(app, work)
+
+    @contextlib.asynccontextmanager
+    async def start(
+        self,
+        subject: App | Plan,
+        /,
+        *,
+        app: App | None = None,
+        stacks: Targets | None = None,
+        targets: Targets | None = None,
+        replace: Targets = (),
+        refresh: bool = False,
+        allow_delete: Consent | None = None,
+        allow_data_loss: Consent = False,
+        on_failure: OnFailure = "continue",
+        on_interrupted: OnInterrupted = "error",
+        concurrency: int | None = None,
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+        token: str | None = None,
+    ) -> AsyncIterator[Run]:
+        """`deploy` an app or `apply` a plan, beside the caller. Leaving waits for the run; an exception cancels it."""
+        check_kind("What is started", subject, App | Plan, "an App or a Plan")
+        check_kind("app=", app, App | None, "an App")
+        wishes = Wishes(stacks=stacks, targets=targets, replace=replace, refresh=refresh)
+        terms = Terms(
+            allow_delete=isinstance(subject, Plan) if allow_delete is None else allow_delete,
+            allow_data_loss=allow_data_loss,
+            on_failure=on_failure,
+            on_interrupted=on_interrupted,
+            concurrency=self._setup.concurrency if concurrency is None else concurrency,
+            locking=Locking(lock_timeout, lock_id),
+            token=token,
+        )
+        if isinstance(subject, Plan):
+            if stacks is not None or targets is not None or replace != () or refresh:
+                raise DeclarationError(
+                    "A plan is applied as it is. Give stacks, targets, replace and refresh to plan()."
+                )
+            run = self._applying(await subject.decrypt(self._setup.encryption), app, terms)
+        elif app is not None:
+            raise DeclarationError("app= goes with a plan. To deploy an app, pass it alone.")
+        else:
+            run = self._planning(subject, "deploy", wishes, terms)
+        async with _attended(run):
+            yield run
+
+    def _planning(self, app: App, operation: str, wishes: Wishes, terms: Terms) -> Run:
+        async def planning(session: Session, ledger: Ledger) -> Blueprint:
+            return (await session.plan(ledger, wishes, terms.concurrency))[0]
+
+        return Run(self._setup, app, operation, planning, terms)
+
+    def _applying(self, plan: Plan, app: App | None, terms: Terms) -> Run:
+        app = app or (plan._origin.app if plan._origin else None)
+        scope = plan._origin.blueprint.scope if plan._origin else plan._contents.scope
+        return Run(
+            self._setup,
+            app or App(plan.app),
+            "destroy" if scope.destroy else "apply",
+            lambda session, ledger: confirmed(plan, session, ledger, terms.concurrency, app is not None),
+            terms,
+        )
+
+    async def deploy(
+        self,
+        app: App,
+        *,
+        stacks: Targets | None = None,
+        targets: Targets | None = None,
+        replace: Targets = (),
+        refresh: bool = False,
+        allow_delete: Consent = False,
+        allow_data_loss: Consent = False,
+        on_failure: OnFailure = "continue",
+        on_interrupted: OnInterrupted = "error",
+        concurrency: int | None = None,
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+        token: str | None = None,
+    ) -> Deployment:
+        """Plan and apply under one lock. Nothing is deleted, by removal or by replacement, without `allow_delete`."""
+        check_kind("The app to deploy", app, App, "an App")
+        async with self.start(
+            app,
+            stacks=stacks,
+            targets=targets,
+            replace=replace,
+            refresh=refresh,
+            allow_delete=allow_delete or False,
+            allow_data_loss=allow_data_loss,
+            on_failure=on_failure,
+            on_interrupted=on_interrupted,
+            concurrency=concurrency,
+            lock_timeout=lock_timeout,
+            lock_id=lock_id,
+            token=token,
+        ) as run:
+            return await run.result()
+
+    async def apply(
+        self,
+        plan: Plan,
+        *,
+        app: App | None = None,
+        allow_delete: Consent = True,
+        allow_data_loss: Consent = False,
+        on_failure: OnFailure = "continue",
+        on_interrupted: OnInterrupted = "error",
+        concurrency: int | None = None,
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+        token: str | None = None,
+    ) -> Deployment:
+        """Do what `plan` shows, deletions included, and no more. A plan from bytes needs its `app`."""
+        check_kind("What is applied", plan, Plan, "a Plan")
+        async with self.start(
+            plan,
+            app=app,
+            allow_delete=allow_delete,
+            allow_data_loss=allow_data_loss,
+            on_failure=on_failure,
+            on_interrupted=on_interrupted,
+            concurrency=concurrency,
+            lock_timeout=lock_timeout,
+            lock_id=lock_id,
+            token=token,
+        ) as run:
+            return await run.result()
+
+    async def destroy(
+        self,
+        app: App | str,
+        *,
+        stacks: Targets | None = None,
+        targets: Targets | None = None,
+        allow_delete: Consent = True,
+        allow_data_loss: Consent = False,
+        on_failure: OnFailure = "continue",
+        on_interrupted: OnInterrupted = "error",
+        concurrency: int | None = None,
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+        token: str | None = None,
+    ) -> Deployment:
+        """Delete what the state records of an app, and return what is left. The state and its history stay."""
+        terms = Terms(
+            allow_delete=allow_delete,
+            allow_data_loss=allow_data_loss,
+            on_failure=on_failure,
+            on_interrupted=on_interrupted,
+            concurrency=self._setup.concurrency if concurrency is None else concurrency,
+            locking=Locking(lock_timeout, lock_id),
+            token=token,
+        )
+        run = self._planning(as_app(app), "destroy", Wishes(stacks=stacks, targets=targets, destroy=True), terms)
+        async with _attended(run):
+            return await run.result()
+
+    async def load(self, app: App | str) -> Deployment:
+        """The app as its state has it, with no provider call. Its Futures can be awaited afterwards."""
+        app = as_app(app)
+        store = self._setup.store(app.name)
+        ledger = await store.load()
+        if ledger.lineage is None:
+            where = printable(self._setup.backend.address)
+            raise NotDeployedError(f"App {quoted(app.name)} has never been deployed in {where}.")
+        bound = Bound(self._setup, app, ledger, store.version, Memory(stack_output_reader(self._setup, app.name)))
+        bind_result((node.declaration for node in app._graph.nodes[: app._graph.declared]), None, bound)
+        return bound.deployment
+
+    async def read(self, future: Future[T], /) -> T:
+        """The plain value of a Future over data sources, files and other apps' outputs. It needs no app or state."""
+        future = lifted(future, "read")
+
+        async def work() -> T:
+            async with Session(self._setup, app_of_data_sources(future)) as session:
+                session.memory = Memory(stack_output_reader(self._setup, None))
+                _, planner = await session.plan(Ledger(session.app.name), Wishes(), self._setup.concurrency)
+                value: T = await plain_value(planner.evaluator, future)
+                return value
+
+        return await protected(work)
+
+    async def drift(self, app: App | str, *, stacks: Targets | None = None, targets: Targets | None = None) -> Drift:
+        """Read every object, and say how they differ from the state. It writes nothing."""
+        wishes, concurrency = Wishes(stacks=stacks, targets=targets), self._setup.concurrency
+        return (await self._reading(app, lambda session, ledger: upkeep.survey(session, ledger, wishes, concurrency)))[
+            0
+        ]
+
+    async def refresh(
+        self,
+        app: App | str,
+        *,
+        stacks: Targets | None = None,
+        targets: Targets | None = None,
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+    ) -> Drift:
+        """Record what `drift` finds. The next deploy puts it right."""
+
+        async def work(session: Session) -> Drift:
+            ledger, wishes = await session.store.load(), Wishes(stacks=stacks, targets=targets)
+            drift, entries = await upkeep.survey(session, ledger, wishes, self._setup.concurrency)
+            await upkeep.commit(session, ledger, entries)
+            return drift
+
+        return await self._changing(app, "refresh", Locking(lock_timeout, lock_id), work)
+
+    async def recover(
+        self,
+        app: App | str,
+        *,
+        adopt: Mapping[Target, str | Mapping[str, object]] | None = None,
+        forget: Targets = (),
+        untaint: Targets = (),
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+    ) -> State:
+        """Settle what a crash left, and take in any recovery files.
+
+        `adopt` gives an interrupted create its object, by import id or by attributes. `forget` says that one made
+        nothing. `untaint` says that a tainted object is good.
+        """
+        check_kind("adopt=", adopt, Mapping | None, "a mapping from resources to import ids")
+
+        async def entries(session: Session, ledger: Ledger) -> list[Entry]:
+            return await upkeep.recovery_entries(session, ledger, adopt or {}, forget, untaint)
+
+        return await self._editing(app, "recover", Locking(lock_timeout, lock_id), entries)
+
+    async def adopt(
+        self, app: App, resource: Resource, import_id: str, *, lock_timeout: float = 0, lock_id: str | None = None
+    ) -> State:
+        """Record an existing object as `resource`, and leave the object as it is until the next deploy."""
+        check_kind("The app to adopt into", app, App, "an App")
+        check_kind("What is adopted", resource, Resource, "a Resource")
+        check_name(import_id, "The import id")
+
+        async def entries(session: Session, ledger: Ledger) -> list[Entry]:
+            return await upkeep.adoption_entries(session, ledger, resource, import_id)
+
+        return await self._editing(app, "adopt", Locking(lock_timeout, lock_id), entries)
+
+    async def forget(
+        self, app: App | str, targets: Targets, *, lock_timeout: float = 0, lock_id: str | None = None
+    ) -> State:
+        """Drop resources from the state, and leave their objects as they are."""
+
+        async def entries(session: Session, ledger: Ledger) -> list[Entry]:
+            return upkeep.forgetting_entries(session, ledger, targets)
+
+        return await self._editing(app, "forget", Locking(lock_timeout, lock_id), entries)
+
+    async def state(self, app: App | str, *, serial: int | None = None) -> State:
+        """The state now, which is empty for an app that was never deployed, or the one at a `serial` of its history."""
+        store = self._setup.store(as_app(app).name)
+        return view(await (store.load() if serial is None else store.load_earlier(serial)))
+
+    async def history(self, app: App | str) -> list[HistoryEntry]:
+        """The earlier states that are kept, oldest first. This works even if the current one is damaged."""
+        store = self._setup.store(as_app(app).name)
+        await store.fetch()
+        return list(store.history().values())
+
+    async def restore(
+        self,
+        app: App | str,
+        serial: int,
+        *,
+        allow_forget: bool = False,
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+    ) -> State:
+        """Make an earlier state the current one, as a new commit. No object changes.
+
+        If that would lose track of objects that were made since, it needs `allow_forget`.
+        """
+        locking = Locking(lock_timeout, lock_id)
+        return view(await self._changing(app, "restore", locking, lambda it: upkeep.restore(it, serial, allow_forget)))
+
+    async def rekey(
+        self, app: App | str, encryption: Encryption, *, lock_timeout: float = 0, lock_id: str | None = None
+    ) -> None:
+        """Write an app's state and history again under `encryption`, which workspaces must use from then on."""
+        check_kind("The new encryption", encryption, Encryption, "Passphrase(...) or Plaintext()")
+
+        async def work(session: Session) -> None:
+            ledger = await session.store.load()
+            if ledger.lineage is None:
+                raise NotDeployedError(f"App {quoted(session.app.name)} has no state to encrypt.")
+            with anyio.CancelScope(shield=True):
+                await session.store.open(ledger)
+                await session.store.rekey(ledger, encryption)
+
+        await self._changing(app, "rekey", Locking(lock_timeout, lock_id), work)
+
+    async def apps(self, prefix: str = "") -> list[str]:
+        """The names of the apps that have a state, sorted."""
+        return list((await self._setup.backend.apps(AppsRequest(prefix=prefix))).names)
+
+    async def locked(self, app: App | str) -> LockHolder | None:
+        """Who holds the app's lock."""
+        return await self._setup.lock.holder(HolderRequest(app=as_app(app).name))
+
+    async def unlock(self, app: App | str, lock_id: str) -> None:
+        """Release the lock that is held under `lock_id`. A run that still has it can save nothing more."""
+        await self._setup.lock.unlock(UnlockRequest(app=as_app(app).name, lock_id=check_name(lock_id, "lock_id")))
+
+    async def _reading(self, app: App | str, work: Callable[[Session, Ledger], Awaitable[T]]) -> T:
+        async def main() -> T:
+            async with Session(self._setup, as_app(app)) as session:
+                return await work(session, await session.store.load())
+
+        return await protected(main)
+
+    async def _changing(
+        self, app: App | str, operation: str, locking: Locking, work: Callable[[Session], Awaitable[T]]
+    ) -> T:
+        async def main() -> T:
+            async with Session(self._setup, as_app(app)) as session, session.locked(operation, locking):
+                return await work(session)
+
+        return await protected(main)
+
+    async def _editing(
+        self,
+        app: App | str,
+        operation: str,
+        locking: Locking,
+        entries: Callable[[Session, Ledger], Awaitable[list[Entry]]],
+    ) -> State:
+        async def work(session: Session) -> State:
+            ledger = await session.store.load()
+            await upkeep.commit(session, ledger, await entries(session, ledger))
+            return view(ledger)
+
+        return await self._changing(app, operation, locking, work)
+
+
+@contextlib.asynccontextmanager
+async def _attended(run: Run) -> AsyncIterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        await run._leave(error)
+        raise
+    await run._leave(None)
