@@ -1,0 +1,209 @@
+"""`File`, and how it is managed."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import stat
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+
+import aiofiles
+import anyio
+from anyio.to_thread import run_sync
+
+from reactiform.contracts.provider import (
+    CreateRequest,
+    DeleteRequest,
+    DescribeRequest,
+    Planned,
+    PlanRequest,
+    Provider,
+    ReadRequest,
+    Result,
+    Traits,
+    UpdateRequest,
+)
+from reactiform.dsl.fields import Input, Output, optional, output, required
+from reactiform.dsl.resources import Resource
+from reactiform.providers.local import places
+from reactiform.providers.local.checks import bad, check_path, is_given
+from reactiform.providers.local.directory import Directory
+from reactiform.text import quoted
+from reactiform.values.compare import differs
+from reactiform.values.marks import UNKNOWN
+
+_CHUNK = 2**20
+
+
+class File(Resource, type="local_file", provider="local"):
+    """A file that holds `content`, or a copy of `source`. Its import id is its path."""
+
+    path: Input[str | os.PathLike[str]] = required()
+    content: Input[str | bytes | None] = optional()
+    """Written exactly. Text is written as UTF-8."""
+    source: Input[str | os.PathLike[str] | None] = optional()
+    source_hash: Input[str | None] = optional()
+    """Pass `file_hash(source)`, so that every deploy notices a changed source. The copy is checked against it."""
+    mode: Input[int | None] = optional()
+    parents: Input[bool | None] = optional()
+    """Make missing parent folders. They are never deleted."""
+    absolute_path: Output[str] = output(stable=True, identity=True)
+    sha256: Output[str] = output()
+    size: Output[int] = output()
+
+
+class Files(Provider):
+    async def describe(self, request: DescribeRequest) -> Traits:
+        return Traits(idempotent=True, deleted_before=(Directory._schema.type,))
+
+    async def plan(self, request: PlanRequest) -> Planned:
+        inputs, prior = request.inputs, request.prior
+        place = await places.planned_place(request)
+        await _check_content(inputs)
+        is_stale = prior is not None and prior.get("sha256") != await _wanted_hash(inputs)
+        return Planned(
+            changed=is_stale or differs(request.prior_inputs, inputs),
+            replace=places.moves(request, place),
+            outputs={"absolute_path": place},
+            private=place,
+        )
+
+    async def create(self, request: CreateRequest) -> Result:
+        place, token = await places.new_place(request), request.token
+        if status := await run_sync(places.status_of, place):
+            await run_sync(places.remove, places.scratch(place, token))
+            if stat.S_ISREG(status.st_mode) and places.is_stamped(status, token):
+                return Result(outputs=await _measured(place, status))
+            raise places.taken(place)
+        async with _draft(place, request, request.inputs.get("mode")) as (draft, outputs):
+            await run_sync(_publish_new, draft, place, token)
+        return Result(outputs=outputs)
+
+    async def read(self, request: ReadRequest) -> Result | None:
+        where = await places.located(request)
+        status = await _status(where["absolute_path"])
+        return None if status is None else Result(outputs=where | await _measured(where["absolute_path"], status))
+
+    async def update(self, request: UpdateRequest) -> Result:
+        place = request.prior["absolute_path"]
+        status = await _status(place)
+        mode = request.inputs.get("mode", status.st_mode & places.PERMISSIONS if status else None)
+        async with _draft(place, request, mode) as (draft, outputs):
+            await run_sync(_publish_over, draft, place)
+        return Result(outputs=outputs)
+
+    async def delete(self, request: DeleteRequest) -> None:
+        if await _status(place := request.prior["absolute_path"]):
+            await run_sync(places.remove, place)
+            await run_sync(places.sync_parent, place)
+
+
+async def _status(place: str) -> os.stat_result | None:
+    return await places.expect(place, stat.S_ISREG, "a regular file")
+
+
+async def _check_content(inputs: dict[str, Any]) -> None:
+    content, source, source_hash = inputs.get("content"), inputs.get("source"), inputs.get("source_hash")
+    if (content is None) == (source is None) and UNKNOWN not in (content, source):
+        raise bad("content", 'give exactly one of content and source. For an empty file, pass content="".')
+    is_given(content, "content", str | bytes, "text or bytes (for JSON, use to_json)")
+    check_path(source, "source")
+    if is_given(source_hash, "source_hash", str, "a string"):
+        if source is None:
+            raise bad("source_hash", "goes with source. Leave it out.")
+        if not re.fullmatch("[0-9a-f]{64}", source_hash):
+            raise bad("source_hash", "must be a SHA-256 in lower-case hex. Pass file_hash(source).")
+    if isinstance(source, str):
+        await _check_source(source)
+
+
+async def _check_source(source: str) -> None:
+    # Opening a pipe or a device could wait, or read, for ever.
+    if not await run_sync(os.path.isfile, source):
+        raise bad("source", f"there is no regular file {quoted(source)}.")
+
+
+async def _chunks(inputs: dict[str, Any]) -> AsyncGenerator[bytes, None]:
+    if (content := inputs.get("content")) is not None:
+        yield content.encode() if isinstance(content, str) else content
+        return
+    await _check_source(inputs["source"])
+    async with aiofiles.open(inputs["source"], "rb") as file:
+        while chunk := await file.read(_CHUNK):
+            yield chunk
+
+
+async def _wanted_hash(inputs: dict[str, Any]) -> Any:
+    if UNKNOWN in (inputs.get("content"), inputs.get("source")):
+        return UNKNOWN
+    return inputs.get("source_hash") or await _hash(inputs)
+
+
+async def _hash(inputs: dict[str, Any]) -> str:
+    digest = hashlib.sha256()
+    async with contextlib.aclosing(_chunks(inputs)) as chunks:
+        async for chunk in chunks:
+            await run_sync(digest.update, chunk)
+    return digest.hexdigest()
+
+
+def _outputs(place: str, status: os.stat_result, sha256: str) -> dict[str, Any]:
+    mode = status.st_mode & places.PERMISSIONS
+    return {"absolute_path": place, "sha256": sha256, "size": status.st_size, "mode": mode}
+
+
+async def _measured(place: str, status: os.stat_result) -> dict[str, Any]:
+    return _outputs(place, status, await _hash({"source": place}))
+
+
+@contextlib.asynccontextmanager
+async def _draft(
+    place: str, request: CreateRequest | UpdateRequest, mode: int | None
+) -> AsyncIterator[tuple[str, dict[str, Any]]]:
+    """The whole new file, durable under a scratch name, and the attributes that it will have."""
+    draft, digest = places.scratch(place, request.token), hashlib.sha256()
+
+    def opener(name: str, flags: int) -> int:
+        # It may hold a secret, so it is at no time more open than it will be in the end.
+        return os.open(name, flags, 0o666 if mode is None else mode)
+
+    try:
+        await run_sync(places.remove, draft)
+        async with aiofiles.open(draft, "xb", opener=opener) as file:
+            async with contextlib.aclosing(_chunks(request.inputs)) as chunks:
+                async for chunk in chunks:
+                    await run_sync(digest.update, chunk)
+                    await file.write(chunk)
+            await file.flush()
+            status = await run_sync(_finish, file.fileno(), mode)
+        if request.inputs.get("source_hash") not in (None, digest.hexdigest()):
+            source = quoted(request.inputs["source"])
+            raise bad("source_hash", f"is not the hash of {source}. If that has just changed, deploy again.")
+        yield draft, _outputs(place, status, digest.hexdigest())
+    finally:
+        with anyio.CancelScope(shield=True):
+            await run_sync(places.remove, draft)
+
+
+def _finish(descriptor: int, mode: int | None) -> os.stat_result:
+    if mode is not None:
+        os.fchmod(descriptor, mode)
+    os.fsync(descriptor)
+    return os.fstat(descriptor)
+
+
+def _publish_new(draft: str, place: str, token: str) -> None:
+    places.stamp(draft, token)
+    try:
+        os.link(draft, place)  # Unlike a rename, this fails if the name is taken.
+    except FileExistsError:
+        raise places.taken(place) from None
+    places.sync_parent(place)
+
+
+def _publish_over(draft: str, place: str) -> None:
+    os.replace(draft, place)
+    places.sync_parent(place)
