@@ -1,0 +1,103 @@
+"""Turning an exception into what the user needs: the cause, their own lines, and the flag that helps."""
+
+from __future__ import annotations
+
+import os
+import site
+import sysconfig
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cyclopts import CycloptsError
+
+import reactiform
+from reactiform.errors import AppError, ReactiformError
+from reactiform.render.text import Line
+
+_MOST_FRAMES = 5
+_MOST_ERRORS = 10
+
+# The engine speaks of Python keywords. Its messages also hold users' text, so they are added to, never rewritten.
+_HINTS = {
+    "allow_data_loss": "On the command line, allow_data_loss is --allow-data-loss NAME, once for each resource.",
+    "on_interrupted=": "On the command line, on_interrupted is --on-interrupted retry.",
+    "lock_timeout": "On the command line, lock_timeout is --lock-timeout SECONDS.",
+    "encryption=": (
+        'The program chooses the encryption: workspace = Workspace(FileBackend(".reactiform"), encryption=...).'
+    ),
+    "Workspace(providers=": "A program with no `workspace` has the providers that its top-level variables hold.",
+}
+
+
+class CommandError(Exception):
+    """The command cannot go on, and the message is all that there is to say."""
+
+
+class ProgramError(Exception):
+    """The user's program raised this error's cause while it was being loaded."""
+
+
+def hints(messages: Sequence[str]) -> list[Line]:
+    return [Line(hint, "note") for word, hint in _HINTS.items() if any(word in message for message in messages)]
+
+
+def report(error: BaseException) -> list[Line]:
+    if isinstance(error, ProgramError) and error.__cause__:
+        causes = list(_leaves(error.__cause__))[:_MOST_ERRORS]
+        return [line for cause in causes for line in (_headline(_described(cause)), *_places(cause))]
+    if isinstance(error, CycloptsError):
+        error.verbose = False
+        return [_headline(str(error)), Line("See reactiform --help, or reactiform COMMAND --help.", "note")]
+    if isinstance(error, CommandError):
+        return [_headline(str(error))]
+    if isinstance(error, ReactiformError):
+        roots = error.errors[:_MOST_ERRORS] if isinstance(error, AppError) else (error,)
+        places = dict.fromkeys(tuple(_places(root)) for root in roots)
+        return [_headline(str(error)), *(line for place in places for line in place), *hints([str(error)])]
+    if (own := _places(error)) or isinstance(error, OSError):
+        return [_headline(_described(error)), *own]
+    # None of the user's code took part, so the traceback is what a report of this fault needs.
+    return [Line("".join(traceback.format_exception(error)).rstrip())]
+
+
+def _headline(message: str) -> Line:
+    return Line(f"Error: {message}", "refusal")
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error
+
+
+def _described(error: BaseException) -> str:
+    if isinstance(error, ReactiformError):
+        return str(error)
+    if isinstance(error, SystemExit):
+        return f"The program ended itself, with sys.exit({'' if error.code is None else repr(error.code)})."
+    if isinstance(error, SyntaxError):
+        return f"{type(error).__name__}: {error.msg}"
+    return "".join(traceback.TracebackException.from_exception(error).format_exception_only()).rstrip()
+
+
+def _places(error: BaseException) -> list[Line]:
+    """The user's lines on the way to `error`, or else to its cause, innermost last."""
+    frames = [(frame.filename, frame.lineno, frame.line) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append((error.filename, error.lineno, (error.text or "").strip()))
+    libraries = _libraries()
+    lines = [
+        Line(f"  {file}{f', line {number}' if number else ''}" + (f"\n    {code.expandtabs(4)}" if code else ""))
+        for file, number, code in dict.fromkeys(frames)
+        if not file.startswith(libraries)
+    ]
+    return lines[-_MOST_FRAMES:] or (_places(error.__cause__) if error.__cause__ else [])
+
+
+def _libraries() -> tuple[str, ...]:
+    """How the file names of code that is not the user's begin."""
+    folders = [Path(reactiform.__file__).parent, sysconfig.get_path("stdlib"), *site.getsitepackages()]
+    return ("<", *(f"{folder}{os.sep}" for folder in (*folders, site.getusersitepackages())))

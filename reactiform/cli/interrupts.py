@@ -1,0 +1,64 @@
+"""What Ctrl-C and SIGTERM do. It depends on how far the command has come."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import signal
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_action: Callable[[], object]
+
+
+def _handle_with(handler: Any) -> None:
+    for number in _SIGNALS:
+        signal.signal(number, handler)
+
+
+def install() -> None:
+    """Until `call`, both signals raise `KeyboardInterrupt`."""
+    _handle_with(signal.default_int_handler)
+    # Once the exit status is settled, a late signal must not turn a success into a failure.
+    atexit.register(_handle_with, signal.SIG_IGN)
+
+
+def call(action: Callable[[], object]) -> None:
+    """From now on, call `action` on the running loop for the first two signals. A third ends the process."""
+    global _action
+    _action = action
+    loop = asyncio.get_running_loop()
+    count = 0
+
+    def handle(*_: object) -> None:
+        nonlocal count
+        count += 1
+        if count == 2:
+            # The way out of a provider that blocks the loop. The journal makes it as safe as any crash.
+            _handle_with(signal.SIG_DFL)
+        if not loop.is_closed():
+            # Looked up late, so that a signal that arrives as a run begins reaches that run.
+            loop.call_soon_threadsafe(lambda: _action())
+
+    _handle_with(handle)
+
+
+def cancel_this_task() -> None:
+    """For as long as nothing is being changed."""
+    task = asyncio.current_task()
+    assert task is not None
+    call(task.cancel)
+
+
+@contextlib.contextmanager
+def raising() -> Iterator[None]:
+    """For a call that blocks the loop, such as a prompt."""
+    before = signal.getsignal(signal.SIGINT)
+    _handle_with(signal.default_int_handler)
+    try:
+        yield
+    finally:
+        _handle_with(before)

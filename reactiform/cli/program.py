@@ -1,0 +1,162 @@
+"""Running the user's file, and finding its app and its workspace."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import os
+import sys
+import types
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from reactiform.backends import FileBackend
+from reactiform.cli import terminal
+from reactiform.cli.failures import CommandError, ProgramError
+from reactiform.contracts.provider import Provider
+from reactiform.dsl.app import App
+from reactiform.render.text import Line
+from reactiform.text import kind_of, quoted
+from reactiform.workspace.workspace import Workspace
+
+T = TypeVar("T")
+
+# Neither "__main__" nor the file's own name, which may be that of a standard module.
+_MODULE = "__program__"
+_STATE_FOLDER = ".reactiform"
+
+
+class Program(NamedTuple):
+    app: App
+    workspace: Workspace
+
+
+def load(file: Path, env: str | None, runner: asyncio.Runner) -> Program:
+    """Run `file` in its own folder, where the process then stays.
+
+    Only async functions run inside the loop, so the rest of the program is free to call `asyncio.run`.
+    """
+    source = _read(file)
+    path = file.resolve()
+    names = _execute(source, path)
+    if "app" not in names:
+        others = [name for name, value in names.items() if isinstance(value, App)]
+        advice = f"Add the line: app = {others[0]}" if others else 'Add one: app = App("name", Stack("main", ...))'
+        raise CommandError(f"{file} defines no `app`. {advice}")
+    given: dict[str, Any] = {name: names[name] for name in ("app", "workspace") if name in names}
+    takers = {name: taken for name, value in given.items() if (taken := _env_parameter(name, value))}
+    chosen = _choose_env(file, env, takers)
+
+    def made(name: str, kind: type[T]) -> T:
+        value = given[name]
+        if _is_function(value):
+            with _users_code():
+                value = _call(value, takers.get(name), chosen)
+        if inspect.iscoroutine(value):
+            value = runner.run(_awaited(value))
+        if not isinstance(value, kind):
+            verb = "returned" if _is_function(given[name]) else "is"
+            wanted = "an App" if kind is App else "a Workspace"
+            raise CommandError(
+                f"`{name}` in {file} must be {wanted} or a function that returns one, but it {verb} {kind_of(value)}."
+            )
+        return value
+
+    app = made("app", App)
+    if list(takers) == ["app"] and isinstance(chosen, str) and chosen.casefold() not in app.name.casefold():
+        warning = (
+            f"Warning: the app is named {quoted(app.name)} in the environment {quoted(chosen)}. Environments that give "
+            "it the same name share one state, and undo each other. Put env in the name, or define workspace(env)."
+        )
+        terminal.complain(Line(warning, "warning"))
+    if "workspace" in given:
+        return Program(app, made("workspace", Workspace))
+    providers = [value for value in names.values() if isinstance(value, Provider)]
+    if unused := [name for name, value in names.items() if isinstance(value, Workspace)]:
+        # Falling back to the default state would make everything that this one tracks a second time.
+        raise CommandError(f"{file} has a Workspace, but not under the name `workspace`. Add: workspace = {unused[0]}")
+    return Program(app, Workspace(FileBackend(path.parent / _STATE_FOLDER), providers=providers))
+
+
+def _read(file: Path) -> bytes:
+    if file.is_dir():
+        raise CommandError(f"{file} is a folder. Name the Python file that defines `app`.")
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _execute(source: bytes, path: Path) -> dict[str, Any]:
+    if b"\0" in source:
+        raise CommandError(f"{path} holds null bytes, as UTF-16 and binary files do. Python needs it saved as UTF-8.")
+    module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
+    module.__file__ = str(path)
+    os.chdir(path.parent)
+    os.environ["PWD"] = str(path.parent)
+    # Last, so that nothing in the folder hides a standard or an installed module.
+    sys.path.append(str(path.parent))
+    sys.argv = [str(path)]
+    with _users_code():
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return vars(module)
+
+
+@contextlib.contextmanager
+def _users_code() -> Iterator[None]:
+    try:
+        # Standard output is the command's own: `outputs --json` must stay JSON whatever the program prints.
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        raise ProgramError from error
+
+
+def _is_function(value: object) -> bool:
+    return callable(value) and not isinstance(value, type)
+
+
+def _env_parameter(name: str, value: Any) -> inspect.Parameter | None:
+    if not _is_function(value):
+        return None
+    parameters = inspect.signature(value).parameters
+    for other in parameters.values():
+        is_optional = other.default is not other.empty or other.kind in (other.VAR_POSITIONAL, other.VAR_KEYWORD)
+        if other.name != "env" and not is_optional:
+            raise CommandError(f"`{name}` needs an argument `{other.name}`, but the only one it can be given is `env`.")
+    return parameters.get("env")
+
+
+def _choose_env(file: Path, env: str | None, takers: dict[str, inspect.Parameter]) -> object:
+    if env is not None:
+        if not env.strip():
+            raise CommandError("--env is empty. Name an environment.")
+        if not takers:
+            raise CommandError(
+                f"--env {env} would have no effect, as nothing in {file} takes it. "
+                "Leave it out, or write `def app(env)` or `def workspace(env)`."
+            )
+        return env
+    for name, parameter in takers.items():
+        if parameter.default is parameter.empty:
+            raise CommandError(f"`{name}` in {file} is a function of env. Choose one with --env NAME.")
+    defaults = [parameter.default for parameter in takers.values()]
+    if defaults[:1] != defaults[-1:]:
+        raise CommandError(
+            f"`app` defaults to the env {defaults[0]!r}, and `workspace` to {defaults[1]!r}. "
+            "Make them agree, or choose one with --env NAME."
+        )
+    return defaults[0] if defaults else None
+
+
+def _call(function: Callable[..., object], parameter: inspect.Parameter | None, env: object) -> object:
+    if parameter is None:
+        return function()
+    return function(env) if parameter.kind is parameter.POSITIONAL_ONLY else function(env=env)
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    with _users_code():
+        return await awaitable
