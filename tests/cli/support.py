@@ -1,0 +1,137 @@
+"""A folder with a program in it, and the real command run against it."""
+
+import contextlib
+import os
+import pty
+import select
+import subprocess
+import sys
+import textwrap
+import time
+
+PATIENCE = 60
+
+# Each object is a file in things/. A create waits while hold-NAME exists, and fails while fail-NAME does.
+CLOUD = """\
+import asyncio
+import time
+from pathlib import Path
+
+from reactiform import *
+from reactiform.backends import FileBackend
+
+class Thing(Resource, type="thing", provider="cloud"):
+    name: Input[str] = required()
+    id: Output[str] = output()
+
+cloud = CustomProvider("cloud")
+
+@cloud.create(Thing)
+async def create(request):
+    name = request.inputs["name"]
+    Path(f"began-{name}").touch()
+    while Path(f"hold-{name}").exists():
+        await asyncio.sleep(0.01)
+    if Path(f"fail-{name}").exists():
+        raise RuntimeError(Path(f"fail-{name}").read_text())
+    Path("things", name).touch()
+    return {"id": f"id-{name}"}
+
+@cloud.delete(Thing)
+async def delete(request):
+    Path("things", request.prior["name"]).unlink()
+
+"""
+
+CHAIN = """
+a = Thing("a", name="a")
+b = Thing("b", Options(depends_on=a), name="b")
+app = App("shop", Stack("main", a, b, outputs={"id": b.id}))
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.01)
+
+
+def read_until(descriptor, text):
+    seen = b""
+    while text.encode() not in seen:
+        assert select.select([descriptor], [], [], PATIENCE)[0], seen
+        chunk = os.read(descriptor, 4096)
+        assert chunk, seen
+        seen += chunk
+    return seen.decode(errors="replace")
+
+
+def finish(process, status):
+    out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == status, (out, err)
+    assert "Traceback" not in (err or "")
+    return subprocess.CompletedProcess(process.args, status, out, err)
+
+
+class Project:
+    def __init__(self, folder, cleanup):
+        self.folder = folder
+        self.file = folder / "infra.py"
+        self.elsewhere = folder.parent / "elsewhere"
+        self._cleanup = cleanup
+        (folder / "things").mkdir(parents=True)
+        self.elsewhere.mkdir()
+
+    def write(self, body):
+        self.file.write_text(CLOUD + textwrap.dedent(body), encoding="utf-8")
+
+    def place_of(self, code):
+        """How the command points at the program's line that holds `code`."""
+        lines = self.file.read_text().splitlines()
+        (number,) = [number for number, line in enumerate(lines, 1) if code in line]
+        return f"  {self.file}, line {number}\n    {lines[number - 1].strip()}\n"
+
+    @property
+    def things(self):
+        return sorted(path.name for path in (self.folder / "things").iterdir())
+
+    def spawn(self, *arguments, environment=None, launcher=(sys.executable, "-m", "reactiform"), **options):
+        plain = {key: value for key, value in os.environ.items() if "COLOR" not in key and not key.startswith("TTY_")}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(
+            [*launcher, *arguments],
+            env=plain | {"TERM": "xterm"} | (environment or {}),
+            encoding="utf-8",
+            **{"cwd": self.elsewhere} | pipes | options,
+        )
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+        return process
+
+    def start(self, command, *flags, **options):
+        return self.spawn(command, os.path.relpath(self.file, options.get("cwd", self.elsewhere)), *flags, **options)
+
+    def run(self, command, *flags, status=0, **options):
+        return finish(self.start(command, *flags, **options), status)
+
+    def start_held(self, name, *flags):
+        """A deploy that is inside the create of `name`, until `release`."""
+        (self.folder / f"hold-{name}").touch()
+        process = self.start("deploy", "--yes", *flags)
+        wait_until((self.folder / f"began-{name}").exists)
+        return process
+
+    def release(self, name):
+        (self.folder / f"hold-{name}").unlink()
+
+    def start_on_terminal(self, command, *flags, **options):
+        """The process, and the descriptor that is its keyboard and its screen."""
+        ours, theirs = pty.openpty()
+        self._cleanup.callback(os.close, ours)
+        with contextlib.ExitStack() as stack:
+            stack.callback(os.close, theirs)
+            # As the controlling terminal, it turns the key Ctrl-C into the signal.
+            login = "import os, sys; os.login_tty(0); os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+            launcher = (sys.executable, "-c", login, "-m", "reactiform")
+            return self.start(command, *flags, launcher=launcher, stdin=theirs, **options), ours

@@ -1,0 +1,196 @@
+import importlib.metadata
+import json
+import os
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.cli.support import finish
+
+DATA = """
+app = App("shop", Stack("main", [Thing(name, Options(holds_data=True), name=name) for name in ("db", "none")]))
+"""
+
+
+def test_plan_shows_the_changes_and_writes_nothing(project):
+    out = project.run("plan").stdout
+    assert '  + create thing "a" (stack main)\n      name = "a"\n' in out
+    assert out.endswith('App "shop": 2 to create, 1 output to change.\n')
+    assert sorted(os.listdir(project.folder)) == ["infra.py", "things"]
+    assert project.things == []
+
+
+def test_deploy_reports_progress_and_outputs_and_destroy_undoes_it(project):
+    result = project.run("deploy", "--yes")
+    assert [line for line in result.stdout.splitlines() if " done " in line] == [
+        '[1/2] done     create thing "a" (stack main)',
+        '[2/2] done     create thing "b" (stack main)',
+    ]
+    assert result.stdout.endswith('Outputs:\n  main.id = "id-b"\n')
+    assert result.stderr == ""
+    assert project.things == ["a", "b"]
+    assert (project.folder / ".reactiform").is_dir()
+    assert os.listdir(project.elsewhere) == []
+
+    assert 'App "shop" was destroyed' in project.run("destroy", "--yes").stdout
+    assert project.things == []
+    assert json.loads(project.run("outputs", "--json").stdout) == {"main": {}}
+
+
+def test_without_a_terminal_only_yes_consents_and_an_empty_plan_needs_none(project, tmp_path):
+    (tmp_path / "answer").write_text("yes\n")
+    with (tmp_path / "answer").open() as answer:
+        assert "pass --yes" in project.run("deploy", status=1, stdin=answer).stderr
+    assert project.things == []
+    project.run("deploy", "--yes")
+    assert project.run("deploy").stdout == 'App "shop": no changes.\n\nOutputs:\n  main.id = "id-b"\n'
+    assert "pass --yes" in project.run("destroy", status=1).stderr
+    assert project.things == ["a", "b"]
+
+
+def test_yes_covers_a_deletion(project):
+    project.run("deploy", "--yes")
+    project.write('app = App("shop", Stack("main", Thing("a", name="a")))')
+    project.run("deploy", "--yes")
+    assert project.things == ["a"]
+
+
+def test_data_is_lost_only_when_each_holder_is_named(project):
+    project.write(DATA)
+    project.run("deploy", "--yes")
+    project.write('app = App("shop", Stack("main"))')
+    assert "--allow-data-loss NAME" in project.run("plan").stdout
+    refused = project.run("destroy", "--yes", "--allow-data-loss", "db", status=1).stderr
+    assert 'thing "none"' in refused
+    assert 'thing "db"' not in refused
+    assert "--allow-data-loss NAME" in refused
+    assert project.things == ["db", "none"]
+
+    out = project.run("deploy", "--yes", "--allow-data-loss", "db", "--allow-data-loss", "none").stdout
+    assert 'Warning: thing "db" (stack main) holds data' in out
+    assert "Refused" not in out
+    assert project.things == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "left"),
+    [((), ["a", "c"]), (("--on-failure", "stop"), ["a"]), (("--on-failure", "rollback"), [])],
+)
+def test_a_failure_is_handled_as_asked_and_shows_the_handlers_line(project, flags, left):
+    project.write("""
+        a = Thing("a", name="a")
+        b = Thing("b", Options(depends_on=a), name="b")
+        after_b = Thing("d", Options(depends_on=b), name="d")
+        app = App("shop", Stack("main", a, b, after_b, Thing("c", Options(depends_on=a), name="c")))
+    """)
+    (project.folder / "fail-b").write_text("no quota")
+    result = project.run("deploy", "--yes", "--concurrency", "1", *flags, status=1)
+    assert 'failed   create thing "b"' in result.stdout
+    assert 'thing "b" (stack main): create failed: RuntimeError: no quota' in result.stderr
+    assert project.place_of("raise RuntimeError") in result.stderr
+    assert project.things == left
+
+
+def test_secrets_are_masked_unless_asked_for(project):
+    project.write("""
+        from decimal import Decimal
+        print("chatter")
+        values = {"db": {"key": secret("hunter" + "2"), "ports": [1]}, "long": "x" * 500}
+        values |= {"raw": b"hi", "price": Decimal("1.10"), "huge": 10**5000}
+        app = App("shop", Stack("main", outputs=values))
+        workspace = Workspace(FileBackend("state"), encryption=Plaintext())
+    """)
+    deployed = project.run("deploy", "--yes", "--verbose")
+    assert "DEBUG" in deployed.stderr
+    assert "hunter2" not in deployed.stdout + deployed.stderr
+    lines = project.run("outputs").stdout.splitlines()
+    assert 'main.db = {"key": (secret), "ports": [1]}' in lines
+    assert f'main.long = "{"x" * 500}"' in lines
+    assert 'main.db = {"key": "hunter2", "ports": [1]}' in project.run("outputs", "--show-secrets").stdout
+    rest = {"long": "x" * 500, "raw": "aGk=", "price": "1.10", "huge": "1" + "0" * 5000}
+    for flags, key in [((), "(secret)"), (("--show-secrets",), "hunter2")]:
+        values = json.loads(project.run("outputs", "--json", *flags).stdout, parse_int=str)
+        assert values == {"main": {"db": {"key": key, "ports": ["1"]}, **rest}}
+
+
+def test_outputs_of_an_app_that_was_never_deployed_are_an_error(project):
+    result = project.run("outputs", "--json", status=1)
+    assert "has never been deployed" in result.stderr
+    assert result.stdout == ""
+
+
+def test_names_and_messages_print_as_text(project):
+    project.write(r"""
+        odd = "[/bold][red]\x1b[2J\x9b:smile:\r"
+        app = App(odd, Stack(odd, Thing(odd, name="a"), outputs={odd: odd}))
+    """)
+    spelled = r"[/bold][red]\x1b[2J\x9b:smile:\r"
+    (project.folder / "fail-a").write_text("[/]\x1b]0;title\x07")
+    failed = project.run("deploy", "--yes", "--verbose", status=1)
+    assert r"[/]\x1b]0;title\x07" in failed.stderr
+    (project.folder / "fail-a").unlink()
+    out = project.run("deploy", "--yes").stdout
+    assert f'done     create thing "{spelled}"' in out
+    assert f'{spelled}.{spelled} = "{spelled}"' in out
+    assert all(line.isprintable() for line in (failed.stdout + failed.stderr + out).split("\n"))
+
+
+def test_a_name_that_the_locale_cannot_show_is_spelled_out(project):
+    project.write('app = App("日本", Stack("main", Thing("a", name="a")))')
+    assert r'App "\u65e5\u672c"' in project.run("plan", environment={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+def test_a_reader_that_leaves_does_not_stop_the_deploy(project):
+    reading, writing = os.pipe()
+    os.close(reading)
+    process = project.start("deploy", "--yes", stdout=writing)
+    os.close(writing)
+    assert finish(process, 0).stderr == ""
+    assert project.things == ["a", "b"]
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: b"junk" + data[4:]], ids=["empty", "overwritten"])
+def test_damaged_state_is_an_error_and_is_left_alone(project, damage):
+    project.run("deploy", "--yes")
+    (project.folder / "began-a").unlink()
+    files = [path for path in (project.folder / ".reactiform").rglob("*") if path.is_file()]
+    damaged = {path: damage(path.read_bytes()) for path in files if b"id-a" in path.read_bytes()}
+    assert damaged
+    for path, data in damaged.items():
+        path.write_bytes(data)
+    for command in (["deploy", "--yes"], ["destroy", "--yes"], ["outputs"]):
+        message = project.run(*command, status=1).stderr
+        assert message.startswith("Error: ")
+        assert str(project.folder / ".reactiform") in message
+    assert {path: path.read_bytes() for path in damaged} == damaged
+    assert not (project.folder / "began-a").exists()
+    assert project.things == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--yse"], "--yse"),
+        (["--concurrency", "0"], "--concurrency"),
+        (["--lock-timeout", "soon"], "--lock-timeout"),
+        (["--lock-timeout", "nan"], "--lock-timeout"),
+        (["--on-failure", "[/red]\x1b"], "--on-failure"),
+        (["--allow-data-loss"], "--allow-data-loss"),
+        (["other.py"], "other.py"),
+    ],
+)
+def test_a_usage_error_exits_with_1(project, flags, named):
+    message = project.run("deploy", "--yes", *flags, status=1).stderr
+    assert named in message
+    assert "\x1b" not in message
+    assert project.things == []
+
+
+def test_the_installed_command_has_help_and_a_version(project):
+    launcher = [Path(sysconfig.get_path("scripts"), "reactiform")]
+    assert finish(project.spawn("--version", launcher=launcher), 0).stdout.strip() == importlib.metadata.version(
+        "reactiform"
+    )
+    assert "--allow-data-loss" in finish(project.spawn("destroy", "--help", launcher=launcher), 0).stdout
+    assert "deploy" in finish(project.spawn("depoly", launcher=launcher), 1).stderr

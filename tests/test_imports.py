@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+HEAVY = {
+    *("aioboto3", "aiobotocore", "boto3", "botocore"),
+    *("grpc", "grpclib"),
+    *("rich", "cyclopts"),
+    "cryptography",
+    *("IPython", "ipywidgets"),
+}
+
+# Attempts are watched, and not sys.modules, so that the test also fails for a package that is not installed here.
+PROBE = """
+import sys
+sys.addaudithook(lambda event, args: event == "import" and print(args[0]))
+import {module}
+print(*sys.modules)
+"""
+
+
+def heavy_imports(module):
+    probe = subprocess.run([sys.executable, "-c", PROBE.format(module=module)], capture_output=True, text=True)
+    assert probe.returncode == 0, probe.stderr
+    return HEAVY & {name.partition(".")[0] for name in probe.stdout.split()}
+
+
+def test_importing_the_library_loads_nothing_heavy():
+    assert heavy_imports("reactiform") == set()
+
+
+def test_the_command_line_adds_only_its_own_libraries():
+    assert heavy_imports("reactiform.cli") == {"rich", "cyclopts"}
