@@ -169,9 +169,9 @@ async def test_a_create_that_was_turned_down_needs_no_recovery(ws, cloud, error)
     await assert_settled(ws, cloud, app)
 
 
-@pytest.mark.parametrize("timeout", [0.01, timedelta(milliseconds=10)])
-async def test_a_create_that_times_out_is_interrupted(ws, cloud, timeout):
-    app = shop(Job("job", Options(timeout=timeout)), Server("other"))
+@pytest.mark.parametrize("limit", [0.01, timedelta(milliseconds=10)])
+async def test_a_create_that_times_out_is_interrupted(ws, cloud, limit):
+    app = shop(Job("job", Options(timeout=limit)), Server("other"))
     cloud.on("create job", anyio.sleep_forever)
     error = await failure(ws.deploy(app))
     assert [type(cause) for cause in error.errors] == [OutcomeUnknownError]
@@ -205,3 +205,34 @@ async def test_the_timeout_holds_for_the_delete_after_the_declaration_is_gone(ws
     cloud.on("delete web", anyio.sleep_forever)
     assert "timeout" in str(await failure(ws.destroy("shop")))
     assert list(await recorded(ws)) == ["web"]
+
+
+@pytest.mark.parametrize("how", ["destroy", "replace"])
+async def test_a_delete_takes_the_declared_timeout_over_the_recorded_one(ws, cloud, given, how):
+    deadlines = []
+
+    async def look():
+        deadlines.append(anyio.current_effective_deadline())
+
+    await given(Server("web", Options(timeout=3600), image="1"))
+    cloud.on("delete web", look)
+    app = shop(Server("web", image="2"))
+    await (ws.destroy(app) if how == "destroy" else ws.deploy(app, allow_delete=True))
+    assert deadlines == [float("inf")]
+
+
+async def test_a_failure_leaves_unrelated_deletes_of_other_types_to_go_on(ws, cloud, given):
+    await given(Job("job"))
+    cloud.fail("create web")
+    await failure(ws.deploy(shop(Server("web")), allow_delete=True))
+    assert cloud.objects == {}
+
+
+async def test_the_token_of_a_failed_create_is_not_reused_after_a_destroy(ws, cloud):
+    app = shop(Server("web"))
+    cloud.fail("create web", when="after")
+    await failure(ws.deploy(app))
+    await ws.deploy(app)
+    await ws.destroy(app)
+    await ws.deploy(app)
+    assert list(cloud.objects) == ["web-2"]

@@ -243,3 +243,37 @@ async def test_a_misspelt_stack_or_target_gets_the_nearest_name(ws, cloud, keywo
     with pytest.raises(DeclarationError, match=f"Did you mean.*{nearest}"):
         await ws.deploy(shop(Server("web"), Server("other")), **keywords)
     assert cloud.calls() == []
+
+
+async def test_an_upsert_under_a_new_logical_id_survives_a_failure_of_its_create(ws, cloud, given):
+    await given(Bucket("old", name="logs"))
+    cloud.fail("create new")
+    with pytest.raises(ReactiformError):
+        await ws.deploy(shop(Bucket("new", name="logs")), allow_delete=True)
+    assert list(cloud.objects) == ["logs"]
+
+
+async def test_a_retained_object_is_not_deleted_through_another_record_of_it(ws, cloud, given):
+    await given(Bucket("kept", RETAIN, name="logs"), Bucket("other", name="logs"))
+    await ws.destroy("shop")
+    assert list(cloud.objects) == ["logs"]
+
+
+async def test_an_old_object_keeps_its_guards(ws, cloud, given):
+    await given(Database("db", image="1"))
+    app = shop(Database("db", Options(create_before_delete=True), image="2"))
+    cloud.fail("delete db")
+    with pytest.raises(ReactiformError):
+        await ws.deploy(app, **EVERYTHING)
+    with pytest.raises(UnsafeChangeError, match="holds data"):
+        await ws.deploy(app, allow_delete=True)
+
+
+async def test_an_object_that_is_being_imported_is_not_deleted_early_under_its_old_id(ws, cloud, given):
+    base = Server("base", image="1")
+    await given(base, Database("old", Options(holds_data=False, depends_on=base)))
+    base = Server("base", image="2")
+    app = shop(base, Database("new", Options(import_id="old-2", depends_on=base)))
+    await ws.deploy(app, allow_delete=True)
+    assert "delete old" not in cloud.changes()
+    await assert_settled(ws, cloud, app)

@@ -9,7 +9,7 @@ from reactiform import (
     ResourceNotFound,
     UnsafeChangeError,
 )
-from tests.lifecycle.cloud import Job, Server, actions, assert_settled, name_of, recorded, shop
+from tests.lifecycle.cloud import Database, Job, Server, actions, assert_settled, name_of, recorded, shop
 
 
 @pytest.fixture(params=["timeout", "lost connection", "cancellation"])
@@ -271,3 +271,58 @@ async def test_a_tainted_replacement_and_the_object_it_was_to_replace_are_both_c
     await ws.deploy(app, allow_delete=True)
     assert list(cloud.objects) == ["web-3"]
     await assert_settled(ws, cloud, app)
+
+
+async def test_going_back_after_a_tainted_replacement_leaves_one_object(ws, cloud, given):
+    create_first = Options(create_before_delete=True)
+    web = Server("web", create_first, image="1")
+    await given(web)
+    cloud.fail("create web", ConnectionResetError(), "ready")
+    with pytest.raises(AppError):
+        await ws.deploy(shop(Server("web", create_first, image="2")), allow_delete=True)
+    await ws.deploy(shop(web), allow_delete=True)
+    assert [found["image"] for found in cloud.objects.values()] == ["1"]
+    await assert_settled(ws, cloud, shop(web))
+
+
+async def test_an_interrupted_create_keeps_its_guards(ws, cloud):
+    await lose_answer(ws, cloud, "create db", shop(Database("db")))
+    with pytest.raises(UnsafeChangeError, match="holds data"):
+        await ws.destroy("shop")
+
+
+async def test_an_interrupted_create_is_deleted_before_what_it_uses(ws, cloud):
+    base = Server("base")
+    await lose_answer(ws, cloud, "create web", shop(base, Server("web", uses=[base.id])))
+    cloud.calls()
+    await ws.destroy("shop")
+    assert cloud.changes() == ["create web", "delete web", "delete base"]
+
+
+async def test_an_interrupted_create_outside_the_targets_stays_known(ws, cloud):
+    await lose_answer(ws, cloud, "create web", shop(Server("web")))
+    other = Server("other")
+    await ws.deploy(shop(Server("web"), other), targets=[other])
+    await ws.refresh("shop")
+    assert [name_of(call.urn) for call in (await ws.state("shop")).interrupted] == ["web"]
+
+
+async def test_users_that_are_recorded_follow_a_replayed_replacement(ws, cloud, given):
+    def program(image):
+        base = Server("base", image=image)
+        return base, Server("user", uses=[base.id]), Server("waiter", Options(depends_on=base))
+
+    await given(program("1"))
+    app = shop(program("2"))
+    await lose_answer(ws, cloud, "create base", app, allow_delete=True)
+    await ws.deploy(app)
+    assert cloud.objects["user-2"]["uses"] == ["base-4"]
+    await assert_settled(ws, cloud, app)
+
+
+async def test_a_create_that_was_turned_down_and_left_the_program_is_not_resumed(ws, cloud):
+    cloud.fail("create web")
+    with pytest.raises(AppError):
+        await ws.deploy(shop(Server("web")))
+    await ws.deploy(shop())
+    assert cloud.changes() == ["create web"]

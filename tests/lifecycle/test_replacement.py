@@ -1,6 +1,6 @@
 import pytest
 
-from reactiform import AppError, CustomProvider, Options, UnsafeChangeError, Workspace
+from reactiform import AppError, CustomProvider, Group, Options, UnsafeChangeError, Workspace
 from tests.lifecycle.cloud import Bucket, Network, Server, actions, assert_settled, recorded, shop
 
 CREATE_FIRST = Options(create_before_delete=True)
@@ -326,3 +326,10 @@ async def test_replace_on_changes_replaces_for_the_paths_it_matches(ws, given, p
     options = Options(replace_on_changes=path)
     await given(Server("web", options, **inputs))
     assert actions(await ws.plan(shop(Server("web", options, **inputs | edit)))) == [f"{action} web"]
+
+
+async def test_a_dependency_on_a_group_orders_deletes(ws, cloud, given):
+    lower = Group("lower", Network("a"), Network("b"))
+    await given(lower, Network("top", Options(depends_on=lower)))
+    await ws.destroy("shop")
+    assert cloud.changes()[0] == "delete top"

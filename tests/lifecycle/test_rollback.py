@@ -1,5 +1,6 @@
 import copy
 
+import anyio
 import pytest
 
 from reactiform import AppError, Options, UnsafeChangeError
@@ -189,3 +190,59 @@ async def test_an_output_that_fails_rolls_the_run_back(ws, cloud, given):
     with pytest.raises(AppError, match="rolled back"):
         await ws.deploy(shop(web, outputs={"n": web.id.pipe(int)}), on_failure="rollback", allow_delete=True)
     await assert_settled(ws, cloud, shop(Server("old")))
+
+
+async def test_a_rolled_back_create_gets_a_new_token_next_time(ws, cloud, roll_back):
+    await roll_back(Server("web"), token="release-7")
+    app = shop(Server("web"))
+    await ws.deploy(app, token="release-7")
+    assert list(cloud.objects) == ["web-2"]
+
+
+async def test_rollback_after_a_failed_create_first_restores_the_options(ws, cloud, given):
+    await given(Server("web", image="1"))
+    cloud.fail("create web")
+    with pytest.raises(AppError):
+        await ws.deploy(shop(Server("web", CREATE_FIRST, image="2")), on_failure="rollback", allow_delete=True)
+    await assert_settled(ws, cloud, shop(Server("web", image="1")))
+
+
+async def test_rollback_keeps_an_outside_value_in_an_ignored_field(cloud, given, roll_back):
+    options = Options(ignore_changes="tags")
+    await given(Server("web", options, size=1, tags={"a": "mine"}))
+    cloud.objects["web-1"]["tags"] = {"a": "theirs"}
+    await roll_back(Server("web", options, size=2, tags={"a": "mine"}))
+    assert (cloud.objects["web-1"]["size"], cloud.objects["web-1"]["tags"]) == (1, {"a": "theirs"})
+
+
+async def test_rollback_does_not_delete_an_import_that_is_recorded_under_another_id(ws, cloud, given, roll_back):
+    await given(Server("old", size=1))
+    await roll_back(Server("new", Options(import_id="old-1"), size=2))
+    assert cloud.objects["old-1"]["size"] == 1
+    await ws.deploy(shop(Server("old", size=1)))
+    await assert_settled(ws, cloud, shop(Server("old", size=1)))
+
+
+async def test_rollback_keeps_what_an_update_that_could_not_be_undone_uses(ws, cloud, given, roll_back):
+    await given(Server("web"))
+    new = Server("new")
+    cloud.on("update web", anyio.lowlevel.checkpoint)
+    cloud.fail("update web")
+    error = await roll_back(new, Server("web", uses=[new.id]))
+    assert sorted(map(name_of, error.left)) == ["new", "web"]
+    assert sorted(cloud.objects) == ["new-2", "web-1"]
+
+
+async def test_an_object_that_a_rolled_back_upsert_changed_is_put_right_by_the_next_deploy(ws, cloud, given, roll_back):
+    await given(Bucket("old", name="logs", image="1"))
+    await roll_back(Bucket("new", name="logs", image="2"))
+    await ws.deploy(shop(Bucket("old", name="logs", image="1")), allow_delete=True)
+    assert cloud.objects["logs"]["image"] == "1"
+
+
+async def test_rollback_keeps_a_tainted_object_tainted(ws, cloud, roll_back):
+    cloud.fail("create web", when="ready")
+    with pytest.raises(AppError):
+        await ws.deploy(shop(Server("web")))
+    await roll_back(Server("web", CREATE_FIRST))
+    assert (list(cloud.objects), (await recorded(ws))["web"].tainted) == (["web-1"], True)
