@@ -148,11 +148,11 @@ class Applier:
             self._journal.append(Drop(str(subject)))
         elif kind == "unpublish":
             self._journal.append(Publish(*self._blueprint.unpublishing[int(subject)], None))
-        elif kind == "publish":
+        elif kind in ("evaluate", "publish"):
             output = self._graph.outputs[int(subject)]
             new = await output_value(self.evaluator, self._blueprint, output)
             self._check_storable(new.value, urns.of_stack(self._ledger.app, output.stack))
-            if not is_published(self._ledger, output, new):
+            if kind == "publish" and not is_published(self._ledger, output, new):
                 self._journal.append(Publish(output.stack, output.name, new))
 
     def _check_storable(self, value: object, urn: str) -> None:

@@ -24,7 +24,7 @@ from reactiform.plan.attributes import Answer
 from reactiform.text import printable_lines
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Values, reveal
-from reactiform.values.secrecy import scrub
+from reactiform.values.secrecy import scrub, secrets_in
 
 T = TypeVar("T")
 RequestT = TypeVar("RequestT", bound=Request)
@@ -52,9 +52,9 @@ class Calls:
         self.stopping = asyncio.Event()
         self.warnings: list[str] = []
 
-    def plain(self, values: Values) -> Values:
+    def plain(self, value: T) -> T:
         """A copy for a provider."""
-        copy: Values = reveal(values, self.secrets)
+        copy: T = reveal(value, self.secrets)
         return copy
 
     def masked(self, text: str) -> str:
@@ -145,16 +145,21 @@ class Calls:
             raise bad_result(problem, Answer({}), operation, urn, type)
         if result.warnings:
             self.warn(urn, result.warnings)
-        private = result.private
+        intake = Intake()
         try:
-            intake = Intake()
-            return Answer(
-                intake.fields(result.outputs), private if private is None or private is True else intake.value(private)
-            )
+            answer = Answer(intake.fields(result.outputs), intake.value(result.private))
         except BadValue as error:
             problem = self.masked(error.explain(f"{urns.label(urn)}: the result of its {operation}", "attribute"))
-        outputs = {name: kept for name, value in result.outputs.items() for kept in _storable({name: value}).values()}
-        raise bad_result(problem, Answer(outputs, _storable({"": private}).get("")), operation, urn, type)
+        else:
+            if intake.met_secret:
+                self.secrets += secrets_in(answer.outputs, answer.private)
+            return answer
+        outputs = {
+            key: kept for name, value in result.outputs.items() for key, kept in _storable({name: value}).items()
+        }
+        answer = Answer(outputs, _storable({"": result.private}).get(""))
+        self.secrets += secrets_in(answer.outputs, answer.private)
+        raise bad_result(problem, answer, operation, urn, type)
 
 
 def bad_result(message: str, answer: Answer, operation: str, urn: str, type: str) -> BadResult:

@@ -75,29 +75,32 @@ class Changer:
 
     def _answer(self, result: object, intent: Intent) -> Answer:
         record = intent.record
-        answer = self._calls.answer(result, intent.operation, record.urn, record.type)
-        if not self.may_store_secrets and has_secret([answer.outputs, answer.private]):
-            kept = {name: value for name, value in answer.outputs.items() if not has_secret(value)}
-            message = (
-                f"{urns.label(record.urn)}: its provider returned a secret, which needs Workspace(encryption=...)."
-            )
-            private = None if has_secret(answer.private) else answer.private
-            raise bad_result(message, Answer(kept, private), intent.operation, record.urn, record.type)
+        try:
+            answer = self._calls.answer(result, intent.operation, record.urn, record.type)
+        except BadResult as error:
+            error.answer = error.answer if self.may_store_secrets else _without_secrets(error.answer)
+            raise
+        if self._calls.secrets and not self.may_store_secrets and has_secret([answer.outputs, answer.private]):
+            problem = "its provider returned a secret, which needs Workspace(encryption=...)."
+            message = f"{urns.label(record.urn)}: {problem}"
+            raise bad_result(message, _without_secrets(answer), intent.operation, record.urn, record.type)
         return answer
 
     async def create(self, connection: Connection, wanted: Record, secret: tuple[str, ...], planned: Any) -> Record:
         idempotent = connection.traits[wanted.type].idempotent
         intent = Intent("create", self._token("create", wanted), wanted, idempotent, secret)
         await self._begin(intent)
-        return await self._send_create(connection, intent, planned, is_replay=False)
+        return await self._send_create(connection, intent, planned, wanted.options.timeout, is_replay=False)
 
-    async def replay(self, intent: Intent) -> None:
+    async def replay(self, intent: Intent, limit: float | None) -> None:
         connection, _ = await self._connections.recorded(intent.record)
         connection.check_scope(intent.record)
         self._progress.emit("step_started", intent.record.urn, "resume")
-        await self._send_create(connection, intent, None, is_replay=True)
+        await self._send_create(connection, intent, None, limit, is_replay=True)
 
-    async def _send_create(self, connection: Connection, intent: Intent, planned: Any, *, is_replay: bool) -> Record:
+    async def _send_create(
+        self, connection: Connection, intent: Intent, planned: Any, limit: float | None, *, is_replay: bool
+    ) -> Record:
         wanted, calls = intent.record, self._calls
 
         def so_far(answer: Answer) -> Record:
@@ -105,7 +108,7 @@ class Changer:
             if known is not None:
                 private = known.private if answer.private is None else answer.private
                 answer = Answer(known.outputs | answer.outputs, private)
-            return after_create(wanted, answer, intent.secret)
+            return after_create(wanted, answer, intent.secret, has_secrets=bool(calls.secrets or known))
 
         async def checkpoint(attributes: Mapping[str, object]) -> None:
             if self._ledger.intents.get(wanted.instance) is intent:
@@ -125,7 +128,7 @@ class Changer:
             )
 
         try:
-            result = await calls.make("create", connection.provider.create, build, wanted.options.timeout)
+            result = await calls.make("create", connection.provider.create, build, limit)
             record = so_far(self._answer(result, intent))
         except BadResult as error:
             self.put(replace(so_far(error.answer), tainted=True), intent.token)
@@ -173,7 +176,7 @@ class Changer:
                 config=connection.plain_config(),
                 prior=calls.plain(prior.outputs),
                 prior_inputs=calls.plain(prior_inputs),
-                private=calls.plain({"": prior.private})[""],
+                private=calls.plain(prior.private),
                 planned=planned,
                 _checkpoint=checkpoint,
             )
@@ -220,7 +223,7 @@ class Changer:
                 token=intent.token,
                 config=connection.plain_config(),
                 prior=calls.plain(record.outputs),
-                private=calls.plain({"": record.private})[""],
+                private=calls.plain(record.private),
             )
 
         try:
@@ -236,6 +239,11 @@ class Changer:
     def let_go(self, record: Record) -> None:
         self._journal.append(Drop(record.instance))
         self._journal.report_success(record.urn, "forget")
+
+
+def _without_secrets(answer: Answer) -> Answer:
+    outputs = {name: value for name, value in answer.outputs.items() if not has_secret(value)}
+    return Answer(outputs, None if has_secret(answer.private) else answer.private)
 
 
 def _advised(error: ResourceError, advice: str) -> ResourceError:

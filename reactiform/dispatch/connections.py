@@ -120,7 +120,7 @@ class Connection:
                 token=token,
                 config=self.plain_config(),
                 prior=calls.plain(record.outputs),
-                private=calls.plain({"": record.private})[""],
+                private=calls.plain(record.private),
                 import_id=import_id,
             )
 

@@ -251,7 +251,7 @@ class Decider:
                 config=connection.plain_config(),
                 prior=calls.plain(record.outputs) if record else None,
                 prior_inputs=None if before is None else calls.plain(before),
-                private=calls.plain({"": record.private})[""] if record else None,
+                private=calls.plain(record.private) if record else None,
             )
 
         planned = await calls.make("plan", connection.provider.plan, build, node.options.timeout)

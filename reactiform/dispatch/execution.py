@@ -19,6 +19,7 @@ from reactiform.dispatch.store import Store
 from reactiform.dsl.evaluator import Memory
 from reactiform.errors import ReactiformError
 from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.preparation import move_entries
 from reactiform.plan.steps import Steps
 from reactiform.state.ledger import Ledger
 
@@ -60,6 +61,7 @@ class Execution:
         self._is_cancelled = False
         self.errors: list[ReactiformError] = []
         self.skipped: list[str] = []
+        self.interrupted: list[str] = []
         self.left: list[str] = []
         self.was_rolled_back = False
         self.is_complete = False
@@ -104,7 +106,10 @@ class Execution:
         self.is_complete = not self.errors and status.count(DONE) == len(status) and self._has_replayed()
         if not self.is_complete:
             subjects = (self._applier.subject(step) for step, ended in enumerate(status) if ended == SKIPPED)
-            self.skipped = list(dict.fromkeys(subject[0] for subject in subjects if subject))
+            cut_short = {intent.record.urn for intent in self._journal.ledger.intents.values()}
+            undone = dict.fromkeys(subject[0] for subject in subjects if subject)
+            self.skipped = [urn for urn in undone if urn not in cut_short]
+            self.interrupted = sorted(cut_short)
 
     async def _dispatch(self, dispatcher: Dispatcher) -> None:
         if dispatcher not in self._dispatchers:
@@ -134,7 +139,7 @@ class Execution:
         await self._dispatch(
             Dispatcher(
                 [()] * len(intents),
-                lambda step: self._changer.replay(intents[step]),
+                lambda step: self._changer.replay(intents[step], self._blueprint.timeout_for(intents[step].record)),
                 lambda step: urns.label(intents[step].record.urn),
                 concurrency=self._concurrency,
                 on_undone=on_undone,
@@ -145,11 +150,9 @@ class Execution:
 
     def _can_roll_back(self) -> bool:
         """Once all creates and updates are done the deletes begin, and a delete cannot be undone."""
-        status = self._applier.dispatcher.status
-        is_past_return = all(step is None or status[step] == DONE for step in self._steps.applying)
-        return bool(self._applier.dispatcher.errors) and not (
-            is_past_return or self._is_cancelled or self._journal.error
-        )
+        dispatcher, last = self._applier.dispatcher, self._steps.point_of_no_return
+        is_too_late = last is None or dispatcher.status[last] == DONE
+        return bool(dispatcher.errors) and not (is_too_late or self._is_cancelled or self._journal.error)
 
     async def _roll_back(self, before: Ledger) -> None:
         self._calls.stopping.clear()
@@ -166,7 +169,10 @@ class Execution:
             self._concurrency,
         )
         await self._dispatch(rollback.dispatcher)
-        self.left = rollback.left()
+        back = {target: source for source, target in self._blueprint.moves.items()}
+        for entry in move_entries(self._journal.ledger, back):
+            self._journal.append(entry)
+        self.left = [back.get(urn, urn) for urn in rollback.left()]
 
     def _forget_unwanted_tokens(self) -> None:
         ledger, blueprint = self._journal.ledger, self._blueprint

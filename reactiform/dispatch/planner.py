@@ -111,9 +111,11 @@ class Planner:
             self.evaluator.open_ended.add(declaration)
         if record is not None and verdict != "create" and verdict not in REPLACING:
             self.instances[index] = record.instance
-        if verdict != "none" and has_secret(values := [decision.inputs, decision.outputs, connection.config]):
-            self._connections.calls.secrets += secrets_in(values)
-            blueprint.stores_secret = blueprint.stores_secret or node.urn
+        if verdict != "none":
+            values = [decision.inputs, decision.outputs is not decision.inputs and decision.outputs, connection.config]
+            if has_secret(values):
+                self._connections.calls.secrets += secrets_in(values)
+                blueprint.stores_secret = blueprint.stores_secret or node.urn
 
     def _take_from_state(self, index: int, node: Placed, record: Record | None) -> None:
         if record is None or record.tainted:

@@ -11,8 +11,10 @@ from reactiform.dispatch.changer import Changer
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import DONE, Dispatcher
 from reactiform.dispatch.journal import Journal
+from reactiform.dsl.placement import Placed
 from reactiform.errors import ResourceError
 from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.diff import without_ignored
 from reactiform.state.entries import Close, Drop
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record, identity_key
@@ -72,17 +74,18 @@ class Rollback:
         if new.kind == "data":
             self._journal.append(Drop(new.instance)) if old is None else self._changer.put(old)
         elif found := self._imported.get(index):
-            await self._update_back(found, new, node.declaration._schema.secret)
+            await self._update_back(node, found, new)
+            self._distrust_twin(new)
             self._progress.total += 1
             self._changer.let_go(new)
         elif old is not None and old.instance == new.instance:
-            await self._update_back(old, new, node.declaration._schema.secret)
+            await self._update_back(node, old, new)
         elif old is None or old.instance in self._ledger.objects:
             await self._remove(old, new)
         else:
             raise _left(new, "it stands in for an object that no longer exists")
 
-    async def _update_back(self, old: Record, new: Record, secret: tuple[str, ...]) -> None:
+    async def _update_back(self, node: Placed, old: Record, new: Record) -> None:
         if new.dirty != "update" and not differs(old.inputs, new.inputs):
             self._changer.put(replace(new, edges=old.edges, options=old.options))
             return
@@ -91,27 +94,35 @@ class Rollback:
             self._changer.put(old)  # Only its record can have changed.
             return
         self._progress.total += 1
-        wanted = replace(old, outputs={}, private=None, dirty=None, drift=None, provider=new.provider)
         attempt = self._ledger.failed.get(("update", new.urn)) if new.dirty == "update" else None
         # After a failed update any field may be on either side, so each that it touched counts as changed.
-        prior_inputs = attempt.record.inputs if attempt else new.inputs
-        await self._counted(new, "update", self._changer.update(connection, new, prior_inputs, wanted, secret, None))
+        sent = attempt.record.inputs if attempt else new.inputs
+        inputs = without_ignored(node, sent, old.inputs)
+        wanted = replace(old, inputs=inputs, outputs={}, private=None, dirty=None, drift=None, provider=new.provider)
+        secret = node.declaration._schema.secret
+        await self._counted(new, "update", self._changer.update(connection, new, sent, wanted, secret, None))
+
+    def _distrust_twin(self, new: Record) -> bool:
+        """If another record names the same object, this run has changed that object behind the record's back."""
+        twin = self._changer.identities.twin(new)
+        if twin:
+            self._journal.append(self._ledger.rewritten(replace(twin, dirty="update")))
+        return twin is not None
 
     async def _remove(self, old: Record | None, new: Record) -> None:
-        is_same_object = old is not None and identity_key(new) is not None and identity_key(new) == identity_key(old)
-        policy = new.options
-        if not is_same_object:
+        key, policy = identity_key(new), new.options
+        if not (self._changer.identities.twin(new) or (old and key and key == identity_key(old))):
             if policy.protect or policy.retain_on_delete:
                 raise _left(new, "it is protected" if policy.protect else "it is retained")
             if policy.holds_data and not self._may_lose_data(new.urn):
                 raise _left(new, "it holds data, and allow_data_loss does not name it")
         if old is not None:
-            # If the create was an upsert, it has changed the old object.
-            self._changer.put(replace(old, dirty="update") if is_same_object else old)
+            self._changer.put(old)
         self._progress.total += 1
+        if self._distrust_twin(new):
+            self._changer.let_go(new)
+            raise _left(new, "its create changed an object that existed before, which the next deploy puts right")
         await self._counted(new, "delete", self._changer.delete(new, policy))
-        if is_same_object:
-            raise _left(new, "its replacement turned out to be the same object, which the next deploy puts right")
 
     async def _counted(self, record: Record, action: str, change: Awaitable[object]) -> None:
         try:

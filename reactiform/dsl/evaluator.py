@@ -136,12 +136,12 @@ class Evaluator:
     def _fill(self, template: Any) -> Any:
         kind = type(template)
         if kind is list:
-            return list(map(self._fill, template))
+            return [self._fill(item) for item in template]
         if kind is dict:
             return {key: self._fill(item) for key, item in template.items()}
-        if not isinstance(template, Pending):
+        if kind is not Field and not isinstance(template, Pending):
             return template
-        value = self._known(template)  # type: ignore[arg-type]
+        value = self._known(template)
         # A little ASCII text, as most ids are, can break no rule, and spares the inputs a second copy.
         if value is not UNKNOWN:
             self._unchecked += len(value) if type(value) is str and value.isascii() else _SMALL
@@ -215,7 +215,9 @@ def _refusal(node: Future[Any], value: object) -> EvaluationError | None:
         except BadValue as error:
             problem = f"the result of {node._describe()} {error.problem}"
         else:
-            return None
+            if not isinstance(node, Call) or not has_unknown(value):
+                return None
+            problem = f"{node._describe()} returned UNKNOWN, which only a plan can stand for a value."
     return EvaluationError(problem, DeclarationError(problem))
 
 

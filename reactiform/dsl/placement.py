@@ -22,16 +22,14 @@ class Placed(Struct):
     """A member in its place, with all that it inherits."""
 
     member: Member
+    declaration: Declaration
+    """`member` again, for where it is known not to be a container."""
     urn: str
     options: Options
     former: tuple[str, ...] = ()
     """The URNs under which state may know it, by its own `moved_from` and those of the containers around it."""
     ignored: tuple[Pattern, ...] = ()
     replacing: tuple[Pattern, ...] = ()
-
-    @property
-    def declaration(self) -> Declaration:
-        return cast("Declaration", self.member)
 
 
 def place(app: str, stacks: Sequence[Stack]) -> tuple[list[Placed], dict[Member, Placed]]:
@@ -72,7 +70,8 @@ class _Walk:
     def _place(self, member: Declaration | Container, own: Options, parent: Placed | None) -> Placed:
         name = member._id if isinstance(member, Declaration) else member._tree_name
         urn = self._urn(member, parent.urn if parent else "", name)
-        placed = Placed(member, urn, inherited(parent.options if parent else NO_OPTIONS, own))
+        options = inherited(parent.options if parent else NO_OPTIONS, own)
+        placed = Placed(member, cast("Declaration", member), urn, options)
         if member in self.seen:
             where = "twice" if self.seen[member] == urn else f"here and as {urns.label(self.seen[member])}"
             raise DeclarationError(f"{_label(placed)} is listed {where}. List it once.")

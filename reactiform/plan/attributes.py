@@ -46,9 +46,11 @@ def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str]
     return result
 
 
-def after_create(wanted: Record, answer: Answer, secret: Sequence[str]) -> Record:
+def after_create(wanted: Record, answer: Answer, secret: Sequence[str], *, has_secrets: bool = True) -> Record:
+    """A caller that knows of no secret in the inputs, the config or the answer can spare the search for one."""
     outputs = without_none(wanted.inputs | answer.outputs)
-    outputs = marked(outputs, wanted.inputs, wanted.provider.config, secret, None)
+    if has_secrets or secret:
+        outputs = marked(outputs, wanted.inputs, wanted.provider.config, secret, None)
     return replace(wanted, outputs=outputs, private=answer.private)
 
 

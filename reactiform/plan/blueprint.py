@@ -17,7 +17,7 @@ from reactiform.plan.preparation import close_interrupted, find_moves, move_entr
 from reactiform.plan.selection import Scope, selected_nodes
 from reactiform.state.entries import Entry, Put
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
-from reactiform.state.records import Intent, Policy, Record, Settings, with_guards
+from reactiform.state.records import Intent, Policy, Record, Settings, identity_key, with_guards
 
 NEW_INSTANCE = ""
 """Stands in a plan's edges for an object that does not exist yet."""
@@ -95,6 +95,11 @@ class Blueprint:
         index = self.graph.by_urn.get(urn)
         return self.scope.includes(urn) if index is None else self.selected[index]
 
+    def timeout_for(self, record: Record) -> float | None:
+        """Today's, if the resource is declared: a call that timed out must be able to get more time."""
+        index = self.declared.by_urn.get(record.urn)
+        return (record if index is None else self.declared.nodes[index]).options.timeout
+
     def really_deletes(self, instance: str) -> bool:
         """Whether an object goes, or may, as opposed to staying or being let go of."""
         return instance in self.deletions and not self.deletions[instance].policy.retain_on_delete
@@ -135,6 +140,21 @@ class Blueprint:
                     self.stale_data.append(record)
                 else:
                     self._add_deletion(record, self.declared.by_urn.get(record.urn, former.get(record.urn)), None)
+        self._retain_twins()
+
+    def _retain_twins(self) -> None:
+        """An object that is retained under one record, or imported, is not deleted under another."""
+        imported = {identity_key(it.prior) for it in self.decisions if it and it.importing and it.prior}
+        retained = {identity_key(it.record) for it in self.deletions.values() if it.policy.retain_on_delete}
+        if not (kept := (imported | retained) - {None}):
+            return
+        for instance, (record, policy, node) in self.deletions.items():
+            if not policy.retain_on_delete and (key := identity_key(record)) in kept:
+                self.deletions[instance] = Deletion(record, replace(policy, retain_on_delete=True), node)
+                if key in retained and instance not in self.replays:
+                    # It must still hold after a crash, when the other record may be gone.
+                    options = replace(record.options, retain_on_delete=True)
+                    self._prepare([self.ledger.rewritten(replace(record, options=options))])
 
     def find_stale_outputs(self) -> None:
         declared = {(output.stack, output.name) for output in self.graph.outputs}

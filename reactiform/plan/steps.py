@@ -14,6 +14,7 @@ for a gate, and a create waits only for a delete that its own decision has relea
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
 from reactiform.plan.blueprint import Blueprint
@@ -21,7 +22,7 @@ from reactiform.plan.diff import CHANGING
 from reactiform.plan.guards import is_passage, on_cycles, recorded_edges
 from reactiform.values.compare import differs
 
-StepKind = Literal["apply", "decide", "publish", "unpublish", "delete", "gate", "drop_data", "join"]
+StepKind = Literal["apply", "decide", "evaluate", "publish", "unpublish", "delete", "gate", "drop_data", "join"]
 
 
 class Steps:
@@ -39,30 +40,38 @@ class Steps:
         """How many steps users see: those that would call a provider, or let an object go."""
         self._gates: dict[str, int] = {}
         self._add_changes()
-        last = self._join([step for step in self.applying if step is not None]) if deletes_last else None
-        self._add_outputs(last)
+        outputs = self._outputs()
+        self.point_of_no_return: int | None = None
+        """With `deletes_last`, the step that follows all that could be undone, and precedes all that could not."""
+        if deletes_last:
+            undoable = [step for step in self.applying if step is not None]
+            undoable += [self._add("evaluate", number, before) for number, before in outputs.items()]
+            self.point_of_no_return = self._add("join", after=undoable)
+        last = self.point_of_no_return
+        for number, before in outputs.items():
+            self._add("publish", number, [*before, last])
+        for number in range(len(blueprint.unpublishing)):
+            self._add("unpublish", number, [last])
         if blueprint.deletions or blueprint.stale_data:
             self._add_deletes(last)
             self._add_type_rules()
 
-    def _add(self, kind: StepKind, subject: int | str = 0) -> int:
+    def _add(self, kind: StepKind, subject: int | str = 0, after: Iterable[int | None] = ()) -> int:
+        step = len(self.kinds)
         self.kinds.append(kind)
         self.subjects.append(subject)
         self.successors.append([])
-        return len(self.kinds) - 1
+        for earlier in after:
+            if earlier is not None:
+                self.successors[earlier].append(step)
+        return step
 
     def _follow(self, first: int | None, then: int | None) -> None:
         if first is not None and then is not None:
             self.successors[first].append(then)
 
-    def _join(self, steps: list[int]) -> int:
-        join = self._add("join")
-        for step in steps:
-            self.successors[step].append(join)
-        return join
-
     def _add_changes(self) -> None:
-        blueprint, applying, successors = self._blueprint, self.applying, self.successors
+        blueprint, applying = self._blueprint, self.applying
         first = {deletion.node for deletion in blueprint.deletions.values() if deletion.is_first}
         replayed = {blueprint.graph.by_urn.get(intent.record.urn) for intent in blueprint.replays.values()}
         for index in blueprint.graph.order:
@@ -72,24 +81,19 @@ class Steps:
             before = [step for need in blueprint.graph.needs[index] if (step := applying[need]) is not None]
             if decision.verdict == "none" and not before and index not in replayed:
                 continue
-            start = applying[index] = self._add("apply", index)
             self.counted += decision.verdict in CHANGING or decision.importing
-            if index in first:
-                start = self._add("decide", index)
-                self._follow(start, applying[index])
-            for step in before:
-                successors[step].append(start)
+            applying[index] = self._add(
+                "apply", index, [self._add("decide", index, before)] if index in first else before
+            )
 
-    def _add_outputs(self, last: int | None) -> None:
-        blueprint = self._blueprint
+    def _outputs(self) -> dict[int, list[int]]:
+        """The stack outputs that may change, each with the steps that it follows."""
+        blueprint, found = self._blueprint, {}
         for number, output in enumerate(blueprint.graph.outputs):
-            before = [self.applying[need] for need in output.needs if self.applying[need] is not None]
+            before = [step for need in output.needs if (step := self.applying[need]) is not None]
             if number in blueprint.publishing or (before and blueprint.publishes(number)):
-                step = self._add("publish", number)
-                for earlier in (*before, last):
-                    self._follow(earlier, step)
-        for number in range(len(blueprint.unpublishing)):
-            self._follow(last, self._add("unpublish", number))
+                found[number] = before
+        return found
 
     def _add_deletes(self, last: int | None) -> None:
         blueprint = self._blueprint
@@ -103,18 +107,17 @@ class Steps:
                 assert deletion.node is not None
                 self._follow(self.deleting[instance], self.applying[deletion.node])
             else:
-                after_updates[instance] = self._add("gate", instance)
-                self._follow(None if own is None else self.applying[own], after_updates[instance])
-                self._follow(last, after_updates[instance])
+                after_updates[instance] = self._add(
+                    "gate", instance, [None if own is None else self.applying[own], last]
+                )
         self._follow_creates_of_same_type()
         after_updates = dict(after_updates)
         passages = {instance for instance in edges if is_passage(blueprint, instance)}
         for instance in sorted(passages):
             after_deletes[instance], after_updates[instance] = self._add("join"), self._add("join")
         for record in blueprint.stale_data:
-            step = self._add("drop_data", record.instance)
-            for earlier in (after_deletes[record.instance], after_updates[record.instance], last):
-                self._follow(earlier, step)
+            instance = record.instance
+            self._add("drop_data", instance, [after_deletes[instance], after_updates[instance], last])
         for user, used in edges.items():
             deleted = after_deletes.get(user) if user in passages or blueprint.really_deletes(user) else None
             node = blueprint.graph.by_urn.get(objects[user].urn) if user in objects else None

@@ -46,12 +46,13 @@ class BadValue(Exception):
 class Intake:
     """Copies values under one size limit. Futures are kept in place and listed in `holes`, if that is given."""
 
-    __slots__ = ("_copies", "_size", "_unknowns", "holes")
+    __slots__ = ("_copies", "_size", "_unknowns", "holes", "met_secret")
 
     def __init__(self, holes: list[Any] | None = None, unknowns: bool = False) -> None:
         self.holes = holes
         self._unknowns = unknowns
         self._size = 0
+        self.met_secret = False
         self._copies: dict[int, tuple[object, Any, int, int, object] | None] = {}
 
     def fields(self, values: Mapping[str, object]) -> Values:
@@ -153,6 +154,7 @@ class Intake:
         raise BadValue(_refusal(value))
 
     def _secret(self, value: Secret[object], depth: int) -> Secret[Any] | None:
+        self.met_secret = True
         holes, self.holes = self.holes, None
         try:
             plain = self.value(value._value, depth)

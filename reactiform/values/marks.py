@@ -119,15 +119,19 @@ def has_unknown(value: Any) -> bool:
 
 
 def _contains(value: Any, mark: type) -> bool:
-    kind = type(value)
-    if kind is mark:
-        return True
-    if kind is Secret:
-        return _contains(value._value, mark)
-    if kind in _NESTING:
-        for item in value.values() if kind is dict else value:
-            if type(item) is mark or (type(item) in _NESTING and _contains(item, mark)):
-                return True
+    pending = [value]
+    for part in pending:  # This also reaches what it adds.
+        kind = type(part)
+        if kind is str:
+            continue
+        if kind is dict:
+            pending += part.values()
+        elif kind is list or kind is tuple:
+            pending += part
+        elif kind is mark:
+            return True
+        elif kind is Secret:
+            pending.append(part._value)
     return False
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
@@ -13,7 +14,7 @@ from reactiform.errors import DeclarationError, StalePlanError, UnsafeChangeErro
 from reactiform.plan import saved
 from reactiform.plan.blueprint import Blueprint, Refusal
 from reactiform.plan.diff import CHANGING
-from reactiform.plan.guards import unasked_deletion
+from reactiform.plan.guards import rename_warnings, unasked_deletion
 from reactiform.plan.selection import Names, Targets, within
 from reactiform.state.ledger import Ledger
 from reactiform.text import counted, listing, printable, quoted
@@ -65,6 +66,7 @@ def approve(blueprint: Blueprint, terms: Terms) -> Callable[[str], bool]:
             refusals.append(Refusal(urn, f"{urns.label(urn)} {problem} Give it Options(create_before_delete=True)."))
     if refusals:
         lines = listing([refusal.message for refusal in refusals], most=20, separator="\n- ")
+        lines += "".join(f"\n{hint}" for hint in itertools.islice(rename_warnings(blueprint), 20))
         raise UnsafeChangeError(
             f"App {quoted(blueprint.ledger.app)} was not changed, for {counted(len(refusals), 'reason')}:\n- {lines}",
             urns=list(dict.fromkeys(refusal.urn for refusal in refusals)),

@@ -208,7 +208,11 @@ class Run:
         lines = [f"App {quoted(self._app.name)} {how}{' and was rolled back' * execution.was_rolled_back}."]
         if errors:
             lines.append("- " + listing([str(error).replace("\n", "\n  ") for error in errors], separator="\n- "))
-        for verb, concerned in (("skipped", execution.skipped), ("left as the run made it", execution.left)):
+        for verb, concerned in (
+            ("interrupted, with the outcome unknown", execution.interrupted),
+            ("skipped", execution.skipped),
+            ("left as the run made it", execution.left),
+        ):
             if concerned:
                 names = listing([urns.label(urn) for urn in concerned], most=5)
                 lines.append(f"{counted(len(concerned), 'resource')} {verb}: {names}.")
