@@ -1,0 +1,1 @@
+"""Benchmarks of the engine. Run `python -m benchmarks --help`."""
