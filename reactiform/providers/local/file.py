@@ -78,7 +78,8 @@ class Files(Provider):
             if stat.S_ISREG(status.st_mode) and places.is_stamped(status, token):
                 return Result(outputs=await _measured(place, status))
             raise places.taken(place)
-        async with _draft(place, request, request.inputs.get("mode")) as (draft, outputs):
+        draft = places.scratch(place, token)
+        async with _drafted(draft, place, request.inputs, request.inputs.get("mode")) as outputs:
             await run_sync(_publish_new, draft, place, token)
         return Result(outputs=outputs)
 
@@ -91,14 +92,20 @@ class Files(Provider):
         place = request.prior["absolute_path"]
         status = await _status(place)
         mode = request.inputs.get("mode", status.st_mode & places.PERMISSIONS if status else None)
-        async with _draft(place, request, mode) as (draft, outputs):
-            await run_sync(_publish_over, draft, place)
+        async with _drafted(_update_draft(place), place, request.inputs, mode) as outputs:
+            await run_sync(_publish_over, _update_draft(place), place)
         return Result(outputs=outputs)
 
     async def delete(self, request: DeleteRequest) -> None:
         if await _status(place := request.prior["absolute_path"]):
+            await run_sync(places.remove, _update_draft(place))
             await run_sync(places.remove, place)
             await run_sync(places.sync_parent, place)
+
+
+def _update_draft(place: str) -> str:
+    # An update is not replayed under its token, so what a crash leaves must be found by the next change of any kind.
+    return places.scratch(place, place)
 
 
 async def _status(place: str) -> os.stat_result | None:
@@ -160,11 +167,9 @@ async def _measured(place: str, status: os.stat_result) -> dict[str, Any]:
 
 
 @contextlib.asynccontextmanager
-async def _draft(
-    place: str, request: CreateRequest | UpdateRequest, mode: int | None
-) -> AsyncIterator[tuple[str, dict[str, Any]]]:
-    """The whole new file, durable under a scratch name, and the attributes that it will have."""
-    draft, digest = places.scratch(place, request.token), hashlib.sha256()
+async def _drafted(draft: str, place: str, inputs: dict[str, Any], mode: int | None) -> AsyncIterator[dict[str, Any]]:
+    """Write the whole new file, durably, as `draft`, and give the attributes that it will have at `place`."""
+    digest = hashlib.sha256()
 
     def opener(name: str, flags: int) -> int:
         # It may hold a secret, so it is at no time more open than it will be in the end.
@@ -173,16 +178,16 @@ async def _draft(
     try:
         await run_sync(places.remove, draft)
         async with aiofiles.open(draft, "xb", opener=opener) as file:
-            async with contextlib.aclosing(_chunks(request.inputs)) as chunks:
+            async with contextlib.aclosing(_chunks(inputs)) as chunks:
                 async for chunk in chunks:
                     await run_sync(digest.update, chunk)
                     await file.write(chunk)
             await file.flush()
             status = await run_sync(_finish, file.fileno(), mode)
-        if request.inputs.get("source_hash") not in (None, digest.hexdigest()):
-            source = quoted(request.inputs["source"])
+        if inputs.get("source_hash") not in (None, digest.hexdigest()):
+            source = quoted(inputs["source"])
             raise bad("source_hash", f"is not the hash of {source}. If that has just changed, deploy again.")
-        yield draft, _outputs(place, status, digest.hexdigest())
+        yield _outputs(place, status, digest.hexdigest())
     finally:
         with anyio.CancelScope(shield=True):
             await run_sync(places.remove, draft)
