@@ -29,5 +29,5 @@ def app_of_data_sources(future: Future[Any]) -> App:
             pending += source._options.depends_on
     ids = [source._id for source in found]
     # They were never meant to share a stack, so their ids may be alike.
-    members = found if len(set(ids)) == len(ids) else (Group(str(n), source) for n, source in enumerate(found))
+    members = list(found) if len(set(ids)) == len(ids) else (Group(str(n), source) for n, source in enumerate(found))
     return App("read", Stack("read", members))
