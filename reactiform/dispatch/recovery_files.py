@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -33,13 +34,21 @@ class RecoveryFiles:
         return await anyio.to_thread.run_sync(self._write, data)
 
     async def remove(self, path: Path) -> None:
-        await anyio.Path(path).unlink(missing_ok=True)
+        try:
+            await anyio.Path(path).unlink(missing_ok=True)
+        except OSError as error:
+            raise StateError(f"The recovery file {path} is taken in, but cannot be removed: {error}") from error
 
     def _read(self) -> dict[Path, bytes]:
+        found = {}
         try:
-            return {path: path.read_bytes() for path in sorted(self._folder.glob(f"{self._prefix}-*.json"))}
+            for path in sorted(self._folder.glob(f"{self._prefix}-*.json")):
+                # A reader holds no lock, so a run may have just taken this one in.
+                with contextlib.suppress(FileNotFoundError):
+                    found[path] = path.read_bytes()
         except OSError as error:
             raise StateError(f"The recovery files in {self._folder} cannot be read: {error}") from error
+        return found
 
     def _write(self, data: bytes) -> Path:
         folder = self._folder

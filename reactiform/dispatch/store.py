@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import time
 from collections.abc import Awaitable, Mapping, Sequence
@@ -17,7 +18,7 @@ from reactiform.errors import ReactiformError, StateError
 from reactiform.state import codec, recovery
 from reactiform.state.encryption import DataKey, Encryption
 from reactiform.state.entries import Entry
-from reactiform.state.envelope import Damaged, Parcel, damaged, key_of, wrap
+from reactiform.state.envelope import Damaged, Kind, Parcel, damaged, is_torn, key_of, split_journal, wrap
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.view import HistoryEntry
 from reactiform.text import listing, printable, quoted
@@ -27,6 +28,7 @@ T = TypeVar("T")
 SNAPSHOT = "state.json"
 JOURNAL = "journal.jsonl"
 _HISTORY = re.compile(r"history/([0-9]+)-([0-9]+)\.json")
+_DAMAGED = "damaged/"
 
 
 class Store:
@@ -77,6 +79,8 @@ class Store:
                 ledger = await self._decode(loaded.blobs)
             except Damaged as error:
                 advice = "Nothing was changed. Put back a good copy, or restore() a state from its history()."
+                if self._snapshot:
+                    advice += f" The state before this journal can be restored too, as serial {self._snapshot.serial}."
                 raise Damaged(f"{error} {advice}") from None
         await self._take_in_recovery_files(ledger)
         self.needs_encrypting = self.key is None and await self.choose_key() is not None and bool(self._snapshot)
@@ -99,17 +103,16 @@ class Store:
     def _replay(self, snapshot: Parcel, journal: bytes) -> Ledger:
         ledger, saved = codec.decode_snapshot(snapshot.body(self.key), self.app, snapshot.where)
         self._snapshot = HistoryEntry(serial=ledger.serial, time=saved)
-        lines = journal.splitlines(keepends=True)
-        for number, line in enumerate(lines, 1):
-            if line.isspace():
-                continue
+        batches = split_journal(journal)
+        for number, data in enumerate(batches, 1):
             try:
-                batch = Parcel(line, "batch", self._where(f"journal, line {number},"))
-            except StateError:
-                # A crash can cut the last write short, or leave holes in it. Nobody was told that it was saved.
-                if number == len(lines) and (not line.endswith(b"\n") or b"\0" in line):
-                    break
-                raise
+                batch = Parcel(data, "batch", self._where(f"journal, batch {number},"))
+            except Damaged:
+                if number < len(batches) or not is_torn(data):
+                    raise
+                # Nobody was told that it was saved.
+                self.warnings.append(f"{self._where('journal')} ends in a write that was cut short. It does not count.")
+                break
             if batch.header != snapshot.header:
                 raise damaged(batch.where, "it is not encrypted as the snapshot is")
             codec.replay_batch(ledger, batch.body(self.key), batch.where)
@@ -117,8 +120,13 @@ class Store:
 
     async def _take_in_recovery_files(self, ledger: Ledger) -> None:
         for path, data in (await self.recovery_files.read()).items():
-            parcel = Parcel(data, "recovery", f"The recovery file {printable(str(path))}")
-            found = recovery.decode_recovery(parcel.body(await key_of(parcel, self.encryption)), parcel.where)
+            try:
+                parcel = Parcel(data, "recovery", f"The recovery file {printable(str(path))}")
+                found = recovery.decode_recovery(parcel.body(await key_of(parcel, self.encryption)), parcel.where)
+            except StateError as error:
+                # Never `Damaged`, which would let restore() put a sound state aside.
+                advice = "To go on without it, move it elsewhere: the state knows its calls as interrupted."
+                raise StateError(f"{error} {advice}") from error.__cause__
             if found.lineage == ledger.lineage:
                 recovery.take_in(ledger, found)
                 self.recovered.append(path)
@@ -174,18 +182,31 @@ class Store:
     async def rekey(self, ledger: Ledger, encryption: Encryption | None) -> None:
         """Write the state and all its history again under `encryption`, as one atomic change."""
         version = self.version
-        blobs = dict((await self.fetch(SNAPSHOT, *filter(_HISTORY.fullmatch, self._names))).blobs)
+        kept = [name for name in self._names if _HISTORY.fullmatch(name) or name.startswith(_DAMAGED)]
+        blobs = dict((await self.fetch(SNAPSHOT, *kept)).blobs)
         self.version = version
         snapshot = blobs.pop(SNAPSHOT)
         if name := self._name_in_history(ledger):
             blobs[name] = snapshot
         key = await encryption._new_key() if encryption else None
         for name, data in blobs.items():
-            parcel = Parcel(data, "snapshot", self._where(name))
-            body = await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, self.encryption))
-            blobs[name] = await anyio.to_thread.run_sync(wrap, body, "snapshot", key)
+            blobs[name] = await self._rewrapped(name, data, key)
         self.key, self.needs_encrypting = key, False
         await self.compact(ledger, blobs)
+
+    async def _rewrapped(self, name: str, data: bytes, key: DataKey | None) -> bytes:
+        """What cannot be read may hold secrets too, and must not stop a change of key: it is sealed as it is."""
+        if (body := await self._opened(name, data, "snapshot")) is not None:
+            return await anyio.to_thread.run_sync(wrap, body, "snapshot", key)
+        remains = await self._opened(name, data, "remains") or data
+        return await anyio.to_thread.run_sync(wrap, remains, "remains", key) if key and remains else remains
+
+    async def _opened(self, name: str, data: bytes, kind: Kind) -> bytes | None:
+        try:
+            parcel = await anyio.to_thread.run_sync(Parcel, data, kind, self._where(name))
+            return await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, self.encryption))
+        except Damaged:
+            return None
 
     def history(self) -> dict[str, HistoryEntry]:
         """By name, oldest first, as of the last `load` or `fetch`."""
@@ -195,17 +216,27 @@ class Store:
     async def load_earlier(self, serial: int) -> Ledger:
         await self.fetch()
         names = {entry.serial: name for name, entry in self.history().items()}
-        blobs = (await self.fetch(names[serial])).blobs if serial in names else {}
-        if not blobs:
-            known = listing([str(serial) for serial in reversed(names)]) or "none"
-            raise StateError(f"{self._where('history')} has no serial {serial!r}. It has: {known}.")
-        parcel = Parcel(blobs[names[serial]], "snapshot", self._where(f"state {serial}"))
-        body = parcel.body(await key_of(parcel, self.encryption))
+        if serial in names and (blobs := (await self.fetch(names[serial])).blobs):
+            return await self._earlier(blobs[names[serial]], f"state {serial}")
+        # The snapshot is not in the history yet, and is the best that is left if its journal is damaged.
+        with contextlib.suppress(Damaged):
+            ledger = await self._earlier((await self.fetch(SNAPSHOT)).blobs.get(SNAPSHOT, b""), "state")
+            if ledger.serial == serial:
+                return ledger
+        known = listing([str(serial) for serial in reversed(names)]) or "none"
+        raise StateError(f"{self._where('history')} has no serial {serial!r}. It has: {known}.")
+
+    async def _earlier(self, data: bytes, what: str) -> Ledger:
+        parcel = await anyio.to_thread.run_sync(Parcel, data, "snapshot", self._where(what))
+        body = await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, self.encryption))
         return (await anyio.to_thread.run_sync(codec.decode_snapshot, body, self.app, parcel.where))[0]
 
     async def replace_unreadable(self, ledger: Ledger) -> None:
         """Save `ledger` over a state that cannot be read, whose files are kept under other names."""
         self._snapshot = None
         await self.choose_key()
-        aside = {name: f"damaged/{ledger.lineage}/{name}" for name in (SNAPSHOT, JOURNAL) if name in self._names}
+        aside = {name: f"{_DAMAGED}{ledger.lineage}/{name}" for name in (SNAPSHOT, JOURNAL) if name in self._names}
         await self.compact(ledger, rename=aside)
+        if self.key:
+            # The history may be from before encryption was turned on, and no later run would look.
+            await self.rekey(ledger, self.encryption)

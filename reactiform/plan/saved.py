@@ -22,6 +22,7 @@ from reactiform.state.codec import unpacking
 from reactiform.state.envelope import damaged, decoded
 from reactiform.state.packing import Convert, pack, unpack
 from reactiform.values.compare import fingerprint
+from reactiform.values.marks import has_secret
 
 
 class Contents(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -97,7 +98,14 @@ def _converted(contents: Contents, convert: Convert) -> Contents:
 
 
 def encode_contents(contents: Contents) -> bytes:
-    return msgspec.json.encode(_converted(contents, pack), order="deterministic")
+    # Keys keep their order, which a pipe over a saved read can see.
+    return msgspec.json.encode(_converted(contents, pack))
+
+
+def holds_secret(contents: Contents) -> bool:
+    changes: list[Change | OutputChange] = [*contents.changes, *contents.output_changes]
+    reads = [[it.outputs, it.private] for it in contents.observed.values() if it]
+    return has_secret([[[it.before, it.after] for it in changes], reads])
 
 
 def decode_contents(body: bytes, where: str) -> Contents:

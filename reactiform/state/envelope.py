@@ -3,7 +3,8 @@
     {"format": 1, "kind": "snapshot", "crc32": 123, "body": {...}}
     {"format": 1, "kind": "snapshot", "key": {...}, "sealed": "base64 of nonce, ciphertext and tag"}
 
-The checksum is of the body without white space, so that a file which was only reformatted still reads.
+The checksum is of the body as it was first written, which encoding it again gives back, so that a file which was
+only reformatted still reads.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import base64
 import binascii
 import codecs
 import os
+import re
 import zlib
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
@@ -23,7 +25,7 @@ from reactiform.errors import StateError
 from reactiform.state.encryption import DataKey, Encryption, KeyHeader
 
 T = TypeVar("T")
-Kind = Literal["snapshot", "batch", "plan", "recovery"]
+Kind = Literal["snapshot", "batch", "plan", "recovery", "remains"]
 
 FORMAT = 1
 
@@ -31,6 +33,10 @@ MIGRATIONS: dict[int, Callable[[Kind, Any], Any]] = {}
 """For each earlier format, the function from a body in that format, as plain JSON, to a body in the next."""
 
 _NONCE = 12
+_OPENING = b'{"format":'
+# In a journal that was indented, every line inside a batch begins with white space or is its closing brace.
+_NEXT_BATCH = re.compile(rb"\n(?=[^\s}])")
+_SECTOR = 512
 
 
 class _Version(Struct):
@@ -85,7 +91,7 @@ class Parcel:
     def body(self, key: DataKey | None) -> bytes:
         """The body in today's format. `key` is the one that `header` describes."""
         body = self._checked() if key is None else self._decrypted(key)
-        for version in range(self._envelope.format, FORMAT):
+        for version in () if self._kind == "remains" else range(self._envelope.format, FORMAT):
             body = msgspec.json.encode(MIGRATIONS[version](self._kind, decoded(body, dict, self.where)))
         return body
 
@@ -93,7 +99,9 @@ class Parcel:
         body, expected = bytes(self._envelope.body), self._envelope.crc32
         if not body or expected is UNSET or self._envelope.sealed:
             raise damaged(self.where, "its body or its checksum is missing")
-        if expected in (None, zlib.crc32(body)) or expected == zlib.crc32(msgspec.json.format(body, indent=-1)):
+        if expected in (None, zlib.crc32(body)):
+            return body
+        if expected == zlib.crc32(msgspec.json.encode(decoded(body, dict, self.where))):
             return body
         raise damaged(self.where, 'its checksum does not match. If you edited it on purpose, set "crc32" to null')
 
@@ -110,6 +118,27 @@ class Parcel:
         except (InvalidTag, ValueError):
             raise damaged(self.where, "its encrypted content was altered") from None
         return body
+
+
+def split_journal(journal: bytes) -> list[bytes]:
+    """The batches, of which only the last keeps its line end."""
+    journal = journal.removeprefix(codecs.BOM_UTF8).lstrip()
+    return _NEXT_BATCH.split(journal) if journal else []
+
+
+def is_torn(batch: bytes) -> bool:
+    """Whether a crash could have left this of one batch: its beginning, perhaps with sectors that are still zeros."""
+    if not _OPENING.startswith(batch[: len(_OPENING)].partition(b"\0")[0]):
+        return False
+    if b"\0" in batch:
+        holes = re.findall(rb"\0+", batch.strip(b"\0"))
+        return all(len(hole) >= _SECTOR for hole in holes) and batch.find(_OPENING, 1) < 0
+    try:
+        # A whole batch with another byte in place of its line end was altered, not cut.
+        decoded(batch[:-1], _Version, "")
+    except Damaged:
+        return not batch.endswith(b"\n")
+    return False
 
 
 def wrap(body: bytes, kind: Kind, key: DataKey | None) -> bytes:

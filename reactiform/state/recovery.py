@@ -54,6 +54,9 @@ def take_in(ledger: Ledger, recovery: Recovery) -> None:
             ledger.apply(result)
         elif intent.operation == "create" and isinstance(result, Put):
             _add_stray(ledger, intent, result.record)
+        elif intent.operation != "create" and (record := ledger.objects.get(intent.record.instance)):
+            # Another run has settled this call, which may have taken effect only after that run looked.
+            ledger.apply(ledger.rewritten(replace(record, dirty=record.dirty or "unverified")))
 
 
 def _add_stray(ledger: Ledger, intent: Intent, made: Record) -> None:

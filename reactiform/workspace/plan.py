@@ -91,7 +91,8 @@ class Plan:
         """For `Plan.from_bytes`. It is encrypted as the workspace's state is."""
         if self._origin is None:
             return self._data
-        if self._origin.blueprint.stores_secret and self._origin.setup.encryption is None:
+        is_bare = self._origin.setup.encryption is None
+        if is_bare and (self._origin.blueprint.stores_secret or saved.holds_secret(self._contents)):
             raise StateError("This plan holds a secret, so saving it needs Workspace(encryption=...).")
         return wrap(saved.encode_contents(self._contents), "plan", self._origin.key)
 

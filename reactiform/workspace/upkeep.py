@@ -199,7 +199,7 @@ async def restore(session: Session, serial: int, allow_forget: bool) -> Ledger:
         if now is None:
             # The serials that were lost must not come to mean something else in the same lineage.
             earlier.lineage = next(new_ids())
-            earlier.serial = max(entry.serial for entry in store.history().values()) + 1
+            earlier.serial = max([serial, *(entry.serial for entry in store.history().values())]) + 1
             await store.replace_unreadable(earlier)
         else:
             await store.open(now)
