@@ -36,6 +36,7 @@ _NONCE = 12
 _OPENING = b'{"format":'
 # In a journal that was indented, every line inside a batch begins with white space or is its closing brace.
 _NEXT_BATCH = re.compile(rb"\n(?=[^\s}])")
+_ENVELOPE = re.compile(rb'\{"format":[0-9]+,"kind":"batch",')
 _SECTOR = 512
 
 
@@ -132,7 +133,8 @@ def is_torn(batch: bytes) -> bool:
         return False
     if b"\0" in batch:
         holes = re.findall(rb"\0+", batch.strip(b"\0"))
-        return all(len(hole) >= _SECTOR for hole in holes) and batch.find(_OPENING, 1) < 0
+        # A second envelope means that the zeros took a line end, and with it part of a batch that was saved.
+        return all(len(hole) >= _SECTOR for hole in holes) and not _ENVELOPE.search(batch, 1)
     try:
         # A whole batch with another byte in place of its line end was altered, not cut.
         decoded(batch[:-1], _Version, "")

@@ -86,6 +86,16 @@ async def test_damage_before_the_last_batch_is_an_error(world, how):
     await assert_refused(world, "journal.*damaged")
 
 
+async def test_a_sector_of_zeros_is_a_torn_write_only_inside_the_last_batch(world):
+    await world.deploy_leaving_a_journal(boxes("a", ["x" * 2000, {"format": "json"}]))
+    path = world.file("journal.jsonl")
+    intent, result = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(intent + result[:512] + bytes(512) + result[1024:])
+    assert [call.operation for call in (await world.workspace().state(APP)).interrupted] == ["create"]
+    path.write_bytes(intent[:-512] + bytes(512) + result)
+    await assert_refused(world, "journal.*damaged")
+
+
 def flipped(data):
     """Each byte in turn, with another bit each time. Every new salt costs a derivation, so a salt gets one flip."""
     salt = data.find(b'"salt":"') + 8
