@@ -9,6 +9,7 @@ from reactiform import (
     Resource,
     Stack,
     Value,
+    Workspace,
     combine,
     defer,
     future,
@@ -135,3 +136,15 @@ cloud.create(Server)(create_text)  # wrong: a handler that returns no mapping
 cloud.create(Image)  # wrong: creating a data source
 cloud.data(Server)  # wrong: a data handler for a resource
 cloud.create(db)  # wrong: a handler for an instance
+
+
+async def deploy(ws: Workspace, shop: App) -> int:
+    Workspace(".reactiform")  # wrong: a path for a backend
+    await ws.deploy("shop")  # wrong: a name where the declaration is needed
+    await ws.apply(shop)  # wrong: an app for a plan
+    await ws.deploy(shop, on_failure="rolback")  # wrong: a misspelt choice
+    await ws.deploy(shop, targets=[db.ip])  # wrong: a Future as a target
+    await ws.apply(await ws.plan(shop), targets=[db])  # wrong: a planning keyword on apply
+    deployment = await ws.load(shop)
+    await deployment.get(db)  # wrong: a whole resource for a Future
+    return await deployment.get(db.ip)  # wrong: a deployed value of another type
