@@ -40,10 +40,10 @@ async def against_floor(size: int, repeats: int) -> None:
 async def growth(size: int, repeats: int) -> None:
     rows = []
     for shape in workloads.SHAPES:
-        small, large = (
-            [await measure.phases(workloads.parents_of(shape, count)) for _ in range(repeats)]
-            for count in (size, size * 10)
-        )
+        small, large = [], []
+        for _ in range(repeats):
+            small.append(await measure.phases(workloads.parents_of(shape, size)))
+            large.append(await measure.phases(workloads.parents_of(shape, size * 10)))
         cells = []
         for phase in measure.PHASES:
             few = statistics.median(run[phase] for run in small) / size

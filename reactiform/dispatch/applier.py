@@ -324,7 +324,7 @@ class Applier:
 
     async def _delete(self, instance: str) -> None:
         deletion = self._blueprint.deletions[instance]
-        record = self._ledger.objects[instance]
+        record = self._ledger.objects.get(instance, deletion.record)
         if instance in self._doomed and record.identity:
             async with self._changer.identities.turn(record, is_delete=True, may_be_rename=deletion.node is None):
                 await self._changer.delete(record, deletion.policy)

@@ -21,6 +21,7 @@ from reactiform.errors import (
     RetryableError,
 )
 from reactiform.plan.attributes import Answer
+from reactiform.state.ledger import Ledger
 from reactiform.text import printable_lines
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Values, reveal
@@ -49,6 +50,8 @@ class Calls:
         self.progress = progress
         self.secrets: list[Any] = []
         """All that the run has met, since a provider may quote one resource's secret in another's error."""
+        self.ledger: Ledger | None = None
+        """Its secrets count too, but are looked for only when there is a message to mask."""
         self.stopping = asyncio.Event()
         self.warnings: list[str] = []
 
@@ -58,7 +61,14 @@ class Calls:
         return copy
 
     def masked(self, text: str) -> str:
-        return printable_lines(scrub(text, self.secrets))
+        return printable_lines(scrub(text, self._all_secrets()))
+
+    def _all_secrets(self) -> list[Any]:
+        if self.ledger:
+            records, self.ledger = self.ledger.objects.values(), None
+            self.secrets += secrets_in([(record.inputs, record.outputs, record.provider.config) for record in records])
+        # Each call adds what it was given, and most of that is the same few objects.
+        return list({id(secret): secret for secret in self.secrets}.values())
 
     def warn(self, urn: str, warnings: tuple[str, ...]) -> None:
         for warning in warnings:
@@ -131,7 +141,7 @@ class Calls:
         failure = kind(f"{urns.label(request.urn)}: {operation} failed: {self.masked(text)}{advice}")
         failure.urn, failure.type, failure.operation = request.urn, request.type, operation
         whole = "".join(traceback.format_exception(error)) if self.secrets else ""
-        if not saw_secret and scrub(whole, self.secrets) == whole:
+        if not saw_secret and scrub(whole, self._all_secrets()) == whole:
             failure.__cause__ = error
         return failure
 

@@ -207,6 +207,9 @@ class Changer:
         connection, _ = await self._connections.recorded(record)
         connection.check_scope(record)
         # No await may come between this check and the drop, or two records of one object could spare each other.
+        if record.instance not in self._ledger.objects:
+            self.let_go(record)  # It went with another record of the same object.
+            return
         if twin := self.identities.twin(record):
             self._progress.warn(f"{urns.label(record.urn)} is not deleted: {urns.label(twin.urn)} is the same object.")
             self.let_go(record)
@@ -234,6 +237,9 @@ class Changer:
             self._close(intent, error)
             raise
         self._journal.append(Drop(record.instance, intent.token))
+        for other in self.identities.others(record):
+            if not self._ledger.is_current(other.instance):
+                self._journal.append(Drop(other.instance))  # An old record of the object that is now gone.
         self._journal.report_success(record.urn, "delete")
 
     def let_go(self, record: Record) -> None:

@@ -31,20 +31,22 @@ class Identities:
             self._instances.setdefault(key, []).append(record.instance)
 
     def twin(self, record: Record) -> Record | None:
-        """Another record of the same object. Of several old ones, the last to go deletes it."""
+        """Another record that keeps this one's object alive. Of several old ones, the last to go deletes it."""
+        is_current = self._ledger.is_current
+        others = self.others(record)
+        return next((it for it in others if is_current(it.instance) or not is_current(record.instance)), None)
+
+    def others(self, record: Record) -> list[Record]:
+        """The other records of the same object."""
         if not record.identity or (key := identity_key(record)) is None:
-            return None
+            return []
         ledger = self._ledger
         if self._instances is None:
             self._instances = {}
             for other in ledger.objects.values():
                 self.note(other)
-        for instance in self._instances.get(key, ()):
-            found = ledger.objects.get(instance)
-            is_other = found is not None and instance != record.instance and identity_key(found) == key
-            if is_other and (ledger.is_current(instance) or not ledger.is_current(record.instance)):
-                return found
-        return None
+        found = (ledger.objects.get(it) for it in dict.fromkeys(self._instances.get(key, ())) if it != record.instance)
+        return [other for other in found if other and identity_key(other) == key]
 
     @contextlib.asynccontextmanager
     async def turn(self, record: Record, *, is_delete: bool, may_be_rename: bool = False) -> AsyncIterator[None]:

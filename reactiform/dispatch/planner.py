@@ -69,6 +69,7 @@ class Planner:
         blueprint.refusals += guards.refusals(blueprint)
         blueprint.warnings += [*self._connections.calls.warnings, *guards.rename_warnings(blueprint)]
         if self._connections.calls.secrets and (exposed := newly_secret(blueprint)):
+            blueprint.mark_first([text for texts in exposed.values() for text in texts])
             blueprint.warnings.append(
                 f"A value that is now secret was stored unmarked, and the state's history still holds it so: in "
                 f"{listing([urns.label(urn) for urn in exposed])}. Change the value itself if that matters."

@@ -103,11 +103,12 @@ class Rollback:
         await self._counted(new, "update", self._changer.update(connection, new, sent, wanted, secret, None))
 
     def _distrust_twin(self, new: Record) -> bool:
-        """If another record names the same object, this run has changed that object behind the record's back."""
+        """Whether this run has changed an object behind the back of another record of it, which is then dirty."""
         twin = self._changer.identities.twin(new)
-        if twin:
-            self._journal.append(self._ledger.rewritten(replace(twin, dirty="update")))
-        return twin is not None
+        if twin is None or not (new.tainted or differs(twin.outputs, new.outputs)):
+            return False
+        self._journal.append(self._ledger.rewritten(replace(twin, dirty="update")))
+        return True
 
     async def _remove(self, old: Record | None, new: Record) -> None:
         key, policy = identity_key(new), new.options

@@ -15,9 +15,11 @@ from reactiform.plan.attributes import Answer
 from reactiform.plan.diff import REPLACING, Decision, policy_of
 from reactiform.plan.preparation import close_interrupted, find_moves, move_entries
 from reactiform.plan.selection import Scope, selected_nodes
-from reactiform.state.entries import Entry, Put
+from reactiform.state.entries import Entry, Publish, Put
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
 from reactiform.state.records import Intent, Policy, Record, Settings, identity_key, with_guards
+from reactiform.values.compare import identical
+from reactiform.values.secrecy import mark_containing
 
 NEW_INSTANCE = ""
 """Stands in a plan's edges for an object that does not exist yet."""
@@ -155,6 +157,27 @@ class Blueprint:
                     # It must still hold after a crash, when the other record may be gone.
                     options = replace(record.options, retain_on_delete=True)
                     self._prepare([self.ledger.rewritten(replace(record, options=options))])
+
+    def mark_first(self, texts: list[str]) -> None:
+        """Mark what has become secret in all that is about to change, as the step that would do so may fail."""
+        ledger = self.ledger
+        changing = (
+            node.urn for node, it in zip(self.graph.nodes, self.decisions, strict=True) if it and it.verdict != "none"
+        )
+        for record in [
+            *filter(None, map(ledger.current.get, changing)),
+            *(it.record for it in self.deletions.values()),
+        ]:
+            parts = {"inputs": record.inputs, "outputs": record.outputs, "drift": record.drift}
+            marked = {
+                part: values and {name: mark_containing(value, texts) for name, value in values.items()}
+                for part, values in parts.items()
+            }
+            if not identical(marked, parts) and record.instance not in self.replays:
+                self.preparation.append(ledger.rewritten(replace(record, **marked)))
+        for key in [*(self.graph.outputs[number][:2] for number in self.publishing), *self.unpublishing]:
+            if (old := ledger.outputs.get(key)) and not identical(new := mark_containing(old.value, texts), old.value):
+                self.preparation.append(Publish(*key, replace(old, value=new)))
 
     def find_stale_outputs(self) -> None:
         declared = {(output.stack, output.name) for output in self.graph.outputs}

@@ -153,7 +153,7 @@ class Run:
         try:
             with self._before_changes:
                 async with session, session.locked(operation, self._terms.locking):
-                    ledger = await session.store.load()
+                    ledger = await session.load()
                     await self._carry_out(await planning(session, ledger), ledger)
         except Exception as error:
             self._error = error

@@ -102,6 +102,11 @@ class Session:
     async def __aexit__(self, *error: object) -> None:
         await self._holder.release()
 
+    async def load(self) -> Ledger:
+        ledger = await self.store.load()
+        self.calls.ledger = ledger.copy()
+        return ledger
+
     @contextlib.asynccontextmanager
     async def locked(self, operation: str, locking: Locking) -> AsyncIterator[None]:
         self.store.lease = lease = await self._acquire(operation, locking)

@@ -326,7 +326,7 @@ class Workspace:
         """Record what `drift` finds. The next deploy puts it right."""
 
         async def work(session: Session) -> Drift:
-            ledger, wishes = await session.store.load(), Wishes(stacks=stacks, targets=targets)
+            ledger, wishes = await session.load(), Wishes(stacks=stacks, targets=targets)
             drift, entries = await upkeep.survey(session, ledger, wishes, self._setup.concurrency)
             await upkeep.commit(session, ledger, entries)
             return drift
@@ -412,7 +412,7 @@ class Workspace:
         check_kind("The new encryption", encryption, Encryption, "Passphrase(...) or Plaintext()")
 
         async def work(session: Session) -> None:
-            ledger = await session.store.load()
+            ledger = await session.load()
             if ledger.lineage is None:
                 raise NotDeployedError(f"App {quoted(session.app.name)} has no state to encrypt.")
             with anyio.CancelScope(shield=True):
@@ -436,7 +436,7 @@ class Workspace:
     async def _reading(self, app: App | str, work: Callable[[Session, Ledger], Awaitable[T]]) -> T:
         async def main() -> T:
             async with Session(self._setup, as_app(app)) as session:
-                return await work(session, await session.store.load())
+                return await work(session, await session.load())
 
         return await protected(main)
 
@@ -457,7 +457,7 @@ class Workspace:
         entries: Callable[[Session, Ledger], Awaitable[list[Entry]]],
     ) -> State:
         async def work(session: Session) -> State:
-            ledger = await session.store.load()
+            ledger = await session.load()
             await upkeep.commit(session, ledger, await entries(session, ledger))
             return view(ledger)
 

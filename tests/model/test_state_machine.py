@@ -1,0 +1,339 @@
+"""Random programs, edits and disasters, against a cloud that knows what really exists.
+
+HYPOTHESIS_PROFILE=long runs it for longer, with new seeds.
+"""
+
+import asyncio
+import graphlib
+import itertools
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from hypothesis import event, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from reactiform import AppError, NotDeployedError, StateError, UnsafeChangeError, Workspace
+from tests.model.cloud import TYPES, Cloud, MortalBackend, Power
+from tests.model.program import LINKS, Spec, declare, expected_object
+
+picks = st.integers(0, 11)
+new_specs = st.tuples(
+    st.sampled_from(sorted(TYPES)),
+    st.sampled_from(["a", "b"]),
+    st.sampled_from([False, False, True]),
+    st.lists(st.tuples(picks, st.sampled_from(LINKS)), max_size=3),
+)
+EDITS = ("size", "shape", "shape", "remove", "move", "rename", "flip", "relink", "unlink", "order", "retain")
+edits = st.lists(st.tuples(st.sampled_from(EDITS), picks, picks, st.sampled_from(LINKS)), max_size=4)
+call_faults = st.dictionaries(
+    st.integers(0, 6), st.sampled_from(["refuse", "throttle", "lose request", "lose reply", "fail late"]), max_size=2
+)
+disasters = st.one_of(
+    st.none(),
+    st.tuples(st.just("write"), st.integers(0, 14), st.sampled_from(["none", "half", "all"]), st.booleans()),
+    st.tuples(st.just("write"), st.integers(0, 6), st.sampled_from(["none", "half", "all"]), st.just(True)),
+    st.tuples(st.just("cancel"), st.integers(0, 6), st.booleans()),
+)
+
+# The calls that each action of a plan allows. An object that turns out to be gone is made again.
+ALLOWED = {
+    "create": {"create"},
+    "resume": {"create"},
+    "update": {"update", "create"},
+    "replace": {"create", "delete"},
+    "may_replace": {"create", "update", "delete"},
+    "delete": {"delete"},
+}
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.runner = asyncio.Runner()
+        self.folder = Path(tempfile.mkdtemp())
+        self.power = Power()
+        self.cloud = Cloud(self.power)
+        self.backend = MortalBackend(self.power)
+        self.workspace = Workspace(self.backend, providers=[self.cloud.provider()], recovery_dir=self.folder)
+        self.specs = []
+        self.numbers = itertools.count()
+        self.let_go = set()
+
+    def teardown(self):
+        try:
+            self.converge()
+            self.apply(self.wait(self.workspace.plan("model", destroy=True)))
+            self.the_cloud_saw_nothing_wrong()
+            assert not self.state().resources
+            assert self.unaccounted(self.state()) == set()
+        finally:
+            self.runner.close()
+            shutil.rmtree(self.folder)
+
+    def wait(self, coroutine):
+        return self.runner.run(coroutine)
+
+    def state(self):
+        return self.wait(self.workspace.state("model"))
+
+    def pick(self, number):
+        return self.specs[number % len(self.specs)]
+
+    @initialize(specs=st.lists(new_specs, min_size=2, max_size=6), is_deployed=st.booleans())
+    def begin(self, specs, is_deployed):
+        for spec in specs:
+            self.add(spec)
+        if is_deployed:
+            self.converge()
+
+    @precondition(lambda self: len(self.specs) < 8)
+    @rule(new=new_specs)
+    def add(self, new):
+        type, stack, create_first, links = new
+        name = f"r{next(self.numbers)}"
+        links = {self.pick(number): how for number, how in links if self.specs}
+        self.specs.append(Spec(name, name, type, stack, create_first, links=links))
+
+    def edit(self, kind, first, second, how):
+        spec, other = self.pick(first), self.pick(second)
+        if kind in ("size", "shape"):
+            setattr(spec, kind, (getattr(spec, kind) + 1) % 3)
+        elif kind == "remove":
+            self.specs.remove(spec)
+        elif kind in ("move", "rename"):
+            spec.former = (*spec.former, spec.urn) if kind == "move" else ()
+            spec.id, spec.stack = f"r{next(self.numbers)}", other.stack
+        elif kind == "flip":
+            self.specs.remove(spec)
+            self.specs.append(spec)
+            spec.links.update({user: how for user in self.specs if spec in user.links and user is not spec})
+        elif kind == "relink" and other is not spec:
+            spec.links[other] = how
+        elif kind == "unlink" and spec.links:
+            spec.links.pop(list(spec.links)[second % len(spec.links)])
+        elif kind == "order":
+            spec.create_first = not spec.create_first
+        elif kind == "retain":
+            spec.retain = not spec.retain
+
+    @rule(
+        edits=edits,
+        how=st.sampled_from(["deploy"] * 5 + ["destroy", "targets", "replace", "refresh"]),
+        pick=picks,
+        on_failure=st.sampled_from(["continue", "continue", "stop", "rollback"]),
+        concurrency=st.sampled_from([1, 2, 10]),
+        faults=call_faults,
+        disaster=disasters,
+        seed=st.integers(0, 999),
+        recovers=st.booleans(),
+    )
+    def run(self, edits, how, pick, on_failure, concurrency, faults, disaster, seed, recovers):
+        for edit in edits:
+            if self.specs:
+                self.edit(*edit)
+        if recovers:
+            self.recover()
+        keywords = {"destroy": how == "destroy", "refresh": how == "refresh"}
+        if how in ("targets", "replace") and self.specs:
+            keywords[how] = [self.pick(pick).urn]
+        self.cloud.begin(seed, {})
+        try:
+            plan = self.wait(self.workspace.plan(declare(self.specs), **keywords))
+        except NotDeployedError:
+            assert how == "targets"
+            return
+        self.apply(plan, seed, faults, disaster, on_failure=on_failure, concurrency=concurrency)
+
+    def apply(self, plan, seed=0, faults=None, disaster=None, **keywords):
+        before, objects, files = self.state(), dict(self.cloud.objects), set(self.folder.iterdir())
+        kind, *details = disaster or (None,)
+        running = []
+
+        def on_call(number):
+            if kind == "cancel" and number == details[0]:
+                for _ in range(1 + details[1]):
+                    running[0].cancel()
+
+        async def run():
+            async with self.workspace.start(plan, **keywords) as run:
+                running.append(run)
+                await run.result()
+
+        self.note_what_is_let_go(plan, before)
+        self.cloud.begin(seed, faults or {}, on_call, self.order_check(plan, before))
+        self.backend.begin(details if kind == "write" else None)
+        try:
+            self.wait(run())
+            event("a run succeeded")
+        except UnsafeChangeError:
+            assert plan.refusals or keywords["on_failure"] == "rollback"
+            assert not self.cloud.calls
+            event("a run was refused")
+        except (AppError, StateError) as error:
+            if not (faults or disaster) or not all(map(is_injected, getattr(error, "errors", [error]))):
+                raise
+            event(f"a run failed{'' if self.power.is_on else ' in a crash'}")
+            if keywords.get("on_failure") == "rollback" and not disaster:
+                self.check_rollback(error, plan, objects)
+        if not self.power.is_on:
+            for file in set(self.folder.iterdir()) - files:
+                file.unlink()  # A dead process writes no recovery file.
+        self.power.is_on = True
+        self.backend.begin(None)
+        self.check_calls(plan, keywords.get("on_failure") == "rollback")
+        last = self.wait(last_event(running[0]))
+        assert last.done == last.total
+        self.cloud.begin(0, {})
+
+    def note_what_is_let_go(self, plan, state):
+        retained = {spec.urn for spec in self.specs if spec.retain}
+        retained |= {urn for spec in self.specs if spec.retain for urn in spec.former}
+        shown = {urn for change in plan.changes for urn in (change.urn, change.moved_from) if may_drop(change)}
+        for record in (*state.resources.values(), *state.old):
+            if record.urn in shown and (record.options.retain_on_delete or record.urn in retained):
+                self.let_go.add(record.outputs["id"])
+        for change in plan.changes:
+            if change.action == "forget" or (may_drop(change) and "created before" in str(plan)):
+                for intent in state.interrupted:
+                    if intent.urn in (change.urn, change.moved_from) and intent.operation == "create":
+                        self.let_go.add(intent.token)
+
+    def order_check(self, plan, state):
+        """Nothing is deleted while a dependent that is surely going too still exists."""
+        records = {record.instance: record for record in (*state.resources.values(), *state.old)}
+        data = {record.instance: record for record in state.data.values()}
+        surely = {
+            c.moved_from or c.urn for c in plan.changes if c.action in ("delete", "replace") and not c.reasons[1:]
+        }
+        declared = {urn for spec in self.specs for urn in (spec.urn, *spec.former)}
+        replaced = {c.moved_from or c.urn for c in plan.changes if c.action == "replace"}
+        going = [
+            record
+            for record in records.values()
+            if record.urn in surely
+            and (record.urn not in declared or record.urn in replaced or record in state.old)
+            and record.outputs["id"] not in self.let_go
+            # An upsert may come to stand for the same object again, which then stays.
+            and record.type != "named"
+        ]
+
+        def before_delete(id):
+            for record in going:
+                edges = [inner for edge in record.edges for inner in (data[edge].edges if edge in data else [edge])]
+                used = [records[edge] for edge in edges if edge in records and records[edge].outputs["id"] == id]
+                if used and record.outputs["id"] in self.cloud.objects:
+                    self.cloud.violations.append(f"{id} was deleted before {record.outputs['id']}, which uses it")
+
+        return before_delete
+
+    def check_calls(self, plan, may_undo):
+        allowed = {}
+        for change in plan.changes:
+            calls = ALLOWED.get(change.action, set())
+            undoing = {"delete"} if may_undo and "create" in calls and change.action != "resume" else set()
+            allowed.setdefault(change.urn, set()).update(calls, undoing)
+        for spec in self.specs:  # A replay is sent under the URN that it first had.
+            for former in spec.former:
+                allowed.setdefault(former, set()).update(allowed.get(spec.urn, set()) & {"create"})
+        resumed = any(change.action == "resume" for change in plan.changes)
+        for operation, urn in self.cloud.calls:
+            is_replay = resumed and operation == "create" and urn not in {spec.urn for spec in self.specs}
+            assert is_replay or operation in allowed.get(urn, ()), f"{operation} {urn} is not in the plan:\n{plan}"
+
+    def check_rollback(self, error, plan, objects):
+        if "rolled back" in str(error) and not error.left and all(c.action != "resume" for c in plan.changes):
+            event("a run was rolled back")
+            assert self.cloud.objects.keys() == objects.keys()
+
+    @precondition(lambda self: self.cloud.objects)
+    @rule(pick=picks, is_removal=st.booleans())
+    def meddle(self, pick, is_removal):
+        """Someone changes the cloud by hand, and a refresh notices."""
+        self.recover()
+        known = {record.outputs["id"] for record in self.state().resources.values()} & self.cloud.objects.keys()
+        if known and not self.state().interrupted:
+            id = sorted(known)[pick % len(known)]
+            if is_removal:
+                del self.cloud.objects[id]
+            else:
+                self.cloud.objects[id] = {**self.cloud.objects[id], "size": self.cloud.objects[id]["size"] + 10}
+            assert id in [change.before["id"] for change in self.wait(self.workspace.refresh("model")).changes]
+
+    def recover(self):
+        """What an operator does: look in the cloud for each create that the engine will not send again."""
+        state = self.state()
+        for intent in state.interrupted:
+            record = state.resources.get(intent.urn)
+            made = self.cloud.tokens.get(intent.token)
+            if intent.operation == "create" and not intent.idempotent:
+                if made not in self.cloud.objects:
+                    self.wait(self.workspace.recover("model", forget=[intent.urn]))
+                elif record is None or record.outputs["id"] != made:
+                    self.wait(self.workspace.recover("model", adopt={intent.urn: made}))
+
+    @rule()
+    def converge(self):
+        """One clean deploy reaches the program, whatever came before, and leaves nothing to do."""
+        self.recover()
+        plan = self.wait(self.workspace.plan(declare(self.specs)))
+        if plan.refusals:
+            assert all("create_before_delete" in refusal for refusal in plan.refusals), plan
+            for spec in self.specs:
+                spec.create_first = True
+            plan = self.wait(self.workspace.plan(declare(self.specs)))
+        assert not plan.refusals
+        self.apply(plan)
+        app = declare(self.specs)
+        for refresh in (False, True):
+            assert not (again := self.wait(self.workspace.plan(app, refresh=refresh))), again
+        state = self.state()
+        assert not state.old
+        assert not state.interrupted
+        assert state.resources.keys() == {spec.urn for spec in self.specs}
+        objects = {spec: self.cloud.objects[state.resources[spec.urn].outputs["id"]] for spec in self.specs}
+        for spec, found in objects.items():
+            assert found == found | expected_object(self.specs, spec, objects)
+            assert state.outputs[spec.stack][spec.id] == found["id"]
+        assert self.unaccounted(state) == set()
+
+    def unaccounted(self, state):
+        self.let_go |= {self.cloud.tokens[token] for token in self.let_go if token in self.cloud.tokens}
+        recorded = {record.outputs["id"] for record in (*state.resources.values(), *state.old)}
+        intended = {self.cloud.tokens.get(intent.token) for intent in state.interrupted}
+        return self.cloud.objects.keys() - recorded - intended - self.let_go
+
+    @invariant()
+    def every_object_is_recorded_intended_or_let_go(self):
+        assert self.unaccounted(self.state()) == set()
+
+    @invariant()
+    def the_cloud_saw_nothing_wrong(self):
+        assert self.cloud.violations == []
+
+    @invariant()
+    def the_recorded_edges_have_no_cycle(self):
+        ledger = self.wait(self.workspace._setup.store("model").load())
+        edges = ledger.barriers | {instance: record.edges for instance, record in ledger.objects.items()}
+        assert len(list(graphlib.TopologicalSorter(edges).static_order())) >= len(edges)
+
+
+def may_drop(change):
+    return change.action in ("forget", "replace", "may_replace")
+
+
+def is_injected(error):
+    """Whether an error is one that the test caused, or a rollback's report of what it left."""
+    return bool(
+        re.search("refused|throttled|failed half way|ConnectionReset|no space|is dead|not rolled back", str(error))
+    )
+
+
+async def last_event(run):
+    return [event async for event in run.events()][-1]
+
+
+TestMachine = Machine.TestCase
+TestMachine.settings = settings(max_examples=max(200, settings().max_examples), stateful_step_count=12)
