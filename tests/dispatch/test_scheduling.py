@@ -94,7 +94,7 @@ async def test_a_result_is_written_before_a_user_sees_it():
 
 async def test_a_very_deep_chain_deploys_and_is_destroyed_without_recursion():
     notes = [Note("0", value="seed")]
-    for number in range(1, 20_000):
+    for number in range(1, 100_000):
         notes.append(Note(str(number), value=notes[-1].value))
     ws = Cloud().workspace()
     assert await (await ws.deploy(shop(notes))).get(notes[-1].value) == "seed"
