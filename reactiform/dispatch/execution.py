@@ -55,6 +55,7 @@ class Execution:
         self._applier = Applier(blueprint, self._steps, self._journal, self._changer, connections, memory, concurrency)
         if on_failure != "continue":
             self._applier.on_failure = self._stop
+        self.selected = blueprint.selected
         self.evaluator = self._applier.evaluator
         self._dispatchers = [self._applier.dispatcher]
         self._has_begun = asyncio.Event()

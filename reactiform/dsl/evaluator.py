@@ -8,13 +8,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from reactiform.dsl.futures import Call, Field, Future, Item, StackOutput, Structure
+from reactiform.dsl.futures import Call, Field, Future, Item, StackOutput, Structure, holes_in
 from reactiform.dsl.resources import Declaration
 from reactiform.errors import DeclarationError, NotDeployedError, ReactiformError, ResourceError, StateError
 from reactiform.text import printable_lines
 from reactiform.values.compare import identical
 from reactiform.values.intake import BadValue, Intake, Pending, check_shape, without_none
 from reactiform.values.marks import UNKNOWN, Secret, Values, has_secret, has_unknown, reveal
+from reactiform.values.paths import format_path
 
 inside_run: ContextVar[object] = ContextVar("inside_run", default=None)
 """Set while a pipe function or a provider runs, where waiting for a Future could wait for oneself."""
@@ -109,13 +110,14 @@ class Evaluator:
 
     async def fields(self, template: Values, holes: Mapping[str, list[Future[Any]]]) -> Values:
         """A resource's inputs, or a provider's config, ready to be stored. Raises `FieldError`."""
-        for name, futures in holes.items():
+        for futures in holes.values():
             for future in futures:
                 if type(future) is not Field:
                     try:
                         await self.value(future)
                     except EvaluationError as error:
-                        raise FieldError(name, error) from None
+                        path = next(path for path, hole in holes_in(template) if hole is future)
+                        raise FieldError(format_path(path), error) from None
         self._unchecked = 0
         values = template.copy()
         for name in holes:

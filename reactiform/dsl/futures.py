@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar, overload
 
@@ -11,6 +11,7 @@ from reactiform.errors import DeclarationError
 from reactiform.text import kind_of
 from reactiform.values.intake import Pending
 from reactiform.values.marks import UNKNOWN, Secret, has_secret, unwrapped
+from reactiform.values.paths import Path
 
 if TYPE_CHECKING:
     from reactiform.dsl.resources import Declaration
@@ -314,3 +315,12 @@ def sources(future: Future[Any]) -> tuple[Declaration, ...]:
     # Kept, so that a long expression that many resources build on is walked once.
     _set(future, "_sources", tuple(found))
     return tuple(found)
+
+
+def holes_in(template: Any, path: Path = ()) -> Iterator[tuple[Path, Future[Any]]]:
+    """Each Future in `template`, with its path."""
+    if isinstance(template, Future):
+        yield path, template
+    elif type(template) in (dict, list):
+        for key, item in template.items() if type(template) is dict else enumerate(template):
+            yield from holes_in(item, (*path, key))

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from reactiform import urns
-from reactiform.dsl.futures import Field, Future, sources
+from reactiform.dsl.futures import Field, Future, holes_in, sources
 from reactiform.dsl.options import Member
 from reactiform.dsl.placement import Placed, place
 from reactiform.dsl.resources import Declaration, located, named
 from reactiform.dsl.tree import Container, Stack
 from reactiform.errors import DeclarationError
 from reactiform.text import listing, quoted
-from reactiform.values.paths import Path, format_path
+from reactiform.values.paths import format_path
 
 
 class StackOutputNode(NamedTuple):
@@ -75,7 +75,7 @@ class Graph:
                         for source in (hole.owner,) if type(hole) is Field else sources(hole):
                             found[self.number[source]] = None
             except KeyError:
-                for path, hole in _holes_in(member._inputs, ()):
+                for path, hole in holes_in(member._inputs, ()):
                     self.read_by(hole, f"{urns.label(node.urn, type(member).__name__)}, field {format_path(path)}")
                 raise
         elif isinstance(member, Container):
@@ -140,7 +140,7 @@ class Graph:
         if target in node.options.depends_on:
             how = "has in its depends_on"
         elif isinstance(node.member, Declaration):
-            paths = (path for path, hole in _holes_in(node.member._inputs, ()) if target in sources(hole))
+            paths = (path for path, hole in holes_in(node.member._inputs, ()) if target in sources(hole))
             how = next((f"reads in field {format_path(path)}" for path in paths), "has a provider whose config reads")
         else:
             how = "contains"
@@ -170,11 +170,3 @@ def longest_paths(successors: Sequence[Iterable[int]], order: Sequence[int]) -> 
             if rank[later] >= rank[index]:
                 rank[index] = rank[later] + 1
     return rank
-
-
-def _holes_in(template: Any, path: Path) -> Iterator[tuple[Path, Future[Any]]]:
-    if isinstance(template, Future):
-        yield path, template
-    elif type(template) in (dict, list):
-        for key, item in template.items() if type(template) is dict else enumerate(template):
-            yield from _holes_in(item, (*path, key))

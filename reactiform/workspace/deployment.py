@@ -153,6 +153,11 @@ class Bound:
         for declaration in sources(future):
             index = number_in(first.app, declaration)
             record = now.record(declaration)
+            if record.instance in now.ledger.intents or record.dirty in ("update", "interrupted_delete"):
+                raise NotDeployedError(
+                    f"{first.app._graph.label(index)} is being changed or deleted, or that did not finish. "
+                    "Wait for that run, or deploy it again."
+                )
             then = first.ledger.current.get(record.urn)
             if then is not None and self._checked and self._checked[index]:
                 is_edited = then is not record and differs(then.inputs, record.inputs)

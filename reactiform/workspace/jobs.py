@@ -26,15 +26,22 @@ async def outlast(task: asyncio.Task[Any], cancel: Callable[[], None], hurry: Ca
 
 
 async def wind_down(task: asyncio.Task[Any], hurry: Callable[[], None]) -> None:
-    """Wait for `task` on behalf of a caller that is already leaving with an exception."""
+    """Wait for `task` on behalf of a caller that is already leaving with an exception.
+
+    A cancellation that arrives meanwhile is raised at the end, and takes that exception's place.
+    """
+    cancellation = None
     with anyio.CancelScope(shield=True):
         while not task.done():
             try:
                 await asyncio.wait([task])
-            except asyncio.CancelledError:
+            except asyncio.CancelledError as error:
+                cancellation = error
                 hurry()
     if not task.cancelled():
         task.exception()  # The caller's own exception takes its place.
+    if cancellation:
+        raise cancellation
 
 
 async def protected(work: Callable[[], Awaitable[T]]) -> T:

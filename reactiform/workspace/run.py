@@ -129,8 +129,10 @@ class Run:
         if error is not None:
             if not self._is_cancelled:
                 self.cancel()
-            await wind_down(last, hurry)
-            await wind_down(self._work, hurry)
+            try:
+                await wind_down(last, hurry)
+            finally:
+                await wind_down(self._work, hurry)
             return
         await outlast(last, self.cancel, hurry)
         await outlast(self._work, self.cancel, hurry)
@@ -262,6 +264,9 @@ class _Source:
         await run._has_plan.wait()
         if run._execution is None and run._bound is None:
             raise NotDeployedError(f"{future!r} has no value, as its deploy ended early: {run._error}")
+        if run._execution and not all(run._execution.selected[number_in(run._app, it)] for it in sources(future)):
+            # This run does not compare such a declaration with its record, and its result does.
+            await asyncio.wait([run._work])
         if run._bound:
             return await run._bound.current(future)
         return await run.get(future)

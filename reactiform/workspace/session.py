@@ -34,7 +34,7 @@ from reactiform.plan.selection import Names, Scope, Targets
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.view import outputs_by_stack
 from reactiform.text import printable, quoted, suggestion
-from reactiform.workspace.setup import Setup, check_seconds
+from reactiform.workspace.setup import Setup, check_kind, check_seconds
 
 _LONGEST_POLL = 1.0
 
@@ -51,13 +51,17 @@ class Wishes:
     refresh: bool = False
     destroy: bool = False
 
+    def __attrs_post_init__(self) -> None:
+        check_kind("refresh=", self.refresh, bool, "True or False")
+        check_kind("destroy=", self.destroy, bool, "True or False")
+
     def scope(self, names: Names) -> Scope:
         return Scope(
             None if self.stacks is None else names.stacks(self.stacks),
             None if self.targets is None else names.urns(self.targets, "targets="),
             names.urns(self.replace, "replace="),
-            bool(self.refresh),
-            bool(self.destroy),
+            self.refresh,
+            self.destroy,
         )
 
 

@@ -284,10 +284,12 @@ class Workspace:
 
     async def load(self, app: App | str) -> Deployment:
         """The app as its state has it, with no provider call. Its Futures can be awaited afterwards."""
+        # Deploying an app with nothing in it writes no state.
+        is_empty = isinstance(app, App) and not (app._graph.nodes or app._graph.outputs)
         app = as_app(app)
         store = self._setup.store(app.name)
         ledger = await store.load()
-        if ledger.lineage is None:
+        if ledger.lineage is None and not is_empty:
             where = printable(self._setup.backend.address)
             raise NotDeployedError(f"App {quoted(app.name)} has never been deployed in {where}.")
         bound = Bound(self._setup, app, ledger, store.version, Memory(stack_output_reader(self._setup, app.name)))
@@ -402,6 +404,7 @@ class Workspace:
 
         If that would lose track of objects that were made since, it needs `allow_forget`.
         """
+        check_kind("allow_forget=", allow_forget, bool, "True or False")
         locking = Locking(lock_timeout, lock_id)
         return view(await self._changing(app, "restore", locking, lambda it: upkeep.restore(it, serial, allow_forget)))
 

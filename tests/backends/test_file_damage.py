@@ -5,7 +5,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from reactiform.backends import AppendRequest, FileBackend, SaveRequest
+from reactiform.backends import AppendRequest, FileBackend, LoadRequest, SaveRequest
 from reactiform.backends.file import head as head_format
 from reactiform.errors import StateError
 from tests.backends.support import (
@@ -101,8 +101,14 @@ async def test_an_old_head_among_newer_files_is_noticed(root, backend):
 
 @pytest.mark.parametrize("file", ["000002-state.json", "000002-journal.jsonl", "000001-state.json"])
 async def test_a_missing_file_is_named(backend, head, file):
+    names, before = (await backend.load(LoadRequest(app="shop"))).names, await version(backend)
     (head.parent / file).unlink()
-    await assert_refused(backend, head.parent / file, "is missing")
+    with pytest.raises(StateError, match=f"{re.escape(str(head.parent / file))}.*is missing"):
+        await backend.load(LoadRequest(app="shop", names=names))
+    with pytest.raises(StateError):
+        await backend.save(SaveRequest(app="shop", version=None, lease=FOREIGN, put=OLD))
+    rest = await backend.load(LoadRequest(app="shop"))
+    assert (rest.version, len(rest.names)) == (before, len(names) - 1)
 
 
 async def test_an_append_does_not_bring_a_missing_file_back(backend, head):

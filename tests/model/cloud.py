@@ -74,6 +74,8 @@ class Cloud:
         self.objects = {}
         self.tokens = {}
         """The id that each token made."""
+        self.births = {}
+        """For each id, the token that made it last: an upsert makes another object under the same id."""
         self.violations = []
         self._numbers = itertools.count(1)
         self.begin(0, {})
@@ -101,7 +103,7 @@ class Cloud:
         self.power.check()
         fault = self._faults.get(len(self.calls))
         self._on_call(len(self.calls))
-        self.calls.append((operation, request.urn))
+        self.calls.append((operation, request.urn, request.token))
         await self._dawdle()
         if fault == "refuse":
             raise RuntimeError("refused")
@@ -133,7 +135,7 @@ class Cloud:
                 if request.type == "safe" and request.token in self.tokens:
                     return dict(self.objects.get(id := self.tokens[request.token], {"id": id}))
                 id = f"named-{request.inputs['name']}" if request.type == "named" else f"id-{next(self._numbers)}"
-                self.tokens[request.token] = id
+                self.tokens[request.token], self.births[id] = id, request.token
                 return self._store(id, request.inputs)
 
             return await self._call("create", request, effect)

@@ -38,11 +38,10 @@ disasters = st.one_of(
     st.tuples(st.just("cancel"), st.integers(0, 6), st.booleans()),
 )
 
-# The calls that each action of a plan allows. An object that turns out to be gone is made again.
+GOING = ("forget", "replace", "may_replace")
 ALLOWED = {
     "create": {"create"},
-    "resume": {"create"},
-    "update": {"update", "create"},
+    "update": {"update"},
     "replace": {"create", "delete"},
     "may_replace": {"create", "update", "delete"},
     "delete": {"delete"},
@@ -61,6 +60,7 @@ class Machine(RuleBasedStateMachine):
         self.specs = []
         self.numbers = itertools.count()
         self.let_go = set()
+        self.let_go_tokens = set()
 
     def teardown(self):
         try:
@@ -78,6 +78,9 @@ class Machine(RuleBasedStateMachine):
 
     def state(self):
         return self.wait(self.workspace.state("model"))
+
+    def ledger(self):
+        return self.wait(self.workspace._setup.store("model").load())
 
     def pick(self, number):
         return self.specs[number % len(self.specs)]
@@ -183,65 +186,64 @@ class Machine(RuleBasedStateMachine):
                 file.unlink()  # A dead process writes no recovery file.
         self.power.is_on = True
         self.backend.begin(None)
-        self.check_calls(plan, keywords.get("on_failure") == "rollback")
+        self.check_calls(plan, before, keywords.get("on_failure") == "rollback")
         last = self.wait(last_event(running[0]))
         assert last.done == last.total
         self.cloud.begin(0, {})
 
     def note_what_is_let_go(self, plan, state):
-        retained = {spec.urn for spec in self.specs if spec.retain}
-        retained |= {urn for spec in self.specs if spec.retain for urn in spec.former}
-        shown = {urn for change in plan.changes for urn in (change.urn, change.moved_from) if may_drop(change)}
+        """An object may leave the state if a plan shows it going while it is retained, by record or by declaration."""
+        retained = {urn for spec in self.specs if spec.retain for urn in (spec.urn, *spec.former)}
+        shown = {urn for change in plan.changes if change.action in GOING for urn in (change.urn, change.moved_from)}
+        shown |= {change.moved_from for change in plan.changes if change.urn in shown}
         for record in (*state.resources.values(), *state.old):
             if record.urn in shown and (record.options.retain_on_delete or record.urn in retained):
                 self.let_go.add(record.outputs["id"])
-        for change in plan.changes:
-            if change.action == "forget" or (may_drop(change) and "created before" in str(plan)):
-                for intent in state.interrupted:
-                    if intent.urn in (change.urn, change.moved_from) and intent.operation == "create":
-                        self.let_go.add(intent.token)
+        for intent in self.ledger().interrupted_creates():
+            if intent.record.urn in shown and (intent.record.options.retain_on_delete or intent.record.urn in retained):
+                self.let_go_tokens.add(intent.token)
 
     def order_check(self, plan, state):
-        """Nothing is deleted while a dependent that is surely going too still exists."""
+        """Nothing is deleted while a dependent that is going too still exists."""
         records = {record.instance: record for record in (*state.resources.values(), *state.old)}
         data = {record.instance: record for record in state.data.values()}
-        surely = {
-            c.moved_from or c.urn for c in plan.changes if c.action in ("delete", "replace") and not c.reasons[1:]
-        }
-        declared = {urn for spec in self.specs for urn in (spec.urn, *spec.former)}
-        replaced = {c.moved_from or c.urn for c in plan.changes if c.action == "replace"}
-        going = [
-            record
-            for record in records.values()
-            if record.urn in surely
-            and (record.urn not in declared or record.urn in replaced or record in state.old)
-            and record.outputs["id"] not in self.let_go
-            # An upsert may come to stand for the same object again, which then stays.
-            and record.type != "named"
-        ]
+        moves = {change.moved_from: change.urn for change in plan.changes if change.moved_from}
+        actions = {(change.urn, change.action) for change in plan.changes}
+        declared = {spec.urn for spec in self.specs if not plan._contents.scope.destroy}
+
+        def is_going(record):
+            urn = moves.get(record.urn, record.urn)
+            is_replaced = urn in declared and record not in state.old
+            return (urn, "replace" if is_replaced else "delete") in actions
+
+        staying = self.let_go | {record.outputs["id"] for record in records.values() if not is_going(record)}
+        going = [record for record in records.values() if record.outputs["id"] not in staying]
+        births = dict(self.cloud.births)
 
         def before_delete(id):
             for record in going:
+                user = record.outputs["id"]
                 edges = [inner for edge in record.edges for inner in (data[edge].edges if edge in data else [edge])]
-                used = [records[edge] for edge in edges if edge in records and records[edge].outputs["id"] == id]
-                if used and record.outputs["id"] in self.cloud.objects:
-                    self.cloud.violations.append(f"{id} was deleted before {record.outputs['id']}, which uses it")
+                uses = any(records[edge].outputs["id"] == id for edge in edges if edge in records)
+                if (
+                    uses
+                    and user in self.cloud.objects
+                    and all(births[it] == self.cloud.births[it] for it in (id, user))
+                ):
+                    self.cloud.violations.append(f"{id} was deleted before {user}, which uses it")
 
         return before_delete
 
-    def check_calls(self, plan, may_undo):
+    def check_calls(self, plan, state, may_undo):
         allowed = {}
         for change in plan.changes:
             calls = ALLOWED.get(change.action, set())
-            undoing = {"delete"} if may_undo and "create" in calls and change.action != "resume" else set()
-            allowed.setdefault(change.urn, set()).update(calls, undoing)
-        for spec in self.specs:  # A replay is sent under the URN that it first had.
-            for former in spec.former:
-                allowed.setdefault(former, set()).update(allowed.get(spec.urn, set()) & {"create"})
-        resumed = any(change.action == "resume" for change in plan.changes)
-        for operation, urn in self.cloud.calls:
-            is_replay = resumed and operation == "create" and urn not in {spec.urn for spec in self.specs}
-            assert is_replay or operation in allowed.get(urn, ()), f"{operation} {urn} is not in the plan:\n{plan}"
+            allowed.setdefault(change.urn, set()).update(calls, {"delete"} if may_undo and "create" in calls else ())
+        resumed = {change.urn for change in plan.changes if change.action == "resume"}
+        resumed |= {change.moved_from for change in plan.changes if change.urn in resumed}
+        replays = {intent.token for intent in state.interrupted if intent.urn in resumed}
+        for operation, urn, token in self.cloud.calls:
+            assert token in replays or operation in allowed.get(urn, ()), f"{operation} {urn} is not in:\n{plan}"
 
     def check_rollback(self, error, plan, objects):
         if "rolled back" in str(error) and not error.left and all(c.action != "resume" for c in plan.changes):
@@ -300,7 +302,7 @@ class Machine(RuleBasedStateMachine):
         assert self.unaccounted(state) == set()
 
     def unaccounted(self, state):
-        self.let_go |= {self.cloud.tokens[token] for token in self.let_go if token in self.cloud.tokens}
+        self.let_go |= {self.cloud.tokens[token] for token in self.let_go_tokens if token in self.cloud.tokens}
         recorded = {record.outputs["id"] for record in (*state.resources.values(), *state.old)}
         intended = {self.cloud.tokens.get(intent.token) for intent in state.interrupted}
         return self.cloud.objects.keys() - recorded - intended - self.let_go
@@ -315,13 +317,9 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def the_recorded_edges_have_no_cycle(self):
-        ledger = self.wait(self.workspace._setup.store("model").load())
+        ledger = self.ledger()
         edges = ledger.barriers | {instance: record.edges for instance, record in ledger.objects.items()}
         assert len(list(graphlib.TopologicalSorter(edges).static_order())) >= len(edges)
-
-
-def may_drop(change):
-    return change.action in ("forget", "replace", "may_replace")
 
 
 def is_injected(error):

@@ -177,3 +177,14 @@ async def test_an_edit_on_purpose_is_refused_until_its_checksum_is_set_to_null(w
     await assert_refused(world, 'set "crc32" to null')
     path.write_text(json.dumps(edited | {"crc32": None}))
     assert not await world.workspace().plan(boxes("a", "after"))
+
+
+async def test_removing_the_files_of_earlier_states_loses_only_those(world):
+    workspace = world.workspace()
+    for names in ("a", "ab", "abc"):
+        await workspace.deploy(boxes(names))
+    first, second = await workspace.history(APP)
+    world.file(f"history/{first.serial:012d}-{int(first.time)}.json").unlink()
+    assert await workspace.history(APP) == [second]
+    await workspace.deploy(boxes("abcd"))
+    assert len((await workspace.state(APP)).resources) == 4

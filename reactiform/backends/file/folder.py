@@ -12,7 +12,7 @@ from __future__ import annotations
 import contextlib
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -57,13 +57,13 @@ class AppFolder:
 
     def load(self, request: LoadRequest) -> Loaded:
         def view(head: Head | None) -> Loaded:
-            self._check_files(head)
+            missing = self._check_files(head, request.names)
             if head is None:
                 return Loaded()
             files = head.files
             blobs = {name: (self._path / files[name]).read_bytes() for name in request.names if name in files}
             size = len(blobs[head.growing]) if head.growing in blobs else self._size(head)
-            return Loaded(version=_version(head, size), names=tuple(sorted(files)), blobs=blobs)
+            return Loaded(version=_version(head, size), names=tuple(sorted(files.keys() - missing)), blobs=blobs)
 
         loaded = self._steadily(view)
         if request.lease is not None and loaded.version is not None:
@@ -73,7 +73,7 @@ class AppFolder:
 
     def save(self, request: SaveRequest) -> Saved:
         head = self._parse(self._read_head())
-        self._check_files(head)
+        self._check_files(head, request.rename)
         if request.version != _version(head, self._size(head)):
             raise conflict_error(request.app)
         files = kept(head.files if head else {}, request)
@@ -176,8 +176,11 @@ class AppFolder:
             return 0
         return os.stat(self._path / head.files[head.growing]).st_size
 
-    def _check_files(self, head: Head | None) -> None:
-        """Refuse a folder whose files no save, finished or interrupted, could have left beside this head."""
+    def _check_files(self, head: Head | None, needed: Collection[str] = ()) -> set[str]:
+        """Refuse a folder whose files no save, finished or interrupted, could have left beside this head.
+
+        Returns the names whose files are gone but not `needed`: tidying old files away must not lock anyone out.
+        """
         try:
             present = set(os.listdir(self._path))
         except FileNotFoundError:
@@ -187,10 +190,12 @@ class AppFolder:
         if head is None:
             if data := [file for file in present if generation_of(file) is not None]:
                 raise damaged_error(self._head, f"is missing beside {max(data)}")
-            return
-        for name, file in head.files.items():
-            if file not in present:
-                raise damaged_error(self._path / file, f"is missing (it held {quoted(name)})")
+            return set()
+        missing = {name for name, file in head.files.items() if file not in present}
+        for name in sorted(missing):
+            if name in needed or name == head.growing:
+                raise damaged_error(self._path / head.files[name], f"is missing (it held {quoted(name)})")
         for file in sorted(present.difference(head.files.values())):
             if 1 < (generation_of(file) or 0) - head.generation < _FURTHEST_GENERATION:
                 raise damaged_error(self._head, f"is older than {file}")
+        return missing
