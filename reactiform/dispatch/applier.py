@@ -19,7 +19,6 @@ from reactiform.dsl.resources import Declaration
 from reactiform.errors import StalePlanError, UnsafeChangeError
 from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, barrier_id
 from reactiform.plan.diff import REPLACING, Decision, why_restated, without_ignored
-from reactiform.plan.guards import is_passage, users_by_edge
 from reactiform.plan.steps import Steps
 from reactiform.state.entries import Barrier, Drop, Publish
 from reactiform.state.records import Record
@@ -56,7 +55,6 @@ class Applier:
         self._decided: dict[int, tuple[Decision, Connection]] = {}
         self._replacing = {d.node: instance for instance, d in blueprint.deletions.items() if d.node is not None}
         self._has_early_deletes = any(deletion.is_first for deletion in blueprint.deletions.values())
-        self._users = users_by_edge(blueprint) if self._has_early_deletes else {}
         self._doomed: set[str] = set()
         self._spared: set[str] = set()
         self.imported: dict[int, Record] = {}
@@ -220,9 +218,9 @@ class Applier:
         while pending:
             if (instance := pending.pop()) in self._doomed or instance in self._spared or instance in found:
                 continue
-            if is_passage(blueprint, instance) or blueprint.really_deletes(instance):
+            if blueprint.edges.is_passage(instance) or blueprint.really_deletes(instance):
                 found[instance] = None
-                pending += self._users.get(instance, ())
+                pending += blueprint.edges.users.get(instance, ())
         steps = [self._steps.deleting[instance] for instance in found if instance in self._steps.deleting]
         if any(status[step] == SKIPPED for step in steps):
             # The root can no longer be deleted, so nothing goes for its sake.

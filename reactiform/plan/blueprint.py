@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -13,6 +14,7 @@ from reactiform import urns
 from reactiform.dsl.graph import Graph
 from reactiform.plan.attributes import Answer
 from reactiform.plan.diff import REPLACING, Decision, policy_of
+from reactiform.plan.edges import RecordedEdges
 from reactiform.plan.preparation import close_interrupted, find_moves, move_entries
 from reactiform.plan.selection import Scope, selected_nodes
 from reactiform.state.entries import Entry, Publish, Put
@@ -96,6 +98,13 @@ class Blueprint:
     def includes(self, urn: str) -> bool:
         index = self.graph.by_urn.get(urn)
         return self.scope.includes(urn) if index is None else self.selected[index]
+
+    @functools.cached_property
+    def edges(self) -> RecordedEdges:
+        """Ask for these only after `find_deletions`."""
+        return RecordedEdges(
+            self.ledger, (it.record for it in self.deletions.values() if not it.policy.retain_on_delete)
+        )
 
     def timeout_for(self, record: Record) -> float | None:
         """Today's, if the resource is declared: a call that timed out must be able to get more time."""

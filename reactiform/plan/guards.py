@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from reactiform import urns
-from reactiform.dsl.graph import topological_order
 from reactiform.plan.blueprint import Blueprint, Deletion, Refusal
-from reactiform.state.ledger import BARRIER_PREFIX
+from reactiform.plan.edges import named_on_cycles
 from reactiform.state.records import Record, identity_key
 from reactiform.text import quoted
 from reactiform.values.compare import fingerprint
@@ -56,41 +55,15 @@ def unasked_deletion(blueprint: Blueprint, deletion: Deletion) -> Refusal:
     return Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}. {message}", "allow_delete")
 
 
-def users_by_edge(blueprint: Blueprint) -> dict[str, list[str]]:
-    """For each instance or barrier, the instances and barriers that have an edge to it."""
-    users: dict[str, list[str]] = {}
-    for user, edges in recorded_edges(blueprint).items():
-        for edge in edges:
-            users.setdefault(edge, []).append(user)
-    return users
-
-
-def recorded_edges(blueprint: Blueprint) -> dict[str, tuple[str, ...]]:
-    ledger = blueprint.ledger
-    return ledger.used_barriers() | {record.instance: record.edges for record in _records(blueprint).values()}
-
-
-def _records(blueprint: Blueprint) -> dict[str, Record]:
-    """With the objects of interrupted creates that this plan leaves alone."""
-    ledger = blueprint.ledger
-    return {instance: intent.record for instance, intent in ledger.intents.items()} | ledger.objects
-
-
-def is_passage(blueprint: Blueprint, instance: str) -> bool:
-    """Barriers and data sources are nothing in the cloud: an edge to one is an edge to all that it has edges to."""
-    record = blueprint.ledger.objects.get(instance)
-    return instance.startswith(BARRIER_PREFIX) if record is None else record.kind == "data"
-
-
 def _create_first_too_early(blueprint: Blueprint) -> Iterator[Refusal]:
-    users = users_by_edge(blueprint)
+    users = blueprint.edges.users
     pending = [(instance, deletion) for instance, deletion in blueprint.deletions.items() if deletion.is_first]
     seen = {instance for instance, _ in pending}
     while pending:
         instance, root = pending.pop()
         for user in users.get(instance, ()):
             deletion = blueprint.deletions.get(user)
-            if user in seen or not (is_passage(blueprint, user) or blueprint.really_deletes(user)):
+            if user in seen or not (blueprint.edges.is_passage(user) or blueprint.really_deletes(user)):
                 continue
             seen.add(user)
             pending.append((user, root))
@@ -103,8 +76,8 @@ def _create_first_too_early(blueprint: Blueprint) -> Iterator[Refusal]:
 
 
 def _still_used(blueprint: Blueprint) -> Iterator[Refusal]:
-    users = users_by_edge(blueprint)
-    records = _records(blueprint)
+    users = blueprint.edges.users
+    records = blueprint.edges.records
     going = set(filter(blueprint.really_deletes, blueprint.deletions))
     removed = {instance for instance in going if blueprint.deletions[instance].node is None}
     pending = [(instance, instance) for instance in sorted(going)]
@@ -118,7 +91,7 @@ def _still_used(blueprint: Blueprint) -> Iterator[Refusal]:
             seen.add(user)
             if user in barriers:
                 # Whoever waits for a whole group does not use each member: it is let down when the group goes.
-                members = [edge for edge in barriers[user] if not is_passage(blueprint, edge)]
+                members = [edge for edge in barriers[user] if not blueprint.edges.is_passage(edge)]
                 if blueprint.scope.destroy or removed.issuperset(members):
                     pending.append((user, root))
             elif records[user].kind == "data":
@@ -134,32 +107,18 @@ def _still_used(blueprint: Blueprint) -> Iterator[Refusal]:
 def _cycle_through_excluded(blueprint: Blueprint) -> Iterator[Refusal]:
     """A resource that is left out keeps its old edges, which the new edges of the others must not close into a loop."""
     graph, ledger = blueprint.graph, blueprint.ledger
-    edges = {user: list(used) for user, used in recorded_edges(blueprint).items()}
+    edges = {user: list(used) for user, used in blueprint.edges.used.items()}
     names = [ledger.current[node.urn].instance if node.urn in ledger.current else node.urn for node in graph.nodes]
     for index, needs in enumerate(graph.needs):
         if blueprint.selected[index]:
             edges.setdefault(names[index], []).extend(names[need] for need in needs)
-    number = {name: index for index, name in enumerate(edges)}
-    looped = on_cycles([[number[edge] for edge in used if edge in number] for used in edges.values()])
-    for name, index in number.items():
-        if index in looped and name in ledger.objects and not blueprint.includes(urn := ledger.objects[name].urn):
+    for name in sorted(named_on_cycles(edges)):
+        if name in ledger.objects and not blueprint.includes(urn := ledger.objects[name].urn):
             yield Refusal(
                 urn,
                 f"{urns.label(urn)} is recorded as depending on a resource that would now depend on it. "
                 "Include it in stacks= or targets=, so that both change together.",
             )
-
-
-def on_cycles(successors: list[list[int]]) -> set[int]:
-    """The nodes on a cycle, or between two."""
-    behind = set(range(len(successors))).difference(topological_order(successors))
-    if not behind:
-        return behind
-    reverse: list[list[int]] = [[] for _ in successors]
-    for index, later in enumerate(successors):
-        for other in later:
-            reverse[other].append(index)
-    return behind.difference(topological_order(reverse))
 
 
 def rename_warnings(blueprint: Blueprint) -> Iterator[str]:

@@ -19,7 +19,7 @@ from typing import Literal
 
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.diff import CHANGING
-from reactiform.plan.guards import is_passage, on_cycles, recorded_edges
+from reactiform.plan.edges import on_cycles
 from reactiform.values.compare import differs
 
 StepKind = Literal["apply", "decide", "evaluate", "publish", "unpublish", "delete", "gate", "drop_data", "join"]
@@ -97,7 +97,7 @@ class Steps:
 
     def _add_deletes(self, last: int | None) -> None:
         blueprint = self._blueprint
-        edges, objects = recorded_edges(blueprint), blueprint.ledger.objects
+        edges, objects = blueprint.edges.used, blueprint.ledger.objects
         # For each instance: the step that its users' deletes precede, and the one that their updates precede.
         after_deletes, after_updates = {}, self._gates
         for instance, deletion in blueprint.deletions.items():
@@ -112,7 +112,7 @@ class Steps:
                 )
         self._follow_creates_of_same_type()
         after_updates = dict(after_updates)
-        passages = {instance for instance in edges if is_passage(blueprint, instance)}
+        passages = {instance for instance in edges if blueprint.edges.is_passage(instance)}
         for instance in sorted(passages):
             after_deletes[instance], after_updates[instance] = self._add("join"), self._add("join")
         for record in blueprint.stale_data:

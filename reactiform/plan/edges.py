@@ -1,0 +1,64 @@
+"""The recorded edges, which order deletes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+from reactiform.dsl.graph import topological_order
+from reactiform.state.ledger import BARRIER_PREFIX, Ledger
+from reactiform.state.records import Record, identity_key
+
+
+class RecordedEdges:
+    """Between instances and barriers. `going` are the records that a plan deletes."""
+
+    def __init__(self, ledger: Ledger, going: Iterable[Record]) -> None:
+        self.records = {instance: intent.record for instance, intent in ledger.intents.items()} | ledger.objects
+        """With the objects of interrupted creates."""
+        self.used = ledger.used_barriers() | {instance: record.edges for instance, record in self.records.items()}
+        self._join_twins(going)
+        self.users: dict[str, list[str]] = {}
+        for user, edges in self.used.items():
+            for edge in edges:
+                self.users.setdefault(edge, []).append(user)
+
+    def is_passage(self, instance: str) -> bool:
+        """Barriers and data sources are nothing in the cloud: an edge to one is an edge to all that it has edges to."""
+        record = self.records.get(instance)
+        return instance.startswith(BARRIER_PREFIX) if record is None else record.kind == "data"
+
+    def _join_twins(self, going: Iterable[Record]) -> None:
+        """Any of the records of one object may be the one that deletes it, so each gets the edges of all."""
+        by_key: dict[Hashable, list[str]] = {}
+        for record in going:
+            if record.identity and (key := identity_key(record)) is not None:
+                by_key.setdefault(key, []).append(record.instance)
+        twins = {instance: group for group in by_key.values() if len(group) > 1 for instance in group}
+        if not twins:
+            return
+        joined = {}
+        for user, edges in self.used.items():
+            own = twins.get(user, [user])
+            more = (twin for it in own for edge in self.used[it] for twin in twins.get(edge, [edge]) if twin not in own)
+            joined[user] = tuple(dict.fromkeys((*edges, *more)))
+        # An object that was made over may have come to use what once used it. Then no order is right for both.
+        looped = named_on_cycles(joined)
+        self.used = {user: self.used[user] if user in looped else edges for user, edges in joined.items()}
+
+
+def on_cycles(successors: Sequence[Sequence[int]]) -> set[int]:
+    """The nodes on a cycle, or between two."""
+    behind = set(range(len(successors))).difference(topological_order(successors))
+    if not behind:
+        return behind
+    reverse: list[list[int]] = [[] for _ in successors]
+    for index, later in enumerate(successors):
+        for other in later:
+            reverse[other].append(index)
+    return behind.difference(topological_order(reverse))
+
+
+def named_on_cycles(edges: Mapping[str, Sequence[str]]) -> set[str]:
+    names = list(edges)
+    number = {name: index for index, name in enumerate(names)}
+    return {names[it] for it in on_cycles([[number[edge] for edge in edges[name] if edge in number] for name in names])}
