@@ -22,6 +22,16 @@ async def _no_checkpoint(attributes: Mapping[str, object]) -> None:
 
 
 @final
+class IdentifyRequest(Struct, frozen=True, kw_only=True):
+    pass
+
+
+@final
+class Identified(Struct, frozen=True, kw_only=True):
+    version: str | None = None
+
+
+@final
 class DescribeRequest(Struct, frozen=True, kw_only=True):
     type: str
     is_data: bool = False
@@ -157,7 +167,7 @@ class Provider:
     either has the object planned again. `config` may hold Futures. Keep credentials out of it, in attributes of your
     own: those are neither recorded nor compared.
 
-    Calls may overlap, also between runs. None is made for a resource that has not changed.
+    Calls may overlap, also between runs. None but `identify` is made if no resource has changed.
     """
 
     def __init__(self, name: str, *, version: str | None = None, config: Mapping[str, object] | None = None) -> None:
@@ -169,6 +179,10 @@ class Provider:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
+
+    async def identify(self, request: IdentifyRequest) -> Identified:
+        """Give the version to record, if it takes I/O to tell. Every plan asks, so this must start nothing."""
+        return Identified(version=self.version)
 
     async def describe(self, request: DescribeRequest) -> Traits:
         """Say what can be done with a type, or raise if it is not yours. This may come before `configure`."""

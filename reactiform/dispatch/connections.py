@@ -7,11 +7,14 @@ import functools
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from reactiform import urns
 from reactiform.contracts.provider import (
     ConfigureRequest,
     DataRequest,
     DescribeRequest,
+    IdentifyRequest,
     Provider,
     ReadRequest,
     Request,
@@ -56,7 +59,15 @@ class Connection:
         self._connections = connections
         self._calls = connections.calls
         self._turn = asyncio.Lock()
+        self._is_identified = False
         self._failure: Exception | None = None
+
+    async def identify(self, urn: str, type: str) -> None:
+        async with self._turn:
+            if not self._is_identified:
+                found = await self._call("identify", lambda _: self.provider.identify(IdentifyRequest()), urn, type)
+                self.settings = replace(self.settings, version=found.version)
+                self._is_identified = True
 
     def plain_config(self) -> Values:
         return self._calls.plain(self.config) if self.config else {}
@@ -85,7 +96,7 @@ class Connection:
         except Exception as error:
             self._failure = error
             raise
-        self.settings = Settings(self.provider.name, self.provider.version, self.config, configured.scope)
+        self.settings = replace(self.settings, scope=configured.scope)
         self.is_ready = True
 
     async def _call(self, operation: str, method: Callable[[Request], Awaitable[Any]], urn: str, type: str) -> Any:

@@ -42,7 +42,9 @@ class Decider:
         name = provider_name(node)
         connection = self.by_provider.get(name)
         if connection is None:
-            connection = self.by_provider[name] = await self._connections.declared(name, self._evaluator)
+            connection = await self._connections.declared(name, self._evaluator)
+            await connection.identify(node.urn, node.declaration._schema.type)
+            self.by_provider[name] = connection
         declaration = node.declaration
         if not declaration._holes:
             return declaration._inputs, connection

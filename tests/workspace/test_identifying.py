@@ -1,0 +1,30 @@
+import asyncio
+
+from reactiform import App, Provider, Resource, Stack, Workspace
+from reactiform.backends import MemoryBackend
+from reactiform.providers import Identified
+
+
+class Thing(Resource, type="thing", provider="found"):
+    pass
+
+
+class Found(Provider):
+    installed = "1.0"
+    asked = 0
+
+    async def identify(self, request):
+        self.asked += 1
+        await asyncio.sleep(0)
+        return Identified(version=self.installed)
+
+
+async def test_a_version_that_takes_a_search_is_asked_for_once_and_recorded():
+    provider, app = Found("found"), App("shop", Stack("main", Thing("a"), Thing("b")))
+    workspace = Workspace(MemoryBackend(), providers=[provider])
+    await workspace.deploy(app)
+    assert provider.asked == 1
+    assert {record.provider.version for record in (await workspace.state(app)).resources.values()} == {"1.0"}
+    assert not await workspace.plan(app)
+    provider.installed = "1.1"
+    assert [change.action for change in (await workspace.plan(app)).changes] == ["record", "record"]
