@@ -1,0 +1,1 @@
+"""Terraform and OpenTofu providers, driven over their plugin protocol."""

@@ -1,0 +1,96 @@
+"""What a plugin says about its types, whichever protocol it speaks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+Nesting = Literal["single", "group", "list", "set", "map"]
+"""How many objects a nested block or attribute holds. A `group` is a `single` that is never null."""
+
+
+class Type(Struct, frozen=True):
+    kind: Literal["string", "number", "bool", "dynamic", "list", "set", "map", "object", "tuple"]
+    element: Type | None = None
+    """Of a list, a set or a map."""
+    fields: Mapping[str, Type] = {}
+    """Of an object."""
+    items: tuple[Type, ...] = ()
+    """Of a tuple."""
+
+
+class Attribute(Struct, frozen=True, kw_only=True):
+    type: Type
+    """For a nested attribute, the type that `nested` implies."""
+    nested: Nested | None = None
+    """Set if the attribute's objects have attributes with flags of their own, which protocol 6 allows."""
+    description: str = ""
+    required: bool = False
+    optional: bool = False
+    computed: bool = False
+    sensitive: bool = False
+    write_only: bool = False
+    deprecated: bool = False
+
+    @property
+    def is_input(self) -> bool:
+        return self.required or self.optional
+
+
+class Nested(Struct, frozen=True, kw_only=True):
+    """A nested block, or the objects of a nested attribute."""
+
+    block: Block
+    nesting: Nesting
+    min_items: int = 0
+    max_items: int = 0
+    """Zero means no limit."""
+
+
+class Block(Struct, frozen=True, kw_only=True):
+    attributes: Mapping[str, Attribute] = {}
+    blocks: Mapping[str, Nested] = {}
+    description: str = ""
+    deprecated: bool = False
+    version: int = 0
+    """Of a resource's outermost block: the version of its state's layout."""
+
+
+class Blocks(Mapping[str, Block]):
+    """Blocks by type name. Each is parsed when it is first looked up, since a provider may have thousands."""
+
+    def __init__(self, encoded: Mapping[str, bytes], parse: Callable[[bytes], Block]) -> None:
+        self._encoded = encoded
+        self._parse = parse
+        self._parsed: dict[str, Block] = {}
+
+    def __getitem__(self, name: str) -> Block:
+        if name not in self._parsed:
+            self._parsed[name] = self._parse(self._encoded[name])
+        return self._parsed[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._encoded
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._encoded))
+
+    def __len__(self) -> int:
+        return len(self._encoded)
+
+
+class ProviderSchema(Struct, frozen=True, kw_only=True):
+    """Listing the names in `resources` and `data_sources` parses nothing."""
+
+    provider: Block
+    """The provider's own configuration."""
+    resources: Mapping[str, Block]
+    data_sources: Mapping[str, Block]
+    meta: Block | None = None
+    """What a module may tell the provider about itself."""
+    plans_destroy: bool = False
+    """The plugin expects a plan before each delete."""
+    needs_schema_call: bool = True
+    """Each of the plugin's processes must be asked for the schema before anything else."""
