@@ -1,0 +1,45 @@
+"""Provider addresses: `[HOST/]NAMESPACE/TYPE`."""
+
+from __future__ import annotations
+
+import re
+
+import attrs
+
+from reactiform.errors import DeclarationError
+from reactiform.text import kind_of, quoted
+
+# An address without a host is downloaded from the first, and is found on disk under either.
+DEFAULT_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
+
+_LABEL = r"[a-z0-9](?:[a-z0-9_-]{0,61}[a-z0-9])?"
+_ADDRESS = re.compile(rf"(?:({_LABEL}(?:\.{_LABEL}){{0,9}}(?::[0-9]{{1,5}})?)/)?({_LABEL})/({_LABEL})")
+
+
+@attrs.frozen
+class Source:
+    """A full address. Each part is in lower case, and is safe as a folder's name and in a URL."""
+
+    host: str
+    namespace: str
+    type: str
+
+    def __str__(self) -> str:
+        return f"{self.host}/{self.namespace}/{self.type}"
+
+
+def parse_source(text: object) -> tuple[Source, ...]:
+    """The full addresses that `text` may mean, the one to download first."""
+    if not isinstance(text, str):
+        raise DeclarationError(f'A provider\'s source is a str such as "hashicorp/random", not {kind_of(text)}.')
+    match = _ADDRESS.fullmatch(text.lower()) if text.isascii() else None
+    if match is None:
+        raise DeclarationError(
+            f"{quoted(text[:200])} is not a provider's source. Write NAMESPACE/TYPE, as in "
+            '"hashicorp/random", or HOST/NAMESPACE/TYPE.'
+        )
+    host, namespace, type = match.groups()
+    if type.startswith("terraform-provider-"):
+        short = f"{namespace}/{type.removeprefix('terraform-provider-')}"
+        raise DeclarationError(f"{quoted(text)} names a provider's repository. Its source is {quoted(short)}.")
+    return tuple(Source(each, namespace, type) for each in ((host,) if host else DEFAULT_HOSTS))

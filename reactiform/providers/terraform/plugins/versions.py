@@ -1,0 +1,96 @@
+"""Provider versions, and constraints on them as Terraform spells them."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import attrs
+
+from reactiform.errors import DeclarationError
+from reactiform.text import kind_of, quoted
+
+_NUMBERS = r"([0-9]{1,18}(?:\.[0-9]{1,18}){0,2})"
+_SUFFIXES = r"(?:-([0-9A-Za-z.-]{1,100}))?(?:\+[0-9A-Za-z.-]{1,100})?"
+_VERSION = re.compile(_NUMBERS + _SUFFIXES)
+_CONDITION = re.compile(rf"(~>|>=|<=|!=|=|>|<|)\s*({_NUMBERS}{_SUFFIXES})")
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+}
+
+
+@attrs.frozen(order=True)
+class Version:
+    """Ordered by the precedence rules of semantic versioning."""
+
+    numbers: tuple[int, ...]
+    released: bool
+    prerelease: tuple[tuple[bool, int, str], ...]
+
+
+def parse_version(text: str) -> Version | None:
+    """`None` unless `text` is a version, which also makes it safe as a folder's name and in a URL."""
+    match = _VERSION.fullmatch(text)
+    if match is None:
+        return None
+    numbers, prerelease = match.groups()
+    words = prerelease.split(".") if prerelease else []
+    return Version(
+        (*map(int, numbers.split(".")), 0, 0)[:3],
+        not words,
+        tuple((False, int(word), "") if word.isdigit() else (True, 0, word) for word in words),
+    )
+
+
+@attrs.frozen
+class Constraint:
+    text: str
+    conditions: tuple[tuple[str, Version], ...]
+
+    def allows(self, text: str) -> bool:
+        version = parse_version(text)
+        if version is None:
+            return False
+        # Nobody gets a prerelease without naming it.
+        if not version.released and ("=", version) not in self.conditions:
+            return False
+        return all(_COMPARISONS[sign](version, bound) for sign, bound in self.conditions)
+
+    def newest(self, versions: Iterable[str]) -> str | None:
+        return next(filter(self.allows, newest_first(versions)), None)
+
+
+def newest_first(texts: Iterable[str]) -> list[str]:
+    """Those of `texts` that are versions."""
+    parsed = {(version, text) for text in texts if (version := parse_version(text))}
+    return [text for _, text in sorted(parsed, reverse=True)]
+
+
+def parse_constraint(text: object) -> Constraint:
+    if text is None:
+        return Constraint("", ())
+    if not isinstance(text, str):
+        raise DeclarationError(f'A provider\'s version is a str such as "~> 3.6", not {kind_of(text)}.')
+    conditions: list[tuple[str, Version]] = []
+    for part in text.split(","):
+        match = _CONDITION.fullmatch(part.strip())
+        bound = parse_version(match[2]) if match else None
+        if match is None or bound is None:
+            raise DeclarationError(
+                f'{quoted(text[:200])} is not a version constraint. Write a version such as "3.6.0", or conditions '
+                'such as "~> 3.6" or ">= 3.0, < 4.0".'
+            )
+        if match[1] == "~>":
+            major, minor, _ = bound.numbers
+            ceiling = (major, minor + 1, 0) if match[3].count(".") == 2 else (major + 1, 0, 0)
+            conditions += [(">=", bound), ("<", Version(ceiling, True, ()))]
+        else:
+            conditions.append((match[1] or "=", bound))
+    return Constraint(text, tuple(conditions))
