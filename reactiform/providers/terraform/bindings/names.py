@@ -1,0 +1,55 @@
+"""Python names for a plugin's names. Whatever a plugin sends, the results are distinct ASCII identifiers."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Callable, Iterable
+
+
+def camel_case(name: str) -> str:
+    text = "".join(word.capitalize() for word in re.findall(r"[A-Za-z0-9]+", name))
+    return text if text[:1].isalpha() else f"X{text}"
+
+
+def is_plain(name: str) -> bool:
+    """Whether `name` can stand in a class body as it is, hiding neither a class nor a private name."""
+    return re.fullmatch(r"[a-z][a-z0-9_]*", name) is not None and not keyword.iskeyword(name)
+
+
+def class_names(types: Iterable[str]) -> dict[str, str]:
+    """By type: `aws_s3_bucket` is `S3Bucket`."""
+    return _distinct(sorted(types), lambda type: camel_case(_without_prefix(type)))
+
+
+def module_names(types: Iterable[str]) -> dict[str, str]:
+    """By type: `aws_s3_bucket` is `s3_bucket`."""
+    return _distinct(sorted(types), lambda type: _snake_case(_without_prefix(type)), "data")
+
+
+def field_names(wire_names: Iterable[str]) -> dict[str, str]:
+    """By wire name. One that needs no change is never displaced by one that does."""
+    return _distinct(sorted(wire_names, key=lambda name: (not is_plain(name), name)), _snake_case, "self")
+
+
+def _without_prefix(type: str) -> str:
+    # The prefix is not taken from the provider's name: that is the user's choice, and google-beta's types say google.
+    rest = type.partition("_")[2]
+    return rest if rest[:1].isalpha() else type
+
+
+def _snake_case(name: str) -> str:
+    text = re.sub(r"[^A-Za-z0-9_]", "_", name).lower().lstrip("_")
+    return text if text[:1].isalpha() else f"x{text}"
+
+
+def _distinct(originals: Iterable[str], spell: Callable[[str], str], *reserved: str) -> dict[str, str]:
+    names = {}
+    taken = {*keyword.kwlist, *reserved}
+    for original in originals:
+        name = spell(original)
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names[original] = name
+    return names

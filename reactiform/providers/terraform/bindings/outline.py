@@ -1,0 +1,81 @@
+"""What the class for one type declares. Run-time and generated classes are both made from this, so they agree."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from reactiform.providers.terraform.bindings import names, well_known
+from reactiform.providers.terraform.schema import Attribute, Block, Nested
+from reactiform.urns import Kind
+
+Member = Attribute | Nested
+Role = Literal["required", "optional", "output"]
+
+
+class FieldOutline(Struct, frozen=True):
+    wire_name: str
+    member: Member
+    role: Role
+    keywords: dict[str, str | bool]
+    """The arguments of `required()`, `optional()` or `output()`."""
+
+
+class Outline(Struct, frozen=True):
+    kind: Kind
+    description: str
+    keywords: dict[str, str | bool]
+    """The class keywords."""
+    fields: dict[str, FieldOutline]
+    """By Python name."""
+
+
+def outline(kind: Kind, type: str, block: Block, provider: str) -> Outline:
+    is_resource = kind == "resource"
+    found = members(block)
+    fields = {}
+    for wire, name in names.field_names(found).items():
+        member = found[wire]
+        keywords: dict[str, str | bool] = {}
+        if name != wire or name.endswith("_"):
+            keywords["name"] = wire
+        if _is_secret(member):
+            keywords["secret"] = True
+        if is_resource and well_known.IDENTITY.get(type) == wire:
+            keywords["identity"] = True
+        role = "output" if is_resource and _is_implicit_id(wire, member) else role_of(member)
+        fields[name] = FieldOutline(wire, member, role, keywords)
+    class_keywords: dict[str, str | bool] = {"type": type, "provider": provider}
+    if is_resource and type in well_known.HOLDS_DATA:
+        class_keywords["holds_data"] = True
+    summary = f"The {'resource' if is_resource else 'data source'} {type}."
+    return Outline(kind, "\n\n".join(filter(None, (summary, described(block)))), class_keywords, fields)
+
+
+def members(block: Block) -> dict[str, Member]:
+    found: dict[str, Member] = {**block.attributes, **block.blocks}
+    return {name: found[name] for name in sorted(found)}
+
+
+def role_of(member: Member) -> Role:
+    if isinstance(member, Nested):
+        return "required" if member.min_items else "optional"
+    return "required" if member.required else "optional" if member.optional else "output"
+
+
+def described(part: Member | Block) -> str:
+    source = part.block if isinstance(part, Nested) else part
+    return " ".join(filter(None, ("Deprecated." if source.deprecated else "", source.description.strip())))
+
+
+def _is_secret(member: Member) -> bool:
+    """A class can mark only whole fields, so one sensitive attribute at any depth makes its field secret."""
+    if isinstance(member, Nested):
+        return any(map(_is_secret, (*member.block.attributes.values(), *member.block.blocks.values())))
+    return member.sensitive or member.write_only or (member.nested is not None and _is_secret(member.nested))
+
+
+def _is_implicit_id(wire: str, member: Member) -> bool:
+    """The older plugin SDK gives every resource such an `id`, which it calls optional and then refuses."""
+    return wire == "id" and isinstance(member, Attribute) and member.computed and not member.description
