@@ -38,7 +38,7 @@ from reactiform.errors import (
 from reactiform.events import Event
 from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.providers.custom import CustomProvider
-from reactiform.state.encryption import Passphrase, Plaintext
+from reactiform.state.encryption import Encryption, Passphrase, Plaintext
 from reactiform.state.records import Record
 from reactiform.state.view import HistoryEntry, Interrupted, State
 from reactiform.values.marks import UNKNOWN, Secret
@@ -58,6 +58,7 @@ __all__ = [
     "Deployment",
     "Drift",
     "DriftChange",
+    "Encryption",
     "Event",
     "Future",
     "Group",

@@ -97,7 +97,8 @@ class OutcomeUnknownError(ResourceError):
 class AppError(ReactiformError):
     """A run began to apply its plan and did not finish it.
 
-    `errors` holds the root causes, a failure to save state first. `deployment` is the `Deployment` of what does exist.
+    `errors` holds the root causes, a failure to save state first. `deployment` is the `Deployment` of what does exist,
+    or `None` if the run was cancelled before it had a plan.
     `skipped` are the URNs that were not attempted, and `left` those that a rollback could not undo.
     """
 

@@ -186,7 +186,9 @@ class Applier:
         if not is_dirty and decider.is_as_recorded(node, connection, record, inputs):
             return Decision("record", without_ignored(node, record.inputs, inputs), {}, record), connection
         decision = await decider.change(node, connection, record, inputs, read=is_dirty)
-        if (decision.verdict == "replace" and not replaced) or (
+        # An empty stand-in for a store of data would hide the loss.
+        is_loss = decision.verdict == "create" and (record.options.protect or record.options.holds_data)
+        if (not replaced and (is_loss or decision.verdict == "replace")) or (
             decision.verdict in _CALLS and planned.verdict in ("none", "record")
         ):
             shown = "no change" if planned.verdict != "update" else "an update"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import itertools
 import random
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
@@ -12,12 +14,11 @@ import anyio
 
 from reactiform import urns
 from reactiform.contracts.provider import Request, Result
+from reactiform.dispatch.failures import classify, text_of
 from reactiform.dispatch.progress import Progress
 from reactiform.errors import (
     OutcomeUnknownError,
-    ResourceAlreadyExists,
     ResourceError,
-    ResourceNotFound,
     RetryableError,
 )
 from reactiform.plan.attributes import Answer
@@ -25,7 +26,7 @@ from reactiform.state.ledger import Ledger
 from reactiform.text import printable_lines
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Values, reveal
-from reactiform.values.secrecy import scrub, secrets_in
+from reactiform.values.secrecy import Scrubber, secrets_in
 
 T = TypeVar("T")
 RequestT = TypeVar("RequestT", bound=Request)
@@ -33,6 +34,8 @@ RequestT = TypeVar("RequestT", bound=Request)
 MAX_ATTEMPTS = 8
 _FIRST_DELAY = 0.2
 _LONGEST_DELAY = 20.0
+
+_UNLIMITED = contextlib.nullcontext()
 
 _jitter = random.SystemRandom()
 
@@ -52,6 +55,8 @@ class Calls:
         """All that the run has met, since a provider may quote one resource's secret in another's error."""
         self.ledger: Ledger | None = None
         """Its secrets count too, but are looked for only when there is a message to mask."""
+        self._scrubber = Scrubber()
+        self._scrubbing = 0
         self.stopping = asyncio.Event()
         self.warnings: list[str] = []
 
@@ -61,14 +66,15 @@ class Calls:
         return copy
 
     def masked(self, text: str) -> str:
-        return printable_lines(scrub(text, self._all_secrets()))
+        return printable_lines(self._scrubbed(text))
 
-    def _all_secrets(self) -> list[Any]:
+    def _scrubbed(self, text: str) -> str:
         if self.ledger:
             records, self.ledger = self.ledger.objects.values(), None
             self.secrets += secrets_in([(record.inputs, record.outputs, record.provider.config) for record in records])
-        # Each call adds what it was given, and most of that is the same few objects.
-        return list({id(secret): secret for secret in self.secrets}.values())
+        self._scrubber.add(self.secrets[self._scrubbing :])
+        self._scrubbing = len(self.secrets)
+        return self._scrubber.scrub(text) if self.secrets else text
 
     def warn(self, urn: str, warnings: tuple[str, ...]) -> None:
         for warning in warnings:
@@ -81,67 +87,48 @@ class Calls:
         method: Callable[[RequestT], Awaitable[T]],
         build: Callable[[], RequestT],
         limit: float | None,
+        may_retry: Callable[[], bool] = lambda: True,
     ) -> T:
         """Call `method`, with a fresh request for each attempt. A failure is a `ResourceError`, safe to show."""
         known = len(self.secrets)
         request = build()
         saw_secret = len(self.secrets) > known
         try:
-            if limit is None:
-                try:
-                    return await method(request)
-                except RetryableError as error:
-                    first = error
-                return await self._retry(operation, method, build, first)
-            with anyio.move_on_after(limit):
-                try:
-                    return await method(request)
-                except RetryableError as error:
-                    first = error
-                return await self._retry(operation, method, build, first)
+            with _UNLIMITED if limit is None else anyio.move_on_after(limit):
+                for attempt in itertools.count(1):
+                    try:
+                        return await method(request)
+                    except RetryableError as error:
+                        is_wanted = attempt < MAX_ATTEMPTS and may_retry()
+                        if not (is_wanted and await self._back_off(operation, request.urn, attempt, error)):
+                            raise
+                    request = build()
             raise TimeoutError(f"it did not finish within its timeout of {limit:g} s")
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            failure = self.failure(OutcomeUnknownError("the provider cancelled itself"), operation, request, False)
+            failure = self._failure(OutcomeUnknownError("the provider cancelled itself"), operation, request, False)
         except Exception as error:
-            failure = self.failure(error, operation, request, saw_secret)
+            failure = self._failure(error, operation, request, saw_secret)
         # Raised out here, so that the original is not even its context.
         raise failure
 
-    async def _retry(
-        self,
-        operation: str,
-        method: Callable[[RequestT], Awaitable[T]],
-        build: Callable[[], RequestT],
-        last: RetryableError,
-    ) -> T:
-        for attempt in range(1, MAX_ATTEMPTS):
-            request = build()
-            ceiling = min(_LONGEST_DELAY, _FIRST_DELAY * 2 ** (attempt - 1))
-            delay = (
-                _jitter.uniform(ceiling / 2, ceiling) if last.after is None else last.after * _jitter.uniform(1, 1.2)
-            )
-            message = f"Attempt {attempt} failed, and the next is in {delay:.1f} s: {self.masked(str(last))}"
-            self.progress.emit("step_retrying", request.urn, operation, message)
-            with anyio.move_on_after(delay):
-                await self.stopping.wait()
-            if self.stopping.is_set():
-                break
-            try:
-                return await method(request)
-            except RetryableError as error:
-                last = error
-        raise last
+    async def _back_off(self, operation: str, urn: str, attempt: int, error: RetryableError) -> bool:
+        """Wait before the next attempt. False if the run is stopping."""
+        ceiling = min(_LONGEST_DELAY, _FIRST_DELAY * 2 ** (attempt - 1))
+        delay = _jitter.uniform(ceiling / 2, ceiling) if error.after is None else error.after * _jitter.uniform(1, 1.2)
+        message = f"Attempt {attempt} failed, and the next is in {delay:.1f} s: {self.masked(str(error))}"
+        self.progress.emit("step_retrying", urn, operation, message)
+        with anyio.move_on_after(delay):
+            await self.stopping.wait()
+        return not self.stopping.is_set()
 
-    def failure(self, error: Exception, operation: str, request: Request, saw_secret: bool) -> ResourceError:
-        kind, advice = _classify(error, operation)
-        name = "" if isinstance(error, ResourceError) and str(error) else type(error).__name__
-        text = ": ".join(filter(None, (name, _text_of(error))))
-        failure = kind(f"{urns.label(request.urn)}: {operation} failed: {self.masked(text)}{advice}")
+    def _failure(self, error: Exception, operation: str, request: Request, saw_secret: bool) -> ResourceError:
+        kind, advice = classify(error, operation)
+        failure = kind(f"{urns.label(request.urn)}: {operation} failed: {self.masked(text_of(error))}{advice}")
         failure.urn, failure.type, failure.operation = request.urn, request.type, operation
-        whole = "".join(traceback.format_exception(error)) if self.secrets else ""
-        if not saw_secret and scrub(whole, self._all_secrets()) == whole:
+        whole = "".join(traceback.format_exception(error)) if self.secrets and not saw_secret else ""
+        if not saw_secret and self._scrubbed(whole) == whole:
             failure.__cause__ = error
         return failure
 
@@ -183,30 +170,3 @@ def _storable(values: Mapping[str, object]) -> Values:
         return Intake().fields(values)
     except BadValue:
         return {}
-
-
-def _leaves(error: BaseException) -> list[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
-    return [error]
-
-
-def _text_of(error: Exception) -> str:
-    if isinstance(error, BaseExceptionGroup):
-        return "; ".join(f"{type(leaf).__name__}: {leaf}" for leaf in _leaves(error))
-    return str(error)
-
-
-def _classify(error: Exception, operation: str) -> tuple[type[ResourceError], str]:
-    for leaf in _leaves(error):
-        # A connection that was refused was never made, so nothing was lost on it.
-        is_lost = isinstance(leaf, ConnectionError) and not isinstance(leaf, ConnectionRefusedError)
-        if is_lost or isinstance(leaf, TimeoutError | OutcomeUnknownError):
-            is_change = operation in ("create", "update", "delete")
-            return OutcomeUnknownError, "\nIt is not known whether this took effect." if is_change else ""
-    if isinstance(error, ResourceAlreadyExists):
-        advice = (
-            "\nTo manage the existing object, give Options(import_id=...); after a rename, Options(moved_from=...)."
-        )
-        return ResourceAlreadyExists, advice
-    return next((kind for kind in (ResourceNotFound, RetryableError) if isinstance(error, kind)), ResourceError), ""

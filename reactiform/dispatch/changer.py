@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import collections
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,7 +28,7 @@ _TOKENS = uuid.UUID("0c8a1f0e-6a57-4f0b-9d5e-7c1b3e2a4d68")
 
 
 class Changer:
-    """`seed` is the caller's `token=`. `may_store_secrets` is false without `encryption=`."""
+    """`seed` stands for the caller's `token=` and the backend. `may_store_secrets` is false without `encryption=`."""
 
     def __init__(self, journal: Journal, connections: Connections, seed: str | None, may_store_secrets: bool) -> None:
         self._journal = journal
@@ -86,6 +86,21 @@ class Changer:
             raise bad_result(message, _without_secrets(answer), intent.operation, record.urn, record.type)
         return answer
 
+    async def _checkpoint(
+        self, intent: Intent, attributes: Mapping[str, object], so_far: Callable[[Answer], Record]
+    ) -> None:
+        if self._ledger.intents.get(intent.record.instance) is not intent:
+            return  # The call is over, and something that it left running is late.
+        problem = None
+        try:
+            answer = self._answer(Result(outputs=attributes), intent)
+        except BadResult as error:
+            answer, problem = error.answer, error  # The id may well be in the part that can be stored.
+        self.put(so_far(answer), intent.token, partial=True)
+        await self._journal.durable()
+        if problem:
+            raise problem
+
     async def create(self, connection: Connection, wanted: Record, secret: tuple[str, ...], planned: Any) -> Record:
         idempotent = connection.traits[wanted.type].idempotent
         intent = Intent("create", self._token("create", wanted), wanted, idempotent, secret)
@@ -111,10 +126,11 @@ class Changer:
             return after_create(wanted, answer, intent.secret, has_secrets=bool(calls.secrets or known))
 
         async def checkpoint(attributes: Mapping[str, object]) -> None:
-            if self._ledger.intents.get(wanted.instance) is intent:
-                record = so_far(self._answer(Result(outputs=attributes), intent))
-                self.put(replace(record, tainted=True), intent.token, partial=True)
-                await self._journal.durable()
+            await self._checkpoint(intent, attributes, lambda answer: replace(so_far(answer), tainted=True))
+
+        def may_retry() -> bool:
+            # Once there is an object, only an idempotent create can be sent again without making another.
+            return intent.idempotent or wanted.instance not in self._ledger.objects
 
         def build() -> CreateRequest:
             return CreateRequest(
@@ -128,7 +144,7 @@ class Changer:
             )
 
         try:
-            result = await calls.make("create", connection.provider.create, build, limit)
+            result = await calls.make("create", connection.provider.create, build, limit, may_retry)
             record = so_far(self._answer(result, intent))
         except BadResult as error:
             self.put(replace(so_far(error.answer), tainted=True), intent.token)
@@ -160,12 +176,12 @@ class Changer:
         intent = Intent("update", self._token("update", wanted), wanted)
         await self._begin(intent)
 
+        def so_far(answer: Answer) -> Record:
+            checkpointed.update(answer.outputs)
+            return after_read(self._ledger.objects[wanted.instance], answer)
+
         async def checkpoint(attributes: Mapping[str, object]) -> None:
-            if self._ledger.intents.get(wanted.instance) is intent:
-                answer = self._answer(Result(outputs=attributes), intent)
-                self.put(after_read(self._ledger.objects[wanted.instance], answer), intent.token, partial=True)
-                checkpointed.update(answer.outputs)
-                await self._journal.durable()
+            await self._checkpoint(intent, attributes, so_far)
 
         def build() -> UpdateRequest:
             return UpdateRequest(
@@ -204,8 +220,14 @@ class Changer:
         if policy.retain_on_delete:
             self.let_go(record)
             return
-        connection, _ = await self._connections.recorded(record)
+        connection, traits = await self._connections.recorded(record)
         connection.check_scope(record)
+        if (
+            record.instance in self._connections.renames
+            and traits.readable
+            and (found := await connection.read(record))
+        ):
+            record = after_read(record, found)
         # No await may come between this check and the drop, or two records of one object could spare each other.
         if record.instance not in self._ledger.objects:
             self.let_go(record)  # It went with another record of the same object.

@@ -120,6 +120,14 @@ class Connection:
             raise UnsafeChangeError(problem, urns=[record.urn])
 
     async def read(self, record: Record, import_id: str | None = None) -> Answer | None:
+        """If the object is not found, an update that gave no result may have renamed it, so that is tried too."""
+        answer = await self._read(record, import_id)
+        if answer is None and (renamed := self._connections.renames.get(record.instance)):
+            answer = await self._read(replace(record, outputs=without_none(record.outputs | renamed)), None)
+            return answer and Answer(renamed | answer.outputs, answer.private)
+        return answer
+
+    async def _read(self, record: Record, import_id: str | None) -> Answer | None:
         calls = self._calls
         token = next(self._connections.ids)
 
@@ -161,6 +169,8 @@ class Connections:
     ) -> None:
         self.calls = calls
         self.ids = new_ids()
+        self.renames: dict[str, Values] = {}
+        """See `Ledger.unsettled_renames`."""
         self._holders = holders
         self._providers: dict[str, Provider] = {}
         chosen = {id(node.options.provider): node.options.provider for node in graph.nodes}

@@ -102,7 +102,9 @@ class Decider:
         record, before = decision.prior, decision.inputs
         assert record is not None
         outputs = self._expected(node, "update", record, before, before, None)
-        reasons = (f"{cause} changes under it, so it is checked then, and updated only if it differs",)
+        reasons = (
+            f"{cause} changes under it, so it is checked then: updated if it differs, and created if it is gone",
+        )
         return Decision("update", before, outputs, record, decision.prior_inputs, reasons)
 
     def is_as_recorded(self, node: Placed, connection: Connection, record: Record, inputs: Values) -> bool:

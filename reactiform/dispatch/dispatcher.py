@@ -189,10 +189,14 @@ class Dispatcher:
                 self._give_up(step, None)
             except Exception as error:
                 self._give_up(step, error)
-            except BaseException:
+            except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
                 self.stop()
                 self._give_up(step, None)
                 raise
+            except BaseException as error:
+                failure = ReactiformError(f"{self._describe(step) or 'A step'} raised {type(error).__name__}.")
+                failure.__cause__ = error
+                self._give_up(step, failure)
             else:
                 self._finish(step)
             self._idle += 1

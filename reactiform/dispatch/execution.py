@@ -50,7 +50,8 @@ class Execution:
         self._on_failure = on_failure
         self._may_lose_data = may_lose_data
         self._journal = Journal(store, ledger, self._progress, self._stop)
-        self._changer = Changer(self._journal, connections, token, store.encryption is not None)
+        seed = token and f"{token}\0{store.backend.address}"
+        self._changer = Changer(self._journal, connections, seed, store.encryption is not None)
         self._steps = Steps(blueprint, deletes_last=on_failure == "rollback")
         self._applier = Applier(blueprint, self._steps, self._journal, self._changer, connections, memory, concurrency)
         if on_failure != "continue":
@@ -189,6 +190,17 @@ class Execution:
         if step is not None and await self._applier.dispatcher.ended(step) != DONE:
             return False
         return not self.was_rolled_back and await self._journal.durable()
+
+    def root_cause(self, index: int) -> Exception | None:
+        """The failure of a node or of something before it, or else whatever has stopped the run."""
+        errors, needs = self._applier.dispatcher.errors, self._blueprint.graph.needs
+        chain, seen = [index], {index}
+        for node in chain:  # This also reaches what it adds.
+            if (step := self._steps.applying[node]) in errors:
+                return errors[step]
+            chain += [need for need in needs[node] if need not in seen]
+            seen.update(needs[node])
+        return self._journal.error or next(iter((*self.errors, *errors.values())), None)
 
     def unfinished(self) -> set[int]:
         """The nodes that did not become what the program says."""

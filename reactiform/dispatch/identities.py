@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Hashable
 from typing import NamedTuple
 
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Record, identity_key
+from reactiform.state.records import Record, identity_key, is_same_object
 
 
 class _Call(NamedTuple):
@@ -46,7 +46,7 @@ class Identities:
             for other in ledger.objects.values():
                 self.note(other)
         found = (ledger.objects.get(it) for it in dict.fromkeys(self._instances.get(key, ())) if it != record.instance)
-        return [other for other in found if other and identity_key(other) == key]
+        return [other for other in found if other and is_same_object(record, other)]
 
     @contextlib.asynccontextmanager
     async def turn(self, record: Record, *, is_delete: bool, may_be_rename: bool = False) -> AsyncIterator[None]:

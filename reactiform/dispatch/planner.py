@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from reactiform import urns
 from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.decider import Decider, refuse_replacing_import, with_secret_outputs
-from reactiform.dispatch.dispatcher import Dispatcher
+from reactiform.dispatch.dispatcher import DONE, Dispatcher
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
 from reactiform.dsl.graph import StackOutputNode
 from reactiform.dsl.placement import Placed
@@ -51,7 +51,7 @@ class Planner:
         blueprint, graph = self._blueprint, self._graph
         dispatcher = Dispatcher(graph.needed_by, self._plan, graph.label, concurrency=concurrency, rank=graph.rank)
         await dispatcher.run()
-        raise_first([error for _, error in sorted(dispatcher.errors.items())])
+        require_success(dispatcher)
         # A provider that was started for one resource has told its scope for all.
         for connection, record in self._unchecked:
             if connection.is_ready:
@@ -176,6 +176,11 @@ class Planner:
             self._unchecked.append((connection, record))
             kept = without_ignored(node, record.inputs, inputs)
             decision = Decision("record", kept, record.outputs, record, record.inputs, (), inputs)
+        if not connection.is_known and record.provider.scope and decision.verdict != "replace":
+            self._blueprint.warnings.append(
+                f"{self._graph.label(index)} lives in {quoted(record.provider.scope)}, and its provider's config is "
+                "about to change. If that changes the scope, its step fails: name it in replace= to have it moved."
+            )
         if is_replayed:
             decision.declared = None
             decision.outputs = with_secret_outputs(node, decision.inputs)
@@ -243,10 +248,13 @@ def is_published(ledger: Ledger, output: StackOutputNode, new: StackValue) -> bo
     return old is not None and old.uses == new.uses and identical(old.value, new.value)
 
 
-def raise_first(errors: list[Exception]) -> None:
-    """Nothing has been changed, so the error is raised as it is, with any others as a note."""
-    distinct = list({id(error): error for error in errors}.values())
+def require_success(dispatcher: Dispatcher) -> None:
+    """For steps that change nothing: the first error is raised as it is, with any others as a note."""
+    distinct = list({id(error): error for _, error in sorted(dispatcher.errors.items())}.values())
     if others := [str(error) for error in distinct[1:] if isinstance(error, ReactiformError)]:
         distinct[0].add_note(f"And {counted(len(others), 'more error')}:\n" + listing(others, separator="\n"))
     if distinct:
         raise distinct[0]
+    if dispatcher.status.count(DONE) < len(dispatcher.status):
+        # What was not looked at would pass for unchanged.
+        raise ReactiformError("A task of this operation was cancelled from outside, so it is incomplete.")

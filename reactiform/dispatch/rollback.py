@@ -17,7 +17,7 @@ from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.diff import without_ignored
 from reactiform.state.entries import Close, Drop
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Record, identity_key
+from reactiform.state.records import Record, is_same_object
 from reactiform.values.compare import differs
 
 
@@ -111,8 +111,8 @@ class Rollback:
         return True
 
     async def _remove(self, old: Record | None, new: Record) -> None:
-        key, policy = identity_key(new), new.options
-        if not (self._changer.identities.twin(new) or (old and key and key == identity_key(old))):
+        policy = new.options
+        if not (self._changer.identities.twin(new) or (old and is_same_object(old, new))):
             if policy.protect or policy.retain_on_delete:
                 raise _left(new, "it is protected" if policy.protect else "it is retained")
             if policy.holds_data and not self._may_lose_data(new.urn):

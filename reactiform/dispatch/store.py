@@ -128,7 +128,7 @@ class Store:
                 advice = "To go on without it, move it elsewhere: the state knows its calls as interrupted."
                 raise StateError(f"{error} {advice}") from error.__cause__
             if found.lineage == ledger.lineage:
-                recovery.take_in(ledger, found)
+                self.warnings += recovery.take_in(ledger, found)
                 self.recovered.append(path)
                 self.warnings.append(f"{parcel.where} holds results that an earlier run could not save. They count.")
             else:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -70,9 +71,10 @@ class _Outcome:
 class Memory:
     """What a run keeps from plan through apply, so that a function is called once for the same arguments."""
 
-    def __init__(self, stack_output: Callable[[StackOutput], Awaitable[Any]]) -> None:
+    def __init__(self, stack_output: Callable[[StackOutput], Awaitable[Any]], earlier: Memory | None = None) -> None:
+        """It knows what `earlier` knows, and adds nothing to that."""
         self.stack_output = stack_output
-        self.calls: dict[Future[Any], _Outcome] = {}
+        self.calls: MutableMapping[Future[Any], _Outcome] = ChainMap({}, earlier.calls) if earlier else {}
 
 
 class Evaluator:
@@ -179,9 +181,12 @@ class Evaluator:
                 outcome.value = Secret(value) if secrets and value is not None else value
         except Exception as error:
             outcome.error = _failure(node, error, bool(secrets))
-        except BaseException:
-            del self.memory.calls[node]
-            raise
+        except BaseException as error:
+            task = asyncio.current_task()
+            if not isinstance(error, asyncio.CancelledError) or task is None or task.cancelling():
+                del self.memory.calls[node]
+                raise
+            outcome.error = EvaluationError(f"{node._describe()} awaited something that was cancelled.", None)
         finally:
             inside_run.reset(reset)
             if outcome.running:

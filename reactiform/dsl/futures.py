@@ -103,6 +103,16 @@ class Future(Pending, Generic[T_co]):
 
         __radd__ = __add__
 
+        def __mul__(self, other=None):
+            self._misused("calculated with or converted", "x.pipe(lambda value: ...)")
+
+        __rmul__ = __sub__ = __rsub__ = __truediv__ = __rtruediv__ = __floordiv__ = __mod__ = __neg__ = __mul__
+        __int__ = __float__ = __mul__
+
+        def __getattr__(self, name):
+            hint = f'. It has no value yet: write x.pipe(lambda value: value.{name}), or x["{name}"] for a key'
+            raise AttributeError(f"A Future has no attribute {name!r}{'' if name.startswith('_') else hint}.")
+
         def __lt__(self, other):
             self._misused("compared", "x.pipe(lambda value: value < other)")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -19,8 +19,17 @@ from reactiform.plan.preparation import close_interrupted, find_moves, move_entr
 from reactiform.plan.selection import Scope, selected_nodes
 from reactiform.state.entries import Entry, Publish, Put
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
-from reactiform.state.records import Intent, Policy, Record, Settings, identity_key, with_guards
-from reactiform.values.compare import identical
+from reactiform.state.records import (
+    Intent,
+    Policy,
+    Record,
+    Settings,
+    identity_key,
+    is_same_object,
+    is_same_place,
+    with_guards,
+)
+from reactiform.values.compare import differs, identical
 from reactiform.values.secrecy import mark_containing
 
 NEW_INSTANCE = ""
@@ -106,6 +115,12 @@ class Blueprint:
             self.ledger, (it.record for it in self.deletions.values() if not it.policy.retain_on_delete)
         )
 
+    @functools.cached_property
+    def _identities(self) -> dict[str, tuple[str, ...]]:
+        schemas = {node.declaration._schema for node in self.graph.nodes[: self.graph.declared]}
+        ordered = sorted(schemas, key=lambda schema: schema.identity)
+        return {schema.type: schema.identity for schema in ordered if schema.kind == "resource"}
+
     def timeout_for(self, record: Record) -> float | None:
         """Today's, if the resource is declared: a call that timed out must be able to get more time."""
         index = self.declared.by_urn.get(record.urn)
@@ -155,17 +170,25 @@ class Blueprint:
 
     def _retain_twins(self) -> None:
         """An object that is retained under one record, or imported, is not deleted under another."""
-        imported = {identity_key(it.prior) for it in self.decisions if it and it.importing and it.prior}
-        retained = {identity_key(it.record) for it in self.deletions.values() if it.policy.retain_on_delete}
-        if not (kept := (imported | retained) - {None}):
-            return
-        for instance, (record, policy, node) in self.deletions.items():
-            if not policy.retain_on_delete and (key := identity_key(record)) in kept:
-                self.deletions[instance] = Deletion(record, replace(policy, retain_on_delete=True), node)
-                if key in retained and instance not in self.replays:
-                    # It must still hold after a crash, when the other record may be gone.
-                    options = replace(record.options, retain_on_delete=True)
-                    self._prepare([self.ledger.rewritten(replace(record, options=options))])
+        retained: dict[Hashable, list[Record]] = {}
+        for record, policy, _ in self.deletions.values():
+            if policy.retain_on_delete and (key := identity_key(record)) is not None:
+                retained.setdefault(key, []).append(record)
+        imports: dict[str, list[tuple[Record, str | None]]] = {}
+        for node, decision in zip(self.graph.nodes, self.decisions, strict=True):
+            if decision and decision.importing and decision.prior:
+                imports.setdefault(decision.prior.type, []).append((decision.prior, node.options.import_id))
+        for instance, (record, policy, index) in self.deletions.items() if retained or imports else ():
+            is_retained = any(is_same_place(record, other) for other in retained.get(identity_key(record), ()))
+            if policy.retain_on_delete or not (
+                is_retained or any(_is_import_of(record, *it) for it in imports.get(record.type, ()))
+            ):
+                continue
+            self.deletions[instance] = Deletion(record, replace(policy, retain_on_delete=True), index)
+            if is_retained and instance not in self.replays:
+                # It must still hold after a crash, when the other record may be gone.
+                options = replace(record.options, retain_on_delete=True)
+                self._prepare([self.ledger.rewritten(replace(record, options=options))])
 
     def mark_first(self, texts: list[str]) -> None:
         """Mark what has become secret in all that is about to change, as the step that would do so may fail."""
@@ -200,13 +223,26 @@ class Blueprint:
 
     def _add_deletion(self, record: Record, declared: int | None, replacement: int | None) -> None:
         policy = record.options
+        identity = self._identities.get(record.type)
+        if identity and identity != record.identity and record.instance not in self.replays:
+            # The identity guard compares it with records that have today's identity fields.
+            record = replace(record, identity=identity)
+            self._prepare([self.ledger.rewritten(record)])
         if declared is not None and declared < self.declared.declared:
             today = policy_of(self.declared.nodes[declared])
             policy = with_guards(today, policy)
-            if record.tainted and not today.protect:
-                # Lifting the flag takes a deploy that deletes nothing, and a tainted object allows no such deploy.
+            if not today.protect and (record.tainted or not self.ledger.is_current(record.instance)):
+                # Lifting the flag takes a deploy that deletes nothing, and such an object allows no such deploy.
                 policy = replace(policy, protect=False)
         self.deletions[record.instance] = Deletion(record, policy, replacement)
+
+
+def _is_import_of(record: Record, found: Record, import_id: str | None) -> bool:
+    if identity_key(record) is not None and identity_key(found) is not None:
+        return is_same_object(record, found)
+    # Without an identity, the attribute that holds the import id is the best evidence there is.
+    names = [name for name, value in found.outputs.items() if not differs(value, import_id)] or list(found.outputs)
+    return is_same_place(record, found) and not any(differs(record.outputs.get(it), found.outputs[it]) for it in names)
 
 
 def barrier_id(edges: Iterable[str]) -> str:

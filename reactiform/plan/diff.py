@@ -110,7 +110,7 @@ def judge(
     if changed and planned is None:
         return "may_replace", ("its provider cannot be asked until the apply",)
     if record.dirty == "interrupted_delete" and not traits.readable:
-        return "replace", ("its delete was interrupted, and its provider cannot tell whether it still exists",)
+        return "replace", ("it may have been deleted, and its provider cannot tell whether it still exists",)
     if drifted := [name for name in changed if name in (record.drift or ())]:
         return "update", (f"{', '.join(format_path((name,)) for name in drifted)} changed outside",)
     if changed or (planned and planned.changed):

@@ -167,4 +167,8 @@ class CustomProvider(Provider):
 def _type_of(target: object, base: type, use: str) -> str:
     if not (isinstance(target, type) and issubclass(target, base) and target is not base):
         raise DeclarationError(f"{use} needs a subclass of {base.__name__}, but got {target!r}.")
-    return cast("type[Resource]", target)._schema.type
+    if not (name := cast("type[Resource]", target)._schema.type):
+        raise DeclarationError(
+            f"{use}: {target.__name__} has no type. Register the handler for each of its subclasses."
+        )
+    return name

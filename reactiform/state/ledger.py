@@ -19,6 +19,8 @@ from msgspec.structs import replace
 
 from reactiform.state.entries import Barrier, Begin, Close, Drop, Entry, Publish, Put
 from reactiform.state.records import Intent, Operation, Record, StackValue, with_guards
+from reactiform.values.compare import differs
+from reactiform.values.marks import Values
 
 BARRIER_PREFIX = "barrier:"
 
@@ -57,6 +59,16 @@ class Ledger:
     def interrupted_creates(self) -> list[Intent]:
         return [intent for intent in self.intents.values() if intent.operation == "create"]
 
+    def unsettled_renames(self) -> dict[str, Values]:
+        """By instance, the identity fields that an update without a result was to change, with their new values."""
+        found = {}
+        for intent in (*self.failed.values(), *self.intents.values()):
+            if intent.operation == "update" and (record := self.objects.get(intent.record.instance)):
+                wanted = intent.record.inputs
+                if names := [name for name in record.identity if differs(record.inputs.get(name), wanted.get(name))]:
+                    found[record.instance] = {name: wanted.get(name) for name in names}
+        return found
+
     def urns(self) -> set[str]:
         return {record.urn for record in self.objects.values()} | {i.record.urn for i in self.intents.values()}
 
@@ -67,6 +79,8 @@ class Ledger:
     def apply(self, entry: Entry) -> None:
         if type(entry) is Put:
             record = entry.record
+            if self.failed and not (entry.old or entry.partial):
+                self._retire_tokens(record)
             if record.instance in self.objects:
                 self._remove(record.instance)
             self.objects[record.instance] = record
@@ -88,6 +102,14 @@ class Ledger:
                 self.outputs.pop((entry.stack, entry.name), None)
             else:
                 self.outputs[entry.stack, entry.name] = entry.output
+
+    def _retire_tokens(self, record: Record) -> None:
+        """A token is for one change. Once that is settled, the same change made later must not be taken for it."""
+        if record.instance not in self.objects:
+            self.failed.pop(("create", record.urn), None)
+        if record.dirty is None:
+            self.failed.pop(("update", record.urn), None)
+            self.failed.pop(("delete", record.urn), None)
 
     def _remove(self, instance: str) -> None:
         record = self.objects.pop(instance, None)

@@ -44,7 +44,10 @@ class Policy(Stored, frozen=True):
 
 @final
 class Record(Stored, frozen=True):
-    """One object, or the last result of a data source."""
+    """One object, or the last result of a data source.
+
+    Users may rely on `urn`, `instance`, `type`, `provider`, `inputs`, `outputs`, `options` and `tainted`.
+    """
 
     urn: str
     instance: str
@@ -96,13 +99,23 @@ class StackValue(Stored, frozen=True):
 
 
 def identity_key(record: Record, attributes: Values | None = None) -> Hashable | None:
-    """Equal for two records that name the same object in the cloud, and `None` if that cannot be told."""
+    """Equal for records with one type and one name, wherever they live, and `None` for a record without a name."""
     source = record.outputs if attributes is None else attributes
     values = [unwrapped(source.get(name)) for name in record.identity]
     if all(value is None or value in ("", b"", [], {}) for value in values):
         return None
-    place = record.provider
-    return (place.scope, None if place.scope else place.name, record.type, fingerprint(values))
+    return (record.type, fingerprint(values))
+
+
+def is_same_place(one: Record, other: Record) -> bool:
+    """By scope, or by provider where one of them was recorded without a scope."""
+    first, second = one.provider, other.provider
+    return first.scope == second.scope if first.scope and second.scope else first.name == second.name
+
+
+def is_same_object(one: Record, other: Record) -> bool:
+    key = identity_key(one)
+    return key is not None and key == identity_key(other) and is_same_place(one, other)
 
 
 def with_guards(policy: Policy, other: Policy) -> Policy:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from reactiform import urns
 from reactiform.state.codec import converted_entry, converted_intent, encode, unpacking
 from reactiform.state.entries import Close, Drop, Put
 from reactiform.state.envelope import decoded
-from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.ledger import Ledger
 from reactiform.state.packing import Convert, pack, unpack
-from reactiform.state.records import Intent, Record, Stored, identity_key
+from reactiform.state.records import Intent, Record, Stored, identity_key, is_same_object
+from reactiform.text import printable
 from reactiform.values.compare import differs
+
+_STRAYS = uuid.UUID("5d0b6f52-3c1e-4a77-8f0a-92e4c6b1d3a9")
 
 
 class Unsaved(Stored, frozen=True):
@@ -43,8 +48,9 @@ def _converted(results: Iterable[Unsaved], convert: Convert) -> Iterator[Unsaved
         yield Unsaved(converted_intent(unsaved.intent, convert), result)
 
 
-def take_in(ledger: Ledger, recovery: Recovery) -> None:
-    """Add what is still news. Other runs may have come between, and doing this twice changes nothing more."""
+def take_in(ledger: Ledger, recovery: Recovery) -> list[str]:
+    """Add what is still news, and give warnings. Other runs may have come between. Twice changes nothing more."""
+    warnings: list[str] = []
     for unsaved in recovery.results:
         intent, result = unsaved.intent, unsaved.result
         waiting = ledger.intents.get(intent.record.instance)
@@ -53,21 +59,28 @@ def take_in(ledger: Ledger, recovery: Recovery) -> None:
                 result = replace(result, record=replace(result.record, urn=waiting.record.urn))
             ledger.apply(result)
         elif intent.operation == "create" and isinstance(result, Put):
-            _add_stray(ledger, intent, result.record)
+            warnings += _add_stray(ledger, intent, result.record)
         elif intent.operation != "create" and (record := ledger.objects.get(intent.record.instance)):
             # Another run has settled this call, which may have taken effect only after that run looked.
             ledger.apply(ledger.rewritten(replace(record, dirty=record.dirty or "unverified")))
+    return warnings
 
 
-def _add_stray(ledger: Ledger, intent: Intent, made: Record) -> None:
+def _add_stray(ledger: Ledger, intent: Intent, made: Record) -> Iterator[str]:
     """Someone has since settled this create without knowing its result, and may have made a second object."""
-    if intent.idempotent and made.instance in ledger.objects:
+    has_identity = identity_key(made) is not None
+    instance = str(uuid.uuid5(_STRAYS, repr((made.instance, intent.token))))
+    if instance in ledger.objects or (intent.idempotent and made.instance in ledger.objects):
         return
-    key = identity_key(made)
     for record in ledger.objects.values():
-        if record.type == made.type and (
-            identity_key(record) == key if key else not differs(record.outputs, made.outputs)
-        ):
+        is_alike = record.type == made.type and not differs(record.outputs, made.outputs)
+        if is_same_object(record, made) if has_identity else is_alike:
             return
-    instance = next(new_ids()) if made.instance in ledger.objects.keys() | ledger.intents else made.instance
-    ledger.apply(Put(replace(made, instance=instance, dirty="unverified"), old=made.urn in ledger.urns()))
+    is_old, options = made.urn in ledger.urns(), made.options
+    if is_old and not has_identity:
+        options = replace(options, retain_on_delete=True)
+        yield (
+            f"{urns.label(made.urn)} was also created as {printable(repr(made.outputs))}. Its type has no identity, so "
+            "that may be the recorded object or a second one. It will be forgotten, not deleted: look, and delete it."
+        )
+    ledger.apply(Put(replace(made, instance=instance, dirty="unverified", options=options), old=is_old))

@@ -42,10 +42,30 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
 
 
-def scrub(message: str, secrets: Iterable[Any]) -> str:
-    for text in spellings(secrets):
-        message = message.replace(text, "\0")
-    return message.replace("\0", MASK)
+class Scrubber:
+    """Masks secrets in messages, at a cost that follows the message's length and not the number of secrets."""
+
+    def __init__(self) -> None:
+        self._texts: set[str] = set()
+        self._lengths: dict[str, set[int]] = {}
+        """Of the texts that begin with each character."""
+
+    def add(self, secrets: Iterable[Any]) -> None:
+        for text in spellings(secrets):
+            self._texts.add(text)
+            self._lengths.setdefault(text[0], set()).add(len(text))
+
+    def scrub(self, message: str) -> str:
+        pieces = []
+        masked_until = 0
+        for start, char in enumerate(message):
+            ends = [
+                start + size for size in self._lengths.get(char, ()) if message[start : start + size] in self._texts
+            ]
+            if start >= masked_until:
+                pieces.append(MASK if ends else char)
+            masked_until = max([masked_until, *ends])
+        return "".join(pieces)
 
 
 def mark_containing(value: Any, texts: list[str]) -> Any:

@@ -19,6 +19,7 @@ from reactiform.state.view import outputs_by_stack
 from reactiform.text import quoted
 from reactiform.values.compare import differs, surely_differs
 from reactiform.values.marks import Values
+from reactiform.workspace.session import stack_output_reader
 from reactiform.workspace.setup import Life, Setup
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class _Reading:
         self.memory = memory
         self.unfinished = unfinished
         self._attributes: dict[Declaration, Values] = {}
-        self._evaluator = Evaluator(memory, self._attributes)
+        self._evaluator = Evaluator(Memory(memory.stack_output, memory), self._attributes)
 
     def record(self, declaration: Declaration) -> Record:
         graph = self.app._graph
@@ -50,10 +51,10 @@ class _Reading:
             return record
         raise NotDeployedError(f"{graph.label(index)} {problem}")
 
-    async def value(self, future: Future[Any]) -> Any:
+    async def value(self, future: Future[Any], afresh: Memory | None = None) -> Any:
         for declaration in sources(future):
             self.record(declaration)
-        return await plain_value(self._evaluator, future)
+        return await plain_value(Evaluator(afresh, self._attributes) if afresh else self._evaluator, future)
 
     async def contradicts(self, declaration: Declaration) -> bool:
         """Whether the declared inputs are surely not the recorded ones, as far as that shows without users' code."""
@@ -168,4 +169,5 @@ class Bound:
                     f"{located(declaration)} is not what is deployed under its name: one of the two was edited since. "
                     "Use the newer declaration, or deploy this one."
                 )
-        return await now.value(future)
+        # Only what the run itself worked out is settled. Any other file or function is asked again.
+        return await now.value(future, Memory(stack_output_reader(self._setup, self.place.app), first.memory))

@@ -72,10 +72,7 @@ class Run:
         if self._execution and not self._bound:
             for declaration, index in needs.items():
                 if not await self._execution.is_ready(index) or declaration not in self._execution.evaluator.attributes:
-                    raise NotDeployedError(
-                        f"{self._app._graph.label(index)} failed, was skipped or is left out of this run. "
-                        "Its result() says why."
-                    )
+                    raise self._not_ready(self._execution, index)
             value = await plain_value(self._execution.evaluator, future)
         else:
             value = await (self._bound.deployment if self._bound else await self.result()).get(future)
@@ -111,6 +108,19 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run of app {self._app.name!r}: {self._progress.done} of {self._progress.total} steps>"
 
+    def _not_ready(self, execution: Execution, index: int) -> NotDeployedError:
+        cause = execution.root_cause(index)
+        why = (
+            "is left out of this run, and is not deployed."
+            if not execution.selected[index]
+            else "failed or was skipped"
+        )
+        if execution.selected[index]:
+            why += f": {cause}" if cause else ", as the run is stopping."
+        error = NotDeployedError(f"{self._app._graph.label(index)} {why}")
+        error.__cause__ = cause
+        return error
+
     def _check_caller(self) -> None:
         if _current.get() is self:
             raise DeclarationError("A provider or a pipe function waited for its own run, which would never end.")
@@ -133,12 +143,18 @@ class Run:
                 await wind_down(last, hurry)
             finally:
                 await wind_down(self._work, hurry)
+            if self._is_unseen() and self._error is not error:
+                error.add_note(f"The run that this ended had failed: {self._error}")
             return
         await outlast(last, self.cancel, hurry)
         await outlast(self._work, self.cancel, hurry)
-        is_only_cancelled = isinstance(self._error, AppError) and self._error.cancelled and not self._error.errors
-        if self._error and not (self._was_asked or is_only_cancelled):
+        if self._error and self._is_unseen():
             raise self._error
+
+    def _is_unseen(self) -> bool:
+        """Whether there is a failure that the caller knows nothing of."""
+        is_only_cancelled = isinstance(self._error, AppError) and self._error.cancelled and not self._error.errors
+        return self._error is not None and not (self._was_asked or is_only_cancelled)
 
     async def _report(self, on_event: Callable[[Event], object]) -> None:
         async for event in self.events():

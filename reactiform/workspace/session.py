@@ -109,6 +109,7 @@ class Session:
     async def load(self) -> Ledger:
         ledger = await self.store.load()
         self.calls.ledger = ledger.copy()
+        self.connections.renames = ledger.unsettled_renames()
         return ledger
 
     @contextlib.asynccontextmanager

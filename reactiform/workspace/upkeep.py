@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from reactiform import urns
 from reactiform.dispatch.dispatcher import Dispatcher
-from reactiform.dispatch.planner import raise_first
+from reactiform.dispatch.planner import require_success
 from reactiform.dsl.resources import Resource
 from reactiform.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
 from reactiform.plan.attributes import Answer, after_create, after_read
@@ -19,7 +19,7 @@ from reactiform.plan.selection import Names, Scope, Target, Targets, within
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
 from reactiform.state.envelope import Damaged
 from reactiform.state.ledger import Ledger, new_ids
-from reactiform.state.records import Intent, Record
+from reactiform.state.records import Intent, Record, with_guards
 from reactiform.text import counted, listing, quoted
 from reactiform.values.compare import differs
 from reactiform.values.intake import BadValue, Intake
@@ -72,7 +72,7 @@ async def survey(session: Session, ledger: Ledger, wishes: Wishes, concurrency: 
 
     dispatcher = Dispatcher([()] * len(readable), read, str, concurrency=concurrency)
     await dispatcher.run()
-    raise_first([error for _, error in sorted(dispatcher.errors.items())])
+    require_success(dispatcher)
     changes = []
     for record, _ in readable:
         now = found[record.urn]
@@ -116,8 +116,15 @@ async def recovery_entries(
         if others:
             raise DeclarationError("adopt=: one object cannot stand for a whole group. Name each resource.")
         entries.append(Put(await _found(session, interrupted[first], source)))
-    for urn in among(forget, "forget=", interrupted, "has no interrupted create. For a recorded object, use forget()"):
-        entries.append(Drop(interrupted[urn].record.instance))
+    # A create that checkpointed has an object. One that can be replayed will find its own, unless it is named itself.
+    named = names.urns(forget, "forget=")
+    unknown = [
+        urn
+        for urn, intent in interrupted.items()
+        if intent.record.instance not in ledger.objects and (urn in named or not intent.idempotent)
+    ]
+    what = "has no interrupted create whose object is unknown. For a recorded object, use forget()"
+    entries += [Drop(interrupted[urn].record.instance) for urn in among(named, "forget=", unknown, what)]
     for urn in among(untaint, "untaint=", tainted, "is not tainted"):
         entries.append(Put(replace(tainted[urn], tainted=False, dirty="unverified")))
     return entries
@@ -194,7 +201,12 @@ async def restore(session: Session, serial: int, allow_forget: bool) -> Ledger:
     for record in list(earlier.objects.values()):
         if record.kind == "resource" and (now is None or now.objects.get(record.instance) != record):
             # The object has moved on since this was true of it.
-            earlier.apply(earlier.rewritten(replace(record, dirty="update")))
+            today = now.objects.get(record.instance) if now else record
+            if today is None:
+                record = replace(record, dirty="interrupted_delete")
+            else:
+                record = replace(record, dirty="update", options=with_guards(record.options, today.options))
+            earlier.apply(earlier.rewritten(record))
     with anyio.CancelScope(shield=True):
         if now is None:
             # The serials that were lost must not come to mean something else in the same lineage.

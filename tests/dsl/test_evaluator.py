@@ -127,7 +127,9 @@ async def test_many_short_values_count_towards_the_size_limit():
 
 
 async def test_a_failure_names_the_resource_the_field_and_the_expression():
-    with pytest.raises(ResourceError, match=r"""Box "b", field other: Box\('source'\)\.out\['a'\] raised KeyError"""):
+    with pytest.raises(
+        ResourceError, match=r"""Box "b", field other\[0\]: Box\('source'\)\.out\['a'\] raised KeyError"""
+    ):
         await inputs_of(Box("b", value=source.out, other=[source.out["a"]]), {source: {"out": {}}})
 
 

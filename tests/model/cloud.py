@@ -107,13 +107,15 @@ class Cloud:
         await self._dawdle()
         if fault == "refuse":
             raise RuntimeError("refused")
-        if fault == "throttle":
+        if fault == "throttle" or (fault == "throttle late" and (operation, request.type) != ("create", "slow")):
             raise RetryableError("throttled", after=0)
         if fault == "lose request":
             raise ConnectionResetError
         result = effect()
         if operation == "create" and request.type == "slow":
             await request.checkpoint({"id": result["id"]})
+            if fault == "throttle late":
+                raise RetryableError("throttled", after=0)
         await self._dawdle()
         # A plain error from a create says that it made nothing, unless the engine has its id.
         if fault == "fail late" and (operation != "create" or request.type == "slow"):

@@ -15,7 +15,7 @@ from hypothesis import event, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from reactiform import AppError, NotDeployedError, StateError, UnsafeChangeError, Workspace
+from reactiform import AppError, NotDeployedError, Plan, StateError, UnsafeChangeError, Workspace
 from tests.model.cloud import TYPES, Cloud, MortalBackend, Power
 from tests.model.program import LINKS, Spec, declare, expected_object
 
@@ -29,7 +29,9 @@ new_specs = st.tuples(
 EDITS = ("size", "shape", "shape", "remove", "move", "rename", "flip", "relink", "unlink", "order", "retain")
 edits = st.lists(st.tuples(st.sampled_from(EDITS), picks, picks, st.sampled_from(LINKS)), max_size=4)
 call_faults = st.dictionaries(
-    st.integers(0, 6), st.sampled_from(["refuse", "throttle", "lose request", "lose reply", "fail late"]), max_size=2
+    st.integers(0, 6),
+    st.sampled_from(["refuse", "throttle", "throttle late", "lose request", "lose reply", "fail late"]),
+    max_size=2,
 )
 disasters = st.one_of(
     st.none(),
@@ -65,7 +67,7 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         try:
             self.converge()
-            self.apply(self.wait(self.workspace.plan("model", destroy=True)))
+            self.apply(self.wait(self.workspace.plan(declare(self.specs), destroy=True)))
             self.the_cloud_saw_nothing_wrong()
             assert not self.state().resources
             assert self.unaccounted(self.state()) == set()
@@ -161,12 +163,14 @@ class Machine(RuleBasedStateMachine):
                     running[0].cancel()
 
         async def run():
-            async with self.workspace.start(plan, **keywords) as run:
+            # Half of the plans take the way of one that was saved.
+            saved = (Plan.from_bytes(plan.to_bytes()), declare(self.specs)) if seed % 2 else (plan, None)
+            async with self.workspace.start(saved[0], app=saved[1], **keywords) as run:
                 running.append(run)
                 await run.result()
 
         self.note_what_is_let_go(plan, before)
-        self.cloud.begin(seed, faults or {}, on_call, self.order_check(plan, before))
+        self.cloud.begin(seed, faults or {}, on_call, self.delete_check(plan, before))
         self.backend.begin(details if kind == "write" else None)
         try:
             self.wait(run())
@@ -203,8 +207,8 @@ class Machine(RuleBasedStateMachine):
             if intent.record.urn in shown and (intent.record.options.retain_on_delete or intent.record.urn in retained):
                 self.let_go_tokens.add(intent.token)
 
-    def order_check(self, plan, state):
-        """Nothing is deleted while a dependent that is going too still exists."""
+    def delete_check(self, plan, state):
+        """Nothing is deleted that is retained, or while a dependent that is going too still exists."""
         records = {record.instance: record for record in (*state.resources.values(), *state.old)}
         data = {record.instance: record for record in state.data.values()}
         moves = {change.moved_from: change.urn for change in plan.changes if change.moved_from}
@@ -220,7 +224,12 @@ class Machine(RuleBasedStateMachine):
         going = [record for record in records.values() if record.outputs["id"] not in staying]
         births = dict(self.cloud.births)
 
+        retained = {urn for spec in self.specs if spec.retain for urn in (spec.urn, *spec.former)}
+        kept = {it.outputs["id"] for it in records.values() if it.options.retain_on_delete or it.urn in retained}
+
         def before_delete(id):
+            if id in kept and births[id] == self.cloud.births[id]:
+                self.cloud.violations.append(f"{id} was deleted, though it is retained")
             for record in going:
                 user = record.outputs["id"]
                 edges = [inner for edge in record.edges for inner in (data[edge].edges if edge in data else [edge])]

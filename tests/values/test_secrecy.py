@@ -6,7 +6,7 @@ from hypothesis import given
 
 from reactiform import UNKNOWN, Secret
 from reactiform.values.marks import detached, has_secret, has_unknown, reveal
-from reactiform.values.secrecy import mark_containing, mark_like, scrub, secrets_in, spellings
+from reactiform.values.secrecy import Scrubber, mark_containing, mark_like, secrets_in, spellings
 from tests.values.strategies import marked_values
 
 PASSWORD = "hunter 'é/\\\n2"
@@ -77,6 +77,16 @@ def test_a_secret_is_scrubbed_however_a_message_spells_it(show):
     message = scrub(f"login failed: {show(PASSWORD)}", [{"password": PASSWORD}])
     assert "hunter" not in message
     assert message.startswith("login failed: ")
+
+
+def scrub(message, secrets):
+    scrubber = Scrubber()
+    scrubber.add(secrets)
+    return scrubber.scrub(message)
+
+
+def test_secrets_that_overlap_leave_no_part_of_either():
+    assert scrub("<abcdef>", ["abcd", "cdef"]) == "<(secret)>"
 
 
 def test_a_secret_that_contains_another_is_scrubbed_whole():

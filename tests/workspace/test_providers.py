@@ -1,6 +1,7 @@
 import pytest
 
 from reactiform import UNKNOWN, Options, ResourceError, Workspace
+from reactiform.backends import MemoryBackend
 from reactiform.providers import Planned
 from tests.workspace.cloud import Cloud, Logging, Note, Server, actions, shop
 
@@ -70,9 +71,17 @@ async def test_a_provider_that_refuses_in_its_plan_stops_the_deploy_and_is_close
     assert backend.writes == []
 
 
-async def tokens(token):
+class At(MemoryBackend):
+    address = None
+
+    def __init__(self, address):
+        super().__init__()
+        self.address = address
+
+
+async def tokens(token, address="here"):
     cloud = Cloud()
-    ws = cloud.workspace()
+    ws = cloud.workspace(At(address))
     for image, size in [("a", 1), ("a", 2), ("a", 1), ("b", 1), ("a", 1)]:
         await ws.deploy(shop(Server("db", image=image, size=size)), allow_delete=True, token=token)
     return [request.token for requests in cloud.requests.values() for request in requests]
@@ -84,5 +93,10 @@ async def test_each_change_has_a_token_of_its_own(token):
 
 
 async def test_the_callers_token_decides_the_providers_tokens():
-    assert await tokens("job-1") == await tokens("job-1")
-    assert set(await tokens("job-1")).isdisjoint(await tokens("job-2"))
+    first = await tokens("job-1")
+    assert await tokens("job-1") == first
+    assert set(first).isdisjoint(await tokens("job-2"))
+
+
+async def test_one_token_gives_two_backends_different_tokens():
+    assert set(await tokens("job-1", "staging")).isdisjoint(await tokens("job-1", "production"))

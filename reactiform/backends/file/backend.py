@@ -22,6 +22,7 @@ from reactiform.contracts.backend import (
     SaveRequest,
 )
 from reactiform.contracts.lock import Lock
+from reactiform.errors import DeclarationError
 from reactiform.text import quoted
 
 
@@ -33,6 +34,8 @@ class FileBackend(Backend):
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike) or path == "":
+            raise DeclarationError(f"FileBackend needs the path of a folder, but got {path!r}.")
         self._root = Path(os.path.realpath(os.path.expanduser(path)))
         self._address = f"file:{self._root}"
         self._lock = FolderLock(self._root, self._address)

@@ -1,0 +1,97 @@
+import asyncio
+
+import pytest
+
+from reactiform import (
+    App,
+    CustomProvider,
+    DeclarationError,
+    Input,
+    NotDeployedError,
+    ReactiformError,
+    Resource,
+    Stack,
+    Workspace,
+    combine,
+    defer,
+    future,
+    optional,
+    read_file,
+)
+from reactiform.backends import FileBackend, MemoryBackend
+
+
+class Note(Resource, type="note", provider="cloud"):
+    text: Input[str] = optional()
+
+
+def notes(*members):
+    return App("notes", Stack("main", *members))
+
+
+async def awaits_a_cancelled_task():
+    task = asyncio.create_task(asyncio.Event().wait())
+    task.cancel()
+    await task
+
+
+async def cancels_its_own_task():
+    asyncio.current_task().cancel()
+    await asyncio.sleep(0)
+
+
+async def raises_no_exception():
+    raise GeneratorExit
+
+
+@pytest.mark.parametrize("function", [awaits_a_cancelled_task, cancels_its_own_task, raises_no_exception])
+async def test_a_plan_that_was_cut_short_is_an_error_and_deletes_nothing(function):
+    ws = Workspace(MemoryBackend(), providers=[CustomProvider("cloud")])
+    await ws.deploy(notes(Note("old")))
+    with pytest.raises(ReactiformError):
+        await ws.deploy(notes(Note("new", text=defer(function))), allow_delete=True)
+    assert len((await ws.state("notes")).resources) == 1
+
+
+async def test_getting_a_value_behind_a_failure_tells_the_providers_error():
+    cloud = CustomProvider("cloud")
+
+    @cloud.create(Note)
+    async def create(request):
+        raise RuntimeError("quota exceeded")
+
+    first = Note("first")
+    second = Note("second", text=first.text)
+    with pytest.raises(NotDeployedError, match=r'"second".*"first".*quota exceeded'):
+        async with Workspace(MemoryBackend(), providers=[cloud]).start(notes(first, second)) as run:
+            await run.get(second.text)
+
+
+async def test_await_reads_again_a_file_that_the_run_never_read(tmp_path):
+    note, path = Note("note", text="a"), tmp_path / "file"
+    await Workspace(MemoryBackend(), providers=[CustomProvider("cloud")]).deploy(notes(note))
+    both = combine(note.text, read_file(path))
+    for text in "12":
+        path.write_text(text)
+        assert await both == ("a", text)
+
+
+def test_a_method_or_arithmetic_on_a_future_shows_the_right_spelling():
+    with pytest.raises(AttributeError, match=r"x\.pipe\(lambda value: value\.upper\)"):
+        future("a").upper()
+    with pytest.raises(DeclarationError, match=r"x\.pipe"):
+        future(1) * 2
+
+
+@pytest.mark.parametrize("path", ["", None])
+def test_a_file_backend_needs_a_path(path):
+    with pytest.raises(DeclarationError, match="path of a folder"):
+        FileBackend(path)
+
+
+def test_a_handler_for_a_class_without_a_type_is_refused():
+    class Base(Resource, provider="cloud"):
+        pass
+
+    with pytest.raises(DeclarationError, match="Base has no type"):
+        CustomProvider("cloud").create(Base)
