@@ -1,39 +1,70 @@
-"""Install the programs that the tests drive from conda-forge into the folder given, unless they are there."""
+"""Install the programs that the tests drive into .tools, unless they are there.
+
+OpenTofu and its plugins come from conda-forge, and are left out if REACTIFORM_TEST_TOOLS names a folder that has them.
+"""
 
 import asyncio
+import os
+import shutil
+import subprocess
 import sys
+import venv
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 
-PACKAGES = {
-    "opentofu": "1.11.5",
-    "terraform-provider-aws": "6.46.0",
-    "terraform-provider-local": "2.9.0",
-    "terraform-provider-null": "3.3.0",
-    "terraform-provider-random": "3.9.0",
-    "terraform-provider-tls": "4.3.0",
-}
+SCRIPTS = Path(__file__).resolve().parent
+TOOLS = SCRIPTS.parent / ".tools"
+PROTOCOL6 = SCRIPTS / "protocol6.txt"
+CONDA_PACKAGES = [
+    "opentofu==1.11.5",
+    "terraform-provider-aws==6.46.0",
+    "terraform-provider-local==2.9.0",
+    "terraform-provider-null==3.3.0",
+    "terraform-provider-random==3.9.0",
+    "terraform-provider-tls==4.3.0",
+]
 
 
-async def install(prefix: Path, specs: list[str]) -> None:
+async def install_from_conda() -> None:
     import rattler
 
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    records = await rattler.solve(["conda-forge"], CONDA_PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, TOOLS, show_progress=sys.stderr.isatty())
 
 
-def main(prefix: Path) -> None:
-    specs = [f"{name}=={version}" for name, version in PACKAGES.items()]
-    wanted = "\n".join(specs)
-    stamp = prefix / "installed"
-    prefix.mkdir(parents=True, exist_ok=True)
-    with FileLock(prefix / "installing"):
-        if not stamp.exists() or stamp.read_text() != wanted:
-            print(f"Installing {', '.join(PACKAGES)} into {prefix}", file=sys.stderr)
-            asyncio.run(install(prefix, specs))
-            stamp.write_text(wanted)
+def install_protocol6() -> None:
+    from reactiform.providers.terraform.plugins.folders import this_platform
+
+    home = TOOLS / "protocol6"
+    venv.create(home, clear=True, symlinks=True, with_pip=True)
+    quietly = ["--quiet", "--disable-pip-version-check", "--no-input"]
+    subprocess.run([home / "bin/python", "-m", "pip", "install", *quietly, "-r", PROTOCOL6], check=True)
+    version = dict(line.split("==") for line in PROTOCOL6.read_text().splitlines() if "==" in line)["pyvider"]
+    folder = home / "plugins/example.test/pyvider/pyvider" / version / this_platform()
+    folder.mkdir(parents=True)
+    # It serves as a plugin only under a plugin's name.
+    shutil.copy(home / "bin/pyvider", folder / "terraform-provider-pyvider")
+
+
+def once(name: str, wanted: str, install: Callable[[], None]) -> None:
+    stamp = TOOLS / f"installed-{name}"
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"Installing {name} into {TOOLS}", file=sys.stderr)
+        stamp.unlink(missing_ok=True)
+        install()
+        stamp.write_text(wanted)
+
+
+def main() -> None:
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(TOOLS / "installing"):
+        if not os.environ.get("REACTIFORM_TEST_TOOLS"):
+            once("opentofu", "\n".join(CONDA_PACKAGES), lambda: asyncio.run(install_from_conda()))
+        # An environment holds absolute paths, so it is of no use once the checkout or its Python has moved.
+        once("pyvider", "\n".join([str(TOOLS), sys.base_prefix, PROTOCOL6.read_text()]), install_protocol6)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

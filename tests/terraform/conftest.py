@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-TOOLS = Path(os.environ.get("REACTIFORM_TEST_TOOLS") or Path(__file__).parents[2] / ".tools").absolute()
+OWN_TOOLS = Path(__file__).absolute().parents[2] / ".tools"
+TOOLS = Path(os.environ.get("REACTIFORM_TEST_TOOLS") or OWN_TOOLS).absolute()
 
 # Ends when its standard input closes, so it cannot outlive the test run.
 MOTO = """
@@ -23,7 +24,7 @@ sys.stdin.read()
 
 def required(path):
     if not path.exists():
-        pytest.fail(f"{path} is missing. Run scripts/test, which installs it, or set REACTIFORM_TEST_TOOLS.")
+        pytest.fail(f"{path} is missing. Run scripts/test, which installs it.")
     return path
 
 
@@ -38,7 +39,7 @@ def offline_settings(tmp_path_factory):
         proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
         proxies = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "ALL_PROXY": None, "NO_PROXY": "127.0.0.1,localhost"}
         yield {
-            **{name: None for name in os.environ if name.startswith(("AWS_", "TF_", "TOFU_", "XDG_"))},
+            **{name: None for name in os.environ if name.startswith(("AWS_", "TF_", "TOFU_", "XDG_", "OTEL_"))},
             **proxies,
             **{name.lower(): value for name, value in proxies.items()},
             "HOME": str(home),
@@ -75,6 +76,12 @@ def plugin_dir():
     for name in ("random", "local", "null", "tls", "aws"):
         required(TOOLS / "plugins" / "registry.terraform.io" / "hashicorp" / name)
     return TOOLS / "plugins"
+
+
+@pytest.fixture(scope="session")
+def protocol6_plugin_dir():
+    """example.test/pyvider/pyvider, which speaks protocol 6. Its pyvider_http_api would use the network."""
+    return required(OWN_TOOLS / "protocol6" / "plugins")
 
 
 @pytest.fixture(scope="session")

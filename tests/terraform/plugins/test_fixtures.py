@@ -22,3 +22,13 @@ def test_tofu_initialises_from_the_plugin_folder(tofu, tmp_path):
 def test_moto_answers_on_loopback(moto_url):
     with urllib.request.urlopen(f"{moto_url}/moto-api/data.json") as response:
         assert response.status == 200
+
+
+async def test_tofu_reads_the_schema_of_the_protocol_6_provider(tofu, protocol6_plugin_dir, tmp_path):
+    plugin = await find_plugin("example.test/pyvider/pyvider", plugin_dirs=[protocol6_plugin_dir])
+    (tmp_path / "main.tf").write_text(
+        f'terraform {{\n required_providers {{\n pyvider = {{ source = "{plugin.source}" }}\n }}\n}}\n'
+    )
+    for command in (["init", f"-plugin-dir={protocol6_plugin_dir}"], ["providers", "schema", "-json"]):
+        done = subprocess.run([tofu, *command], cwd=tmp_path, check=True, capture_output=True)
+    assert b'"pyvider_file_content"' in done.stdout
