@@ -3,5 +3,6 @@
 from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.finder import find_plugin
 from reactiform.providers.terraform.plugins.folders import Plugin, cache_folder
+from reactiform.providers.terraform.plugins.progress import Download, show_downloads, watch_downloads
 
-__all__ = ["Plugin", "PluginError", "cache_folder", "find_plugin"]
+__all__ = ["Download", "Plugin", "PluginError", "cache_folder", "find_plugin", "show_downloads", "watch_downloads"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import platform
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,9 +41,14 @@ def download_folder() -> Path:
     return cache_folder() / "plugins"
 
 
+def scratch_path(purpose: str, subject: Path) -> Path:
+    """A place in the cache that belongs to `subject`."""
+    return cache_folder() / purpose / hashlib.sha256(os.fsencode(subject)).hexdigest()[:32]
+
+
 def search_path(plugin_dirs: Iterable[Path]) -> list[Path]:
     """The folders to look in, in order."""
-    named = [
+    named: list[str | Path] = [
         *plugin_dirs,
         *os.environ.get("REACTIFORM_PLUGIN_DIRS", "").split(os.pathsep),
         os.environ.get("TF_PLUGIN_CACHE_DIR", ""),

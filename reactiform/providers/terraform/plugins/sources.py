@@ -33,7 +33,7 @@ def parse_source(text: object) -> tuple[Source, ...]:
     if not isinstance(text, str):
         raise DeclarationError(f'A provider\'s source is a str such as "hashicorp/random", not {kind_of(text)}.')
     match = _ADDRESS.fullmatch(text.lower()) if text.isascii() else None
-    if match is None:
+    if match is None or int((match[1] or "").partition(":")[2] or 0) > 65535:
         raise DeclarationError(
             f"{quoted(text[:200])} is not a provider's source. Write NAMESPACE/TYPE, as in "
             '"hashicorp/random", or HOST/NAMESPACE/TYPE.'

@@ -1,0 +1,140 @@
+"""Bringing a plugin from its registry into the cache, whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Collection
+from pathlib import Path
+
+import anyio
+import attrs
+import filelock
+from anyio import to_thread
+
+from reactiform.providers.terraform.plugins.archives import unpack
+from reactiform.providers.terraform.plugins.errors import PluginError
+from reactiform.providers.terraform.plugins.folders import (
+    Plugin,
+    download_folder,
+    package_folder,
+    program_in,
+    scratch_path,
+    this_platform,
+)
+from reactiform.providers.terraform.plugins.hashes import package_hash, remembered_hash
+from reactiform.providers.terraform.plugins.locks import Hashes, Pin
+from reactiform.providers.terraform.plugins.progress import Download, report
+from reactiform.providers.terraform.plugins.registry import Archive, Registry, open_registry
+from reactiform.providers.terraform.plugins.sources import Source
+from reactiform.providers.terraform.plugins.versions import Constraint
+from reactiform.text import quoted
+
+
+@attrs.frozen
+class Downloaded:
+    """A plugin in the cache, with the hashes that a lock file records."""
+
+    plugin: Plugin
+    package: str
+    archives: Collection[str]
+
+
+async def download(source: Source, constraint: Constraint, pin: Pin | None) -> Downloaded:
+    """The pinned version, checked against its pin; without one, the newest that `constraint` allows."""
+    async with open_registry(source) as registry:
+        version = pin.version if pin else await registry.newest(constraint)
+        archive = await registry.archive(version)
+        expected = _expected(pin.hashes, archive) if pin else None
+        folder = await to_thread.run_sync(lambda: package_folder(download_folder(), source, version))
+        async with _workshop(folder) as workshop:
+            # Another process may have finished it meanwhile. Only its archive can tie it to a pin with no `h1:`.
+            package = None if pin and not expected else await to_thread.run_sync(_finished, folder, source)
+            if package is None or (expected and package != expected):
+                await _fetch(registry, archive, workshop / "archive", Download(str(source), version, 0, None))
+                package = await to_thread.run_sync(_prepare, workshop, source, expected)
+                await to_thread.run_sync(_publish, workshop / "package", folder, package)
+            program = await to_thread.run_sync(program_in, folder, source)
+    assert program is not None
+    return Downloaded(Plugin(str(source), version, program), package, [f"zh:{each}" for each in archive.release])
+
+
+def _expected(hashes: Hashes, archive: Archive) -> str | None:
+    """The hash that the unpacked package must have, or `None` if the lock file vouches for the archive instead."""
+    expected = hashes.packages.get(this_platform())
+    if expected is None and f"zh:{archive.checksum}" not in hashes.archives:
+        raise PluginError(f"the lock file does not list its archive, zh:{archive.checksum}.")
+    return expected
+
+
+@contextlib.asynccontextmanager
+async def _workshop(folder: Path) -> AsyncIterator[Path]:
+    """The sole right to make `folder`, and an empty place on the same disk to do it in."""
+    place = await to_thread.run_sync(scratch_path, "downloads", folder)
+
+    def begin() -> Path:
+        # What is there was left by a process that was killed.
+        shutil.rmtree(place, ignore_errors=True)
+        place.mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=place))
+
+    await anyio.Path(place.parent).mkdir(parents=True, exist_ok=True)
+    guard = await to_thread.run_sync(lambda: filelock.FileLock(place.with_suffix(".lock"), thread_local=False))
+    try:
+        while not await to_thread.run_sync(_try, guard):  # noqa: ASYNC110 - the holder may be another process
+            await anyio.sleep(0.1)
+        try:
+            yield await to_thread.run_sync(begin)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await to_thread.run_sync(shutil.rmtree, place, True)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await to_thread.run_sync(guard.release)
+
+
+def _try(guard: filelock.BaseFileLock) -> bool:
+    try:
+        guard.acquire(blocking=False)
+    except filelock.Timeout:
+        return False
+    return True
+
+
+def _finished(folder: Path, source: Source) -> str | None:
+    return remembered_hash(folder) if program_in(folder, source) else None
+
+
+async def _fetch(registry: Registry, archive: Archive, path: Path, latest: Download) -> None:
+    def advance(received: int, total: int | None) -> None:
+        nonlocal latest
+        latest = attrs.evolve(latest, received=received, total=total)
+        report(latest)
+
+    try:
+        await registry.save(archive, path, advance)
+    finally:
+        report(attrs.evolve(latest, ended=True))
+
+
+def _prepare(workshop: Path, source: Source, expected: str | None) -> str:
+    unpack(workshop / "archive", workshop / "package")
+    program = program_in(workshop / "package", source)
+    if program is None:
+        raise PluginError(f"its archive holds no program named terraform-provider-{source.type}.")
+    # An archive made on Windows has no modes.
+    program.chmod(0o755)
+    package = package_hash(workshop / "package")
+    if expected and package != expected:
+        raise PluginError(f"its package has the hash {package}, but the lock file records {expected}.")
+    return package
+
+
+def _publish(made: Path, folder: Path, package: str) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if not folder.exists() or not any(folder.iterdir()):
+        made.replace(folder)
+    # Another program may be running what is there, so it is never replaced.
+    elif remembered_hash(folder) != package:
+        raise PluginError(f"{quoted(str(folder))} holds something else. Delete that folder.")
