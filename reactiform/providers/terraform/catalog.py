@@ -1,0 +1,107 @@
+"""What a plugin binary says about itself, kept on disk because a large one takes seconds to say it.
+
+The cache only saves time: what cannot be read from it or written to it is asked for again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import zlib
+from pathlib import Path
+
+import anyio
+import msgspec
+
+from reactiform.providers.terraform.diagnostics import check
+from reactiform.providers.terraform.messages import protocol
+from reactiform.providers.terraform.parsing import parse_schemas
+from reactiform.providers.terraform.plugins import Plugin, cache_folder
+from reactiform.providers.terraform.process import Process, Unimplemented
+
+_FORMAT = 1
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    protocol: int
+    schemas: bytes
+    identities: dict[str, int]
+
+
+class Catalog:
+    """`identities` holds the version of each resource type's identity, where it has one."""
+
+    def __init__(self, plugin: Plugin, folder: Path, entry: _Entry) -> None:
+        self.plugin = plugin
+        self.schema = parse_schemas(entry.schemas, protocol(entry.protocol).messages)
+        self.identities = entry.identities
+        self._folder = folder
+
+    @classmethod
+    async def load(cls, plugin: Plugin) -> Catalog:
+        folder = await anyio.to_thread.run_sync(_folder_of, plugin.path)
+        entry = await anyio.to_thread.run_sync(_read, folder / "schema")
+        if entry is None:
+            entry = await _ask(plugin)
+            data = msgspec.msgpack.encode(entry)
+            await anyio.to_thread.run_sync(_write, folder / "schema", _checksum(data) + data)
+        return await anyio.to_thread.run_sync(cls, plugin, folder, entry)
+
+    def knows_as_valid(self, config: bytes) -> bool:
+        """This blocks, as does `note_as_valid`."""
+        return os.path.isdir(self._folder / "valid") and os.path.exists(self._note(config))
+
+    def note_as_valid(self, config: bytes) -> None:
+        _write(self._note(config), b"")
+
+    def _note(self, config: bytes) -> Path:
+        # A config may hold a password, so its digest is made as a password's is.
+        digest = hashlib.scrypt(config, salt=self._folder.name.encode(), n=2**14, r=8, p=1, dklen=16)
+        return self._folder / "valid" / digest.hex()
+
+
+async def launch(plugin: Plugin) -> Process:
+    return await Process.start(plugin.path, plugin.source.rpartition("/")[2])
+
+
+async def _ask(plugin: Plugin) -> _Entry:
+    process = await launch(plugin)
+    try:
+        check(schemas := await process.call("schema"))
+        identities = {}
+        with contextlib.suppress(Unimplemented):
+            check(response := await process.call("identities"))
+            identities = {entry.key: entry.value.version for entry in response.identity_schemas}
+        return _Entry(process.protocol.version, schemas.SerializeToString(), identities)
+    finally:
+        await process.close()
+
+
+def _folder_of(binary: Path) -> Path:
+    # Hashing the binary would take longer than asking it.
+    status = binary.stat()
+    key = repr((_FORMAT, str(binary.resolve()), status.st_size, status.st_mtime_ns, status.st_ino))
+    return cache_folder() / "schemas" / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
+
+
+def _read(path: Path) -> _Entry | None:
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        data = path.read_bytes()
+        if data[:4] == _checksum(body := data[4:]):
+            return msgspec.msgpack.decode(body, type=_Entry)
+    return None
+
+
+def _write(path: Path, data: bytes) -> None:
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = Path(scratch, path.name)
+            draft.write_bytes(data)
+            draft.replace(path)

@@ -1,0 +1,95 @@
+"""One provider's plugin processes: one for each configuration, on each event loop that uses it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Hashable
+from typing import TypeVar
+
+from reactiform.contracts.provider import DataRequest, Request
+from reactiform.errors import ResourceError
+from reactiform.providers.terraform.catalog import Catalog
+from reactiform.providers.terraform.operations import Operations
+from reactiform.providers.terraform.plugins import Plugin
+from reactiform.providers.terraform.schema import Block
+from reactiform.providers.terraform.session import Session
+from reactiform.text import quoted, suggestion
+from reactiform.values.compare import fingerprint
+from reactiform.values.marks import Values
+from reactiform.values.secrecy import Scrubber
+
+T = TypeVar("T")
+RequestT = TypeVar("RequestT", bound=Request)
+
+
+class _OnLoop:
+    def __init__(self, concurrency: int | None) -> None:
+        self.loading = asyncio.Lock()
+        self.slots = asyncio.Semaphore(concurrency) if concurrency else contextlib.nullcontext()
+        self.sessions: dict[Hashable, Session] = {}
+        self.operations: dict[tuple[Session, str, bool], Operations] = {}
+
+
+class Driver:
+    def __init__(self, plugin: Plugin, credentials: Values, concurrency: int | None) -> None:
+        self._plugin = plugin
+        self._credentials = credentials
+        self._concurrency = concurrency
+        self._catalog: Catalog | None = None
+        self._loops: dict[asyncio.AbstractEventLoop, _OnLoop] = {}
+
+    async def catalog(self) -> Catalog:
+        if self._catalog is None:
+            async with self._here().loading:
+                self._catalog = self._catalog or await Catalog.load(self._plugin)
+        return self._catalog
+
+    async def block(self, type: str, is_data: bool) -> Block:
+        schema = (await self.catalog()).schema
+        blocks, others = (schema.data_sources, schema.resources) if is_data else (schema.resources, schema.data_sources)
+        if type not in blocks:
+            kind, other = ("data source", "resource") if is_data else ("resource", "data source")
+            hint = f" It has a {other} of that name." if type in others else suggestion(type, blocks)
+            raise ResourceError(f"{self._plugin.source} {self._plugin.version} has no {kind} {quoted(type)}.{hint}")
+        return blocks[type]
+
+    async def configure(self, config: Values) -> None:
+        try:
+            await (await self._session(config)).ready()
+        except ResourceError as error:
+            self._mask(error)
+            raise
+
+    async def run(self, operation: Callable[[Operations, RequestT], Awaitable[T]], request: RequestT) -> T:
+        try:
+            session, here = await self._session(request.config), self._here()
+            key = (session, request.type, type(request) is DataRequest)
+            if key not in here.operations:
+                block = await self.block(request.type, key[2])
+                here.operations[key] = Operations(session, request.type, block)
+            async with here.slots:
+                return await operation(here.operations[key], request)
+        except ResourceError as error:
+            self._mask(error)
+            raise
+
+    async def close(self) -> None:
+        loops, self._loops = self._loops, {}
+        await asyncio.gather(*(session.close() for here in loops.values() for session in here.sessions.values()))
+
+    def _here(self) -> _OnLoop:
+        loop = asyncio.get_running_loop()
+        return self._loops.get(loop) or self._loops.setdefault(loop, _OnLoop(self._concurrency))
+
+    async def _session(self, config: Values) -> Session:
+        catalog, sessions, key = await self.catalog(), self._here().sessions, fingerprint(config)
+        if key not in sessions:
+            sessions[key] = Session(catalog, config, self._credentials)
+        return sessions[key]
+
+    def _mask(self, error: ResourceError) -> None:
+        """The engine masks the secrets that it knows, and it never sees the credentials."""
+        scrubber = Scrubber()
+        scrubber.add(self._credentials.values())
+        error.args = (scrubber.scrub(str(error)),)

@@ -1,0 +1,95 @@
+"""Meeting a plugin: each side makes a certificate for this one process, and trusts only the other's."""
+
+from __future__ import annotations
+
+import base64
+import datetime
+import ipaddress
+import os
+import re
+import ssl
+import tempfile
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from msgspec import Struct
+
+from reactiform.providers.terraform.messages import VERSIONS
+from reactiform.text import quoted
+
+_COOKIE = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
+"""Fixed by the protocol. It tells a plugin that it was not started by hand."""
+
+
+class Greeting(Struct, frozen=True):
+    """Where the plugin listens: at `path`, or at `host` and `port`."""
+
+    version: int
+    path: str | None
+    host: str | None
+    port: int | None
+
+
+class Handshake:
+    """`folder` is private, and holds the plugin's socket. Whoever makes this removes it. Making it blocks."""
+
+    def __init__(self, name: str) -> None:
+        key = ec.generate_private_key(ec.SECP256R1())
+        certificate = _certificate(key).public_bytes(serialization.Encoding.PEM)
+        self.folder = tempfile.mkdtemp(prefix="reactiform-")
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.context.check_hostname = False  # Only one certificate is trusted, so a name would add nothing.
+        self.context.set_alpn_protocols(["h2"])
+        pair = Path(self.folder, "client.pem")
+        pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+        pair.write_bytes(certificate + key.private_bytes(pem, pkcs8, serialization.NoEncryption()))
+        self.context.load_cert_chain(pair)
+        pair.unlink()
+        # Left alone, a plugin traces every call, bodies included, and that takes longer than the call.
+        quiet = {"TF_LOG_SDK": "off", f"TF_LOG_PROVIDER_{name.upper().replace('-', '_')}": "warn"}
+        self.environment = {
+            **quiet,
+            **os.environ,
+            "TF_PLUGIN_MAGIC_COOKIE": _COOKIE,
+            "PLUGIN_PROTOCOL_VERSIONS": ",".join(map(str, VERSIONS)),
+            "PLUGIN_CLIENT_CERT": certificate.decode(),
+            "PLUGIN_UNIX_SOCKET_DIR": self.folder,
+        }
+
+    def accept(self, line: str) -> Greeting:
+        """Read the plugin's first line. A `ValueError` completes a sentence about the plugin."""
+        match = re.fullmatch(r"1\|([0-9]{1,9})\|(unix|tcp)\|([^|]+)\|([^|]+)(?:\|([^|]*).*)?", line.strip())
+        if not match:
+            raise ValueError(f"is not a provider plugin: in place of a handshake it printed {quoted(line[:200])}")
+        version, network, address, transport, certificate = match.groups()
+        if int(version) not in VERSIONS or transport != "grpc":
+            raise ValueError(f"speaks protocol {version} over {quoted(transport)}, but 5 or 6 over gRPC is needed")
+        try:
+            self.context.load_verify_locations(cadata=base64.b64decode(f"{certificate or ''}=="))
+        except (ValueError, ssl.SSLError):
+            raise ValueError("gave no valid certificate, so it cannot be reached over mutual TLS") from None
+        if network == "unix":
+            return Greeting(int(version), address, None, None)
+        host, _, port = address.rpartition(":")
+        try:
+            if ipaddress.ip_address(host := host.strip("[]")).is_loopback:
+                return Greeting(int(version), None, host, int(port))
+        except ValueError:
+            pass
+        raise ValueError(f"listens at {quoted(address)}, which is not a loopback address")
+
+
+def _certificate(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
+    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "localhost")])
+    now = datetime.datetime.now(datetime.UTC)
+    start, end = now - datetime.timedelta(days=1), now + datetime.timedelta(days=3650)
+    return (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), start, end)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+        .sign(key, hashes.SHA256())
+    )

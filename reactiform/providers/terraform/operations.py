@@ -1,0 +1,315 @@
+"""The engine's requests about one type, as calls to a plugin."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from reactiform.contracts.provider import (
+    CreateRequest,
+    DataRequest,
+    DeleteRequest,
+    Planned,
+    PlanRequest,
+    ReadRequest,
+    Result,
+    UpdateRequest,
+)
+from reactiform.errors import OutcomeUnknownError, ResourceError
+from reactiform.providers.terraform.diagnostics import check, path_of
+from reactiform.providers.terraform.messages import CLIENT
+from reactiform.providers.terraform.outputs import Kept, Outputs, as_json, with_types
+from reactiform.providers.terraform.proposal import part_at, propose, settled
+from reactiform.providers.terraform.schema import Block
+from reactiform.providers.terraform.session import Session
+from reactiform.providers.terraform.values import Dynamic, Source, conform, is_open
+from reactiform.providers.terraform.wire import NULL, Packed, pack, unpack, untyped
+from reactiform.text import listing
+from reactiform.values.intake import BadValue
+from reactiform.values.marks import UNKNOWN, Values
+from reactiform.values.paths import Path, format_path
+
+_REMEMBERED = 4096
+
+
+class _Object(msgspec.Struct, frozen=True):
+    """An object under the plugin's present schema."""
+
+    state: Values
+    private: bytes = b""
+    identity: Any = None
+    legacy: bool = False
+    was_upgraded: bool = False
+
+
+class _Change(msgspec.Struct, frozen=True):
+    """A plugin's plan. `prior` is `None` for a create."""
+
+    prior: _Object | None
+    config: Packed
+    state: Values
+    response: Any
+    replace: tuple[Path, ...]
+    warnings: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "_Change(...)"
+
+    @property
+    def is_empty(self) -> bool:
+        return self.prior is not None and self.state == self.prior.state and not self.replace
+
+
+class Operations:
+    """For one type, under one configuration of its provider."""
+
+    def __init__(self, session: Session, type: str, block: Block) -> None:
+        self._session = session
+        self._catalog = session.catalog
+        self._type = type
+        self._block = block
+        self._meta = None if session.catalog.schema.meta is None else NULL
+        self._validated: dict[bytes, tuple[str, ...]] = {}
+
+    async def plan(self, request: PlanRequest) -> Planned:
+        prior = None if request.prior is None else await self._recall(request.prior, request.private)
+        change = await self._plan(request.inputs, prior)
+        return Planned(
+            changed=not change.is_empty,
+            replace=change.replace,
+            outputs=Outputs(self._block, change.state).values,
+            private=None if is_open(request.inputs) else change,
+            warnings=self._session.take_warnings() + change.warnings,
+        )
+
+    async def create(self, request: CreateRequest) -> Result:
+        return await self._apply(request.planned or await self._plan(request.inputs, None), request, {})
+
+    async def update(self, request: UpdateRequest) -> Result:
+        change = request.planned or await self._plan(request.inputs, await self._recall(request.prior, request.private))
+        if change.replace:
+            paths = listing([format_path(path) for path in change.replace])
+            raise ResourceError(f"{paths} cannot be changed in place. Deploy again to have the object replaced.")
+        if change.prior and change.is_empty:
+            return self._result(change.prior, request.prior, ())
+        return await self._apply(change, request, request.prior)
+
+    async def delete(self, request: DeleteRequest) -> None:
+        prior = await self._recall(request.prior, request.private)
+        private = prior.private
+        if self._catalog.schema.plans_destroy:
+            check(planned := await self._ask_plan(prior, NULL, NULL))
+            private = planned.planned_private
+        response = await self._ask_apply(prior, NULL, NULL, private, _identity(prior.identity))
+        check(response)
+        if untyped(response.new_state) is not None:
+            raise ResourceError("the plugin reported no error, but says that the object still exists.")
+
+    async def read(self, request: ReadRequest) -> Result | None:
+        warnings: tuple[str, ...] = ()
+        if request.import_id is None:
+            prior = await self._recall(request.prior, request.private)
+        else:
+            found = await self._call("import", id=request.import_id, client_capabilities=CLIENT)
+            warnings = check(found)
+            stubs = [stub for stub in found.imported_resources if stub.type_name == self._type]
+            if len(stubs) > 1:
+                raise ResourceError(f"the id stands for {len(stubs)} objects. Give one that names a single object.")
+            if not stubs or (state := unpack(self._block, stubs[0].state)) is None:
+                return None
+            prior = _Object(_known(state), stubs[0].private, untyped(stubs[0].identity.identity_data))
+        response = await self._call(
+            "read",
+            current_state=pack(prior.state),
+            private=prior.private,
+            provider_meta=self._meta,
+            client_capabilities=CLIENT,
+            current_identity=_identity(prior.identity),
+        )
+        warnings += check(response)
+        if (state := unpack(self._block, response.new_state)) is None:
+            return None
+        if prior.legacy:
+            state = settled(self._block, prior.state, state)
+        identity = untyped(response.new_identity.identity_data) or prior.identity
+        return self._result(_Object(state, response.private, identity, prior.legacy), request.prior, warnings)
+
+    async def data(self, request: DataRequest) -> Result:
+        config = pack(self._config(request.inputs, "config"))
+        warnings = self._session.take_warnings() + await self._validate("validate_data", config)
+        response = await self._call("read_data", config=config, provider_meta=self._meta, client_capabilities=CLIENT)
+        warnings += check(response)
+        if (state := unpack(self._block, response.state)) is None:
+            raise ResourceError("the plugin gave neither a result nor an error.")
+        return Result(outputs=Outputs(self._block, _known(state)).values, warnings=warnings)
+
+    def _call(self, method: str, **fields: Any) -> Any:
+        return self._session.call(method, type_name=self._type, **fields)
+
+    def _config(self, inputs: Values, source: Source) -> Any:
+        try:
+            return conform(self._block, inputs, source)
+        except BadValue as error:
+            raise ResourceError(f"field {format_path(error.path)}: {error.problem}") from None
+
+    async def _validate(self, method: str, config: Packed, **fields: Any) -> tuple[str, ...]:
+        key = hashlib.sha256(config["msgpack"]).digest()
+        warnings = self._validated.get(key)
+        if warnings is None:
+            warnings = check(await self._call(method, config=config, **fields))
+            if len(self._validated) >= _REMEMBERED:
+                self._validated.clear()
+            self._validated[key] = warnings
+        return warnings
+
+    async def _plan(self, inputs: Values, prior: _Object | None) -> _Change:
+        values = self._config(inputs, "edit" if prior else "config")
+        config = pack(values)
+        warnings = await self._validate("validate", config, client_capabilities=CLIENT)
+        proposed = pack(propose(self._block, prior.state, values)) if prior else config
+        response = await self._ask_plan(prior, proposed, config)
+        warnings += check(response)
+        state = unpack(self._block, response.planned_state)
+        if type(state) is not dict:
+            raise ResourceError("the plugin gave neither a plan nor an error.")
+        replace: tuple[Path, ...] = ()
+        if prior:
+            # The legacy SDK lists paths whether or not they change. A write-only value cannot be compared.
+            paths = dict.fromkeys(map(path_of, response.requires_replace))
+            replace = tuple(
+                path
+                for path in paths
+                if part_at(prior.state, path) != part_at(state, path) or _is_write_only(self._block, path)
+            )
+            # The legacy SDK adds the id to any cause. As a cause of its own it would make an unsure replacement sure.
+            if response.legacy_type_system and len(replace) > 1:
+                replace = tuple(path for path in replace if path != ("id",))
+        return _Change(prior, config, state, response, replace, warnings)
+
+    async def _ask_plan(self, prior: _Object | None, proposed: Packed, config: Packed) -> Any:
+        return await self._call(
+            "plan",
+            prior_state=pack(prior.state) if prior else NULL,
+            proposed_new_state=proposed,
+            config=config,
+            prior_private=prior and prior.private,
+            provider_meta=self._meta,
+            client_capabilities=CLIENT,
+            prior_identity=prior and _identity(prior.identity),
+        )
+
+    async def _ask_apply(self, prior: _Object | None, state: Any, config: Packed, private: bytes, identity: Any) -> Any:
+        return await self._call(
+            "apply",
+            prior_state=pack(prior.state) if prior else NULL,
+            planned_state=state,
+            config=config,
+            planned_private=private,
+            provider_meta=self._meta,
+            planned_identity=identity,
+        )
+
+    async def _apply(self, change: _Change, request: CreateRequest | UpdateRequest, recorded: Values) -> Result:
+        plan, prior = change.response, change.prior
+        identity = plan.planned_identity if plan.HasField("planned_identity") else None
+        response = await self._ask_apply(prior, plan.planned_state, change.config, plan.planned_private, identity)
+        try:
+            state = unpack(self._block, response.new_state)
+        except ResourceError as error:
+            raise OutcomeUnknownError(str(error)) from None
+        if type(state) is not dict:
+            check(response)
+            raise OutcomeUnknownError("the plugin gave neither an object nor an error.")
+        try:
+            warnings = check(response)
+            if is_open(state):
+                names = listing([name for name, value in state.items() if is_open(value)])
+                raise ResourceError(f"the plugin left {names} unknown after applying, which is a fault in it.")
+        except ResourceError:
+            # A checkpoint cannot record a new schema version. The engine reads the object before its next change.
+            if not (prior and prior.was_upgraded):
+                await request.checkpoint(Outputs(self._block, _known(state)).values)
+            raise
+        if not response.legacy_type_system:
+            broken = [name for name, value in change.state.items() if value != state[name] and not is_open(value)]
+            if broken:
+                warnings += (f"the plugin gave {listing(broken)} another value than it planned.",)
+        identity = untyped(response.new_identity.identity_data)
+        return self._result(_Object(state, response.private, identity, response.legacy_type_system), recorded, warnings)
+
+    def _result(self, found: _Object, recorded: Values, warnings: tuple[str, ...]) -> Result:
+        outputs = Outputs(self._block, found.state)
+        kept = Kept(
+            plugin_version=self._catalog.plugin.version,
+            schema_version=self._block.version,
+            private=found.private,
+            identity=found.identity,
+            identity_version=self._catalog.identities.get(self._type, 0),
+            legacy=found.legacy,
+            types=outputs.types,
+        )
+        # Attributes that the schema has dropped are cleared.
+        return Result(outputs=dict.fromkeys(recorded) | outputs.values, private=kept.storable(), warnings=warnings)
+
+    async def _recall(self, recorded: Values, private: Any) -> _Object:
+        """A recorded object, upgraded if another release of the plugin wrote it."""
+        block, release = self._block, self._catalog.plugin.version
+        kept = msgspec.convert(private or {}, Kept)
+        version = block.version if kept.schema_version is None else kept.schema_version
+        identity_version = self._catalog.identities.get(self._type)
+        if version > block.version or (identity_version is not None and kept.identity_version > identity_version):
+            raise ResourceError(
+                f"its state was written by version {kept.plugin_version} of the plugin, under a newer schema than "
+                f"version {release} knows. Use version {kept.plugin_version} or later."
+            )
+        identity = None if identity_version is None else kept.identity
+        if identity is not None and kept.identity_version != identity_version:
+            response = await self._call(
+                "upgrade_identity", version=kept.identity_version, raw_identity=as_json(identity)
+            )
+            check(response)
+            identity = untyped(response.upgraded_identity.identity_data)
+        # A release may add or drop attributes without raising the schema's version.
+        if version == block.version and kept.plugin_version == release:
+            try:
+                return _Object(conform(block, with_types(recorded, kept), "state"), kept.private, identity, kept.legacy)
+            except BadValue:
+                pass
+        if kept.schema_version is None:
+            try:
+                return _Object(conform(block, recorded, "state"))
+            except BadValue:
+                pass
+        raw = as_json(with_types(recorded, kept, for_json=True))
+        check(response := await self._call("upgrade", version=version, raw_state=raw))
+        if type(state := unpack(block, response.upgraded_state)) is not dict:
+            raise ResourceError(f"the plugin gave nothing when asked to upgrade its state from version {version}.")
+        return _Object(state, kept.private, identity, kept.legacy, version != block.version)
+
+
+def _identity(identity: Any) -> dict[str, Packed] | None:
+    return None if identity is None else {"identity_data": pack(identity)}
+
+
+def _is_write_only(block: Block, path: Path) -> bool:
+    for key in path:
+        if type(key) is str:
+            attribute = block.attributes.get(key)
+            if attribute and (attribute.write_only or not attribute.nested):
+                return attribute.write_only
+            if nested := attribute.nested if attribute else block.blocks.get(key):
+                block = nested.block
+    return False
+
+
+def _known(value: Any) -> Any:
+    """`value`, with null for each unknown part."""
+    if type(value) is dict:
+        return {key: _known(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_known(item) for item in value]
+    if type(value) is Dynamic:
+        return Dynamic(value.type, _known(value.value))
+    return None if value is UNKNOWN else value

@@ -1,0 +1,145 @@
+"""`TerraformProvider`. It loads gRPC only once a plugin is needed, which a deploy with no changes never does."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import anyio
+
+from reactiform.contracts.provider import (
+    Configured,
+    ConfigureRequest,
+    CreateRequest,
+    DataRequest,
+    DeleteRequest,
+    DescribeRequest,
+    Identified,
+    IdentifyRequest,
+    Planned,
+    PlanRequest,
+    Provider,
+    ReadRequest,
+    Result,
+    Traits,
+    UpdateRequest,
+)
+from reactiform.errors import DeclarationError
+from reactiform.providers.terraform.plugins import Plugin, find_plugin
+from reactiform.providers.terraform.schema import ProviderSchema
+from reactiform.text import kind_of, listing, quoted
+from reactiform.values.intake import BadValue, Intake, without_none
+from reactiform.values.marks import Values, reveal
+
+if TYPE_CHECKING:
+    from reactiform.providers.terraform.bindings import Bindings
+    from reactiform.providers.terraform.driver import Driver
+
+
+class TerraformProvider(Provider):
+    """A Terraform or OpenTofu provider, such as `"hashicorp/random"`, run as a plugin.
+
+    `version` is a constraint. `config` and `credentials` together are the provider's settings: the first is recorded
+    and may hold Futures, the second is neither recorded nor compared. `name` defaults to the last part of `source`.
+    `concurrency` limits the requests in flight to this provider, over all runs on an event loop.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        version: str | None = None,
+        *,
+        config: Mapping[str, object] | None = None,
+        credentials: Mapping[str, object] | None = None,
+        name: str | None = None,
+        plugin_dirs: Iterable[str | os.PathLike[str]] = (),
+        lock_file: str | os.PathLike[str] | None = None,
+        concurrency: int | None = None,
+    ) -> None:
+        if not isinstance(source, str):
+            raise DeclarationError(f'A provider\'s source is text such as "hashicorp/random", not {kind_of(source)}.')
+        super().__init__(source.rpartition("/")[2].lower() if name is None else name, config=config)
+        if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
+            raise DeclarationError(f"The concurrency of provider {quoted(self.name)} must be a whole number from 1 up.")
+        if isinstance(plugin_dirs, str | os.PathLike) or not isinstance(plugin_dirs, Iterable):
+            raise DeclarationError(f"plugin_dirs is a list of folders, not {kind_of(plugin_dirs)}.")
+        self.source = source
+        self._constraint = version
+        self._credentials = self._checked({} if credentials is None else credentials)
+        self._plugin_dirs = tuple(plugin_dirs)
+        self._lock_file = lock_file
+        self._concurrency = concurrency
+        self._plugin: Plugin | None = None
+        self._driver: Driver | None = None
+
+    def _checked(self, credentials: Mapping[str, object]) -> Values:
+        subject = f"The credentials of provider {quoted(self.name)}"
+        if not isinstance(credentials, Mapping):
+            raise DeclarationError(f"{subject} must be a mapping.")
+        try:
+            plain = without_none(reveal(Intake().fields(credentials)))
+        except BadValue as error:
+            raise DeclarationError(error.explain(subject)) from None
+        if both := [quoted(name) for name in plain if self.config.get(name) is not None]:
+            raise DeclarationError(f"{subject} repeat {listing(both)} from its config. Give each setting once.")
+        return plain
+
+    async def bindings(self) -> Bindings:
+        """A class for each resource, named by its type without the prefix, and for each data source under `.data`."""
+        from reactiform.providers.terraform.bindings import runtime_bindings
+
+        return runtime_bindings(await self._schema(), self.name)
+
+    async def _schema(self) -> ProviderSchema:
+        """This leaves no process running, so it needs no `close`."""
+        return (await (await self._drive()).catalog()).schema
+
+    async def _find(self) -> Plugin:
+        if self._plugin is None:
+            found = await find_plugin(
+                self.source, self._constraint, plugin_dirs=self._plugin_dirs, lock_file=self._lock_file
+            )
+            self._plugin = self._plugin or found
+        return self._plugin
+
+    async def _drive(self) -> Driver:
+        if self._driver is None:
+            plugin = await self._find()
+            module = await anyio.to_thread.run_sync(importlib.import_module, f"{__package__}.driver")
+            self._driver = self._driver or module.Driver(plugin, self._credentials, self._concurrency)
+        return self._driver
+
+    async def identify(self, request: IdentifyRequest) -> Identified:
+        return Identified(version=(await self._find()).version)
+
+    async def describe(self, request: DescribeRequest) -> Traits:
+        await (await self._drive()).block(request.type, request.is_data)
+        return Traits()
+
+    async def configure(self, request: ConfigureRequest) -> Configured:
+        await (await self._drive()).configure(request.config)
+        return Configured()
+
+    async def close(self) -> None:
+        if self._driver:
+            await self._driver.close()
+
+    async def plan(self, request: PlanRequest) -> Planned:
+        return await (await self._drive()).run(lambda type, request: type.plan(request), request)
+
+    async def create(self, request: CreateRequest) -> Result:
+        return await (await self._drive()).run(lambda type, request: type.create(request), request)
+
+    async def read(self, request: ReadRequest) -> Result | None:
+        return await (await self._drive()).run(lambda type, request: type.read(request), request)
+
+    async def update(self, request: UpdateRequest) -> Result:
+        return await (await self._drive()).run(lambda type, request: type.update(request), request)
+
+    async def delete(self, request: DeleteRequest) -> None:
+        await (await self._drive()).run(lambda type, request: type.delete(request), request)
+
+    async def data(self, request: DataRequest) -> Result:
+        return await (await self._drive()).run(lambda type, request: type.data(request), request)

@@ -1,0 +1,87 @@
+"""A plugin under one configuration. Its process starts with the first call, and again if it has been lost."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import Any
+
+import anyio
+
+from reactiform.errors import OutcomeUnknownError, ResourceError
+from reactiform.providers.terraform.catalog import Catalog, launch
+from reactiform.providers.terraform.diagnostics import check
+from reactiform.providers.terraform.messages import CLIENT
+from reactiform.providers.terraform.process import Process
+from reactiform.providers.terraform.values import conform
+from reactiform.providers.terraform.wire import pack
+from reactiform.values.intake import BadValue
+from reactiform.values.marks import Values
+
+_TERRAFORM_VERSION = "1.11.0"
+"""The release whose features this client has, for plugins that ask."""
+SLOW_VALIDATION = 0.5
+"""A configuration that takes this many seconds to validate is remembered as valid."""
+
+
+class Session:
+    def __init__(self, catalog: Catalog, config: Values, credentials: Values) -> None:
+        self.catalog = catalog
+        try:
+            settings = conform(catalog.schema.provider, config | credentials, "config")
+        except BadValue as error:
+            raise ResourceError(error.explain("the provider's config")) from None
+        self._config = pack(settings)
+        # Credentials rotate, and configuring tries them anyway.
+        self._outline = pack(settings | dict.fromkeys(credentials, True))["msgpack"]
+        self._turn = asyncio.Lock()
+        self._process: Process | None = None
+        self._started: list[Process] = []
+        self._warnings: tuple[str, ...] = ()
+
+    async def call(self, method: str, **fields: Any) -> Any:
+        process = self._process
+        if process is None or not process.is_usable:
+            process = await self.ready()
+        return await process.call(method, **fields)
+
+    async def ready(self) -> Process:
+        async with self._turn:
+            if self._process is None or not self._process.is_usable:
+                process = await launch(self.catalog.plugin)
+                self._started = [*(other for other in self._started if not other.is_over), process]
+                try:
+                    await self._configure(process)
+                except BaseException as error:
+                    await process.close()
+                    if isinstance(error, OutcomeUnknownError):
+                        raise ResourceError(str(error)) from None  # Nothing was asked about any object.
+                    raise
+                self._process = process
+            return self._process
+
+    def take_warnings(self) -> tuple[str, ...]:
+        """Those about the configuration, once."""
+        warnings, self._warnings = self._warnings, ()
+        return warnings
+
+    async def close(self) -> None:
+        for process in self._started:
+            await process.close()
+
+    async def _configure(self, process: Process) -> None:
+        catalog, config = self.catalog, self._config
+        if catalog.schema.needs_schema_call:
+            check(await process.call("schema"))
+        warnings: tuple[str, ...] = ()
+        if not await anyio.to_thread.run_sync(catalog.knows_as_valid, self._outline):
+            start = time.monotonic()
+            warnings = check(await process.call("validate_provider", config=config))
+            if not warnings and time.monotonic() - start >= SLOW_VALIDATION:
+                await anyio.to_thread.run_sync(catalog.note_as_valid, self._outline)
+        warnings += check(
+            await process.call(
+                "configure", terraform_version=_TERRAFORM_VERSION, config=config, client_capabilities=CLIENT
+            )
+        )
+        self._warnings = tuple(f"the provider's config: {warning}" for warning in warnings)

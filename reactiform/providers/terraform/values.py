@@ -1,0 +1,238 @@
+"""Bringing values into the one form in which equal content is equal under `==`.
+
+In that form an object has every attribute of its schema, text is in NFC, sets and keys are sorted, a whole number is an
+`int`, and another is a `float` unless that would lose digits. Any part may be `None` or `UNKNOWN`.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from reactiform.providers.terraform.parsing import parse_type
+from reactiform.providers.terraform.schema import Block, Nested, Type
+from reactiform.text import counted, kind_of, suggestion
+from reactiform.values.intake import BadValue
+from reactiform.values.marks import UNKNOWN, Values, has_unknown
+
+Source = Literal["config", "edit", "state", "wire"]
+"""Where a value comes from. An `edit` is a config that may hold parts of the state, as `ignore_changes` makes it do."""
+
+_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")
+_MOST_DIGITS = 1000
+
+
+class Dynamic(msgspec.Struct, frozen=True):
+    """A value whose type the schema leaves open, with that type in JSON."""
+
+    type: bytes
+    value: Any
+
+
+def conform(block: Block, value: Any, source: Source) -> Any:
+    """An object of `block`. Raises `BadValue`, which never quotes the value."""
+    if value is None or value is UNKNOWN:
+        return value
+    _expect(value, dict, "a mapping")
+    _refuse_others(value, block.attributes, block.blocks)
+    is_config = source in ("config", "edit")
+    result: Values = {}
+    name = ""
+    try:
+        for name, attribute in block.attributes.items():
+            item = value.get(name)
+            if item is None:
+                if is_config and attribute.required:
+                    raise BadValue("is required.")
+            elif is_config and not attribute.is_input:
+                if source == "config":
+                    raise BadValue("is set by the provider. Leave it out.")
+                item = None
+            elif attribute.write_only and not is_config:
+                item = None
+            elif attribute.nested:
+                item = _nested(attribute.nested, item, source)
+            else:
+                item = _typed(attribute.type, item, source)
+            result[name] = item
+        for name, nested in block.blocks.items():
+            item = value.get(name)
+            result[name] = item = _absent(nested) if item is None else _nested(nested, item, source)
+            if is_config:
+                _check_count(nested, item)
+    except BadValue as error:
+        error.path = (name, *error.path)
+        raise
+    return result
+
+
+def as_set(items: Iterable[Any]) -> list[Any]:
+    """Sorted and without repeats. Two items that are not known yet may turn out to differ, so both stay."""
+    result: list[Any] = []
+    for item in sorted(items, key=_rank):
+        if not result or item != result[-1] or is_open(item):
+            result.append(item)
+    return result
+
+
+def is_open(value: Any) -> bool:
+    """Whether any part is unknown."""
+    if type(value) is Dynamic:
+        return has_unknown(value.value)
+    if type(value) is dict:
+        return any(map(is_open, value.values()))
+    return any(map(is_open, value)) if type(value) is list else value is UNKNOWN
+
+
+def _rank(item: Any) -> tuple[int, Any]:
+    if type(item) is str:
+        return 1, item
+    return (0, item) if type(item) in (int, float, Decimal) else (2, repr(item))
+
+
+def _absent(nested: Nested) -> Any:
+    if nested.nesting == "group":
+        return conform(nested.block, {}, "state")
+    return None if nested.nesting == "single" else {} if nested.nesting == "map" else []
+
+
+def _check_count(nested: Nested, value: Any) -> None:
+    if value is None and nested.min_items:
+        raise BadValue("is required.")
+    if type(value) is list:
+        if len(value) < nested.min_items:
+            raise BadValue(f"needs at least {counted(nested.min_items, 'block')}, but has {len(value)}.")
+        if 0 < nested.max_items < len(value) and not (nested.nesting == "set" and is_open(value)):
+            raise BadValue(f"takes at most {counted(nested.max_items, 'block')}, but has {len(value)}.")
+
+
+def _nested(nested: Nested, value: Any, source: Source) -> Any:
+    if nested.nesting in ("single", "group") or value is UNKNOWN:
+        return conform(nested.block, value, source)
+
+    def convert(item: Any) -> Any:
+        if item is None and source == "config":
+            raise BadValue("must be a mapping, not None.")
+        return conform(nested.block, item, source)
+
+    return _collection(nested.nesting, value, convert)
+
+
+def _collection(kind: str, value: Any, convert: Callable[[Any], Any]) -> Any:
+    if kind == "map":
+        _expect(value, dict, "a mapping")
+        result = {_text(key): _at(key, convert, item) for key, item in value.items()}
+        if len(result) < len(value):
+            raise BadValue("has two keys that differ only in their Unicode form. Keep one.")
+        return dict(sorted(result.items()))
+    _expect(value, list, "a list")
+    items = [_at(index, convert, item) for index, item in enumerate(value)]
+    return as_set(items) if kind == "set" else items
+
+
+def _at(key: str | int, convert: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return convert(*arguments)
+    except BadValue as error:
+        error.path = (key, *error.path)
+        raise
+
+
+def _typed(wanted: Type, value: Any, source: Source) -> Any:
+    if value is None or value is UNKNOWN:
+        return value
+    kind = wanted.kind
+    if kind == "string":
+        return _text(value)
+    if kind == "number":
+        return _number(value)
+    if kind == "bool":
+        if value in ("true", "false"):
+            return value == "true"
+        _expect(value, bool, "True or False")
+        return value
+    if element := wanted.element:
+        return _collection(kind, value, lambda item: _typed(element, item, source))
+    if kind == "object":
+        _expect(value, dict, "a mapping")
+        if not value.keys() <= wanted.fields.keys():
+            value = {_text(name): item for name, item in value.items()}
+            _refuse_others(value, wanted.fields)
+        return {name: _at(name, _typed, inner, value.get(name), source) for name, inner in wanted.fields.items()}
+    if kind == "tuple":
+        _expect(value, list, "a list")
+        if len(value) != len(wanted.items):
+            raise BadValue(f"must have {counted(len(wanted.items), 'item')}, but has {len(value)}.")
+        return [_at(index, _typed, inner, value[index], source) for index, inner in enumerate(wanted.items)]
+    if source == "wire":
+        is_json = type(value) is dict
+        value = Dynamic(msgspec.json.encode(value["type"]), value["value"]) if is_json else Dynamic(*value)
+    elif type(value) is not Dynamic:
+        value = Dynamic(msgspec.json.encode(_inferred(value)), value)
+    spelling = msgspec.json.encode(msgspec.json.decode(value.type), order="sorted")
+    inner = _typed(parse_type(spelling), value.value, source)
+    return inner if inner is None or inner is UNKNOWN else Dynamic(spelling, inner)
+
+
+def _inferred(value: Any) -> Any:
+    """The type that the same literal has in a Terraform configuration."""
+    if type(value) is dict:
+        return ["object", {_text(name): _inferred(item) for name, item in value.items()}]
+    if type(value) is list:
+        return ["tuple", [_inferred(item) for item in value]]
+    if value is None or value is UNKNOWN:
+        return "dynamic"
+    return "bool" if type(value) is bool else "number" if type(value) in (int, float, Decimal) else "string"
+
+
+def _text(value: Any) -> str:
+    if type(value) is str:
+        return value if value.isascii() else unicodedata.normalize("NFC", value)
+    if type(value) is bool:
+        return "true" if value else "false"
+    if type(value) in (int, float, Decimal):
+        return numeral(_number(value))
+    advice = " Decode it, or encode it in base64." if type(value) is bytes else ""
+    raise BadValue(f"must be a string, not {kind_of(value)}.{advice}")
+
+
+def _number(value: Any) -> int | float | Decimal:
+    if type(value) is int:
+        return value
+    if type(value) is float:
+        if not math.isfinite(value):
+            return value
+        value = repr(value)
+    if type(value) is str:
+        if not _NUMERAL.fullmatch(value):
+            raise BadValue("must be a number, but is a string that does not spell one.")
+        value = Decimal(value)
+    _expect(value, Decimal, "a number")
+    if abs(value.adjusted()) > _MOST_DIGITS:
+        raise BadValue(f"is a number with more than {_MOST_DIGITS} digits.")
+    if value == int(value):
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else Decimal(format(value, "f").rstrip("0"))
+
+
+def numeral(number: int | float | Decimal) -> str:
+    return format(Decimal(repr(number) if type(number) is float else number), "f")
+
+
+def _expect(value: Any, kind: type, wanted: str) -> None:
+    if type(value) is not kind:
+        raise BadValue(f"must be {wanted}, not {kind_of(value)}.")
+
+
+def _refuse_others(value: Values, names: Collection[str], more: Collection[str] = ()) -> None:
+    for name in value:
+        if name not in names and name not in more:
+            error = BadValue(f"is not in the provider's schema.{suggestion(name, [*names, *more])}")
+            error.path = (name,)
+            raise error

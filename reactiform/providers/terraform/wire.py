@@ -1,0 +1,60 @@
+"""Values as the plugin protocol carries them."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from reactiform.errors import ResourceError
+from reactiform.providers.terraform.schema import Block
+from reactiform.providers.terraform.values import Dynamic, conform, numeral
+from reactiform.values.intake import BadValue
+from reactiform.values.marks import UNKNOWN
+
+Packed = dict[str, bytes]
+"""The fields of a `Value` message."""
+
+NULL: Packed = {"msgpack": b"\xc0"}
+
+_UNKNOWN = msgspec.msgpack.Ext(0, b"\0")
+_MSGPACK = msgspec.msgpack.Decoder(ext_hook=lambda code, data: UNKNOWN)
+_JSON = msgspec.json.Decoder(float_hook=Decimal)
+
+
+def pack(value: Any) -> Packed:
+    """`value` must have been through `conform`."""
+    return {"msgpack": msgspec.msgpack.encode(_packable(value))}
+
+
+def unpack(block: Block, message: Any) -> Any:
+    try:
+        return conform(block, untyped(message), "wire")
+    except BadValue as error:
+        raise ResourceError(error.explain("the plugin's answer does not fit its own schema", "attribute")) from None
+
+
+def untyped(message: Any) -> Any:
+    if data := message.msgpack:
+        return _MSGPACK.decode(data)
+    return _JSON.decode(message.json) if message.json else None
+
+
+def _packable(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {name: item if item is None or type(item) is str else _packable(item) for name, item in value.items()}
+    if kind is list:
+        return [_packable(item) for item in value]
+    if kind is Dynamic:
+        return [value.type, _packable(value.value)]
+    if kind is int:
+        return value if -(2**63) <= value < 2**63 else numeral(value)
+    if kind is float:
+        # Whoever writes 0.1 means a tenth, which the nearest binary fraction is not.
+        return value if math.isinf(value) or Decimal(value) == Decimal(repr(value)) else numeral(value)
+    if kind is Decimal:
+        return numeral(value)
+    return _UNKNOWN if value is UNKNOWN else value
