@@ -80,6 +80,33 @@ def outputs(file: File, /, *, json: bool = False, show_secrets: bool = False, co
     _run(file, common, work)
 
 
+@cli.command(sort_key=5, version_flags=())
+def bindings(
+    source: str,
+    /,
+    *,
+    out: Annotated[Path, Parameter(metavar="DIR")],
+    version: Annotated[str | None, Parameter(metavar="CONSTRAINT")] = None,
+    plugin_dir: Annotated[tuple[Path, ...], Parameter(metavar="DIR", json_list=False, show_default=False)] = (),
+) -> None:
+    """Write a typed Python package for a Terraform or OpenTofu provider.
+
+    Parameters
+    ----------
+    source
+        The provider, such as hashicorp/aws.
+    out
+        The package's own folder.
+    version
+        The versions of the provider that will do.
+    plugin_dir
+        A folder to look for the plugin in. Repeatable.
+    """
+    from reactiform.cli.bindings import generate  # The other commands should not pay for loading this.
+
+    generate(source, version, plugin_dir, out)
+
+
 def _run(file: Path, common: Common, work: Callable[[Program], Awaitable[object]]) -> None:
     async def attended(program: Program) -> None:
         interrupts.cancel_this_task()

@@ -59,17 +59,22 @@ class Hints:
         match shape:
             case str():
                 return f"_rf.Value[{shape}{or_none}]"
+            case _Collection("list", Block() as block):
+                # `List` names its item twice, which would double mypy's work with each level of nesting.
+                hint = f"_s.Objects[{self._taken_block(block, path)}]"
             case _Collection(kind, element):
-                alias = "_s.List" if kind == "list" else "_s.Map"
-                hint = f"{alias}[{self._taken_shape(element, path)}, {_loosely(element)}]"
+                hint = f"{'_s.List' if kind == 'list' else '_s.Map'}[{self._taken_shape(element, path)}]"
             case _:
-                keys = tuple(
-                    _Key(name, self._taken_key(member, (*path, name)), described(member))
-                    for name, member in members(shape).items()
-                    if role_of(member) != "output"
-                )
-                hint = f"_s.Object[{self._typed_dict(path, 'Args', keys)}]"
-        return hint + or_none
+                hint = self._taken_block(shape, path)
+        return f"{hint} | _rf.Future[{_loosely(shape)}{or_none}]{or_none}"
+
+    def _taken_block(self, block: Block, path: _Path) -> str:
+        keys = tuple(
+            _Key(name, self._taken_key(member, (*path, name)), described(member))
+            for name, member in members(block).items()
+            if role_of(member) != "output"
+        )
+        return self._typed_dict(path, "Args", keys)
 
     def _taken_key(self, member: Member, path: _Path) -> str:
         hint = self._takes(member, path)
@@ -166,5 +171,5 @@ def _shape_of_type(type: Type, *, is_input: bool) -> _Shape:
 def _loosely(shape: _Shape) -> str:
     """What a Future in the place of `shape` must give."""
     if isinstance(shape, _Collection):
-        return f"{'_s.Items' if shape.kind == 'list' else '_s.Entries'}[{_loosely(shape.element)}]"
-    return shape if isinstance(shape, str) else "_s.Entries[object]"
+        return f"{'_s.Items' if shape.kind == 'list' else '_s.Map'}[{_loosely(shape.element)}]"
+    return shape if isinstance(shape, str) else "_s.Object"

@@ -29,7 +29,9 @@ def module_names(types: Iterable[str]) -> dict[str, str]:
 
 def field_names(wire_names: Iterable[str]) -> dict[str, str]:
     """By wire name. One that needs no change is never displaced by one that does."""
-    return _distinct(sorted(wire_names, key=lambda name: (not is_plain(name), name)), _snake_case, "self")
+    return _distinct(
+        sorted(wire_names, key=lambda name: (name == "self" or not is_plain(name), name)), _snake_case, "self"
+    )
 
 
 def _without_prefix(type: str) -> str:

@@ -72,7 +72,7 @@ def described(part: Member | Block) -> str:
 def _is_secret(member: Member) -> bool:
     """A class can mark only whole fields, so one sensitive attribute at any depth makes its field secret."""
     if isinstance(member, Nested):
-        return any(map(_is_secret, (*member.block.attributes.values(), *member.block.blocks.values())))
+        return any(map(_is_secret, members(member.block).values()))
     return member.sensitive or member.write_only or (member.nested is not None and _is_secret(member.nested))
 
 
