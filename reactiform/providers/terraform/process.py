@@ -105,7 +105,7 @@ class Process:
             raise
         if not process.is_usable:
             await process.close()
-            raise ResourceError(process._obituary())
+            raise process._owner.exception() or ResourceError(process._obituary())
         return process
 
     @property
@@ -195,7 +195,7 @@ class Process:
         try:
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self._pipes,
-                *("/bin/sh", "-c", _LAUNCHER, "reactiform", os.path.abspath(path), handshake.folder),  # noqa: ASYNC240
+                *("/bin/sh", "-c", _LAUNCHER, "reactiform", str(path), handshake.folder),
                 stdin=watched,
                 env=handshake.environment,
                 start_new_session=True,

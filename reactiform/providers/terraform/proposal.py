@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from reactiform.providers.terraform.schema import Block, Nested
+from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import Dynamic, as_set
 from reactiform.values.marks import Values
 from reactiform.values.paths import Path
@@ -79,15 +79,26 @@ def settled(block: Block, prior: Values, found: Values) -> Values:
     if found == prior:
         return found
     old, new = _without_empty(block, prior), _without_empty(block, found)
-    return {name: prior[name] if old.get(name) == new.get(name) else value for name, value in found.items()}
+    return {name: prior[name] if old[name] == new[name] else value for name, value in found.items()}
 
 
 def _without_empty(block: Block, value: Values) -> Values:
-    result = {name: item for name, item in value.items() if item not in (None, "", [], {})}
+    result = {name: _bare(attribute.type, value[name]) for name, attribute in block.attributes.items()}
     for name, nested in block.blocks.items():
-        if type(item := result.get(name)) is list:
+        if type(item := value[name]) is list:
             items = [inner and _without_empty(nested.block, inner) for inner in item]
             result[name] = as_set(items) if nested.nesting == "set" else items
-        elif item and nested.nesting != "map":
-            result[name] = _without_empty(nested.block, item)
+        else:
+            result[name] = _without_empty(nested.block, item) if item and nested.nesting != "map" else item
     return result
+
+
+def _bare(kind: Type, value: Any) -> Any:
+    if value in ("", [], {}):
+        return None
+    if type(value) is dict and kind.kind == "object":
+        return {name: _bare(kind.fields[name], item) for name, item in value.items()}
+    if type(value) is list and kind.element and kind.element.kind == "object":
+        items = [_bare(kind.element, item) for item in value]
+        return as_set(items) if kind.kind == "set" else items
+    return value

@@ -1,0 +1,33 @@
+import pytest
+
+from reactiform.providers.terraform import TerraformProvider
+from tests.terraform.client.support import Scripted, is_running
+
+
+@pytest.fixture(scope="session")
+def _installed(tmp_path_factory):
+    return Scripted(tmp_path_factory.mktemp("scripted"))
+
+
+@pytest.fixture
+def scripted(_installed, monkeypatch):
+    """No test may leave one of its processes running."""
+    monkeypatch.setenv("SCRIPTED_HOME", str(_installed.home))
+    for path in _installed.objects():
+        path.unlink()
+    _installed.forget_calls()
+    yield _installed
+    assert not any(map(is_running, _installed.pids()))
+
+
+@pytest.fixture
+async def thing(scripted):
+    """The class of the scripted plugin's one resource."""
+    bindings = await scripted.provider().bindings()
+    scripted.forget_calls()
+    return bindings.Thing
+
+
+@pytest.fixture
+def real(plugin_dir):
+    return lambda type, **keywords: TerraformProvider(f"hashicorp/{type}", plugin_dirs=[plugin_dir], **keywords)

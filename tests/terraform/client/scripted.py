@@ -1,0 +1,240 @@
+"""A plugin of protocol 6 for what no published one does on demand: shuffling, crashing, changing its schema.
+
+It keeps objects in the folder `SCRIPTED_HOME`, and notes each call there. Release 2 renames `size` to `capacity`.
+"""
+
+import asyncio
+import base64
+import datetime
+import json
+import os
+import random
+import signal
+import ssl
+import sys
+import uuid
+from pathlib import Path
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from grpclib.const import Cardinality, Handler
+from grpclib.server import Server
+
+from reactiform.providers.terraform.messages import protocol
+
+HOME = Path(os.environ["SCRIPTED_HOME"])
+RELEASE = int(sys.argv[1])
+SIZE = "size" if RELEASE == 1 else "capacity"
+PROTOCOL = protocol(6)
+OPEN = msgspec.msgpack.Ext(0, b"\0")
+NESTING = {"single": 1, "list": 2, "set": 3, "map": 4, "group": 5}
+
+
+def attribute(name, type="string", flags="optional"):
+    return {"name": name, "type": json.dumps(type).encode(), **dict.fromkeys(flags.split(), True)}
+
+
+def inner():
+    return [
+        attribute("key"),
+        attribute("ports", ["set", "number"]),
+        attribute("serial", flags="computed"),
+    ]
+
+
+LOCK = [attribute("key"), attribute("pin", flags="optional sensitive")]
+THING = {
+    "attributes": [
+        attribute("id", flags="computed"),
+        attribute("name", flags="required"),
+        attribute("zone", flags="computed"),
+        attribute(SIZE, "number"),
+        attribute("act"),
+        attribute("anything", "dynamic"),
+        attribute("made", "dynamic", "computed"),
+        attribute("order", ["list", "string"]),
+        attribute("password", flags="optional write_only"),
+        {"name": "locks", "optional": True, "nested_type": {"attributes": LOCK, "nesting": NESTING["list"]}},
+        *(
+            {"name": f"{mode}_attribute", "optional": True, "nested_type": {"attributes": inner(), "nesting": number}}
+            for mode, number in NESTING.items()
+            if mode != "group"
+        ),
+    ],
+    "block_types": [
+        {"type_name": f"{mode}_block", "nesting": number, "block": {"attributes": inner()}}
+        for mode, number in NESTING.items()
+    ],
+}
+SETTINGS = {"attributes": [attribute("zone"), attribute("token", flags="optional sensitive")]}
+
+
+def load(value):
+    return msgspec.msgpack.decode(value.msgpack) if value.msgpack else None
+
+
+def dump(value):
+    return {"msgpack": msgspec.msgpack.encode(value)}
+
+
+def identity(id):
+    return {"identity_data": dump({"id" if RELEASE == 1 else "key": id})}
+
+
+def problem(summary, *path, severity=1):
+    steps = [{"element_key_int" if type(step) is int else "attribute_name": step} for step in path]
+    return {"diagnostics": [{"severity": severity, "summary": summary, "attribute": {"steps": steps}}]}
+
+
+def objects_in(state):
+    for name, value in state.items():
+        if value and name.endswith(("_block", "_attribute")):
+            mode = name.partition("_")[0]
+            yield from value.values() if mode == "map" else value if mode in ("list", "set") else [value]
+
+
+class Plugin:
+    async def schema(self, request):
+        thing = PROTOCOL.messages["Schema"](version=RELEASE - 1, block=THING).SerializeToString()
+        return {
+            "provider": {"block": SETTINGS},
+            "resource_schemas": [{"key": "scripted_thing", "value": thing}],
+            "server_capabilities": {"plan_destroy": True, "get_provider_schema_optional": True},
+        }
+
+    async def identities(self, request):
+        return {"identity_schemas": [{"key": "scripted_thing", "value": {"version": RELEASE - 1}}]}
+
+    async def validate_provider(self, request):
+        return {}
+
+    async def configure(self, request):
+        self.settings = load(request.config)
+        token = self.settings["token"]
+        return problem(f"The token {token} has expired") if token and token.startswith("old") else {}
+
+    async def validate(self, request):
+        act = load(request.config)["act"]
+        if act in ("refuse", "warn"):
+            return problem("Not this key", "list_block", 0, "key", severity=1 if act == "refuse" else 2)
+        return {}
+
+    async def plan(self, request):
+        prior, state = load(request.prior_state), load(request.proposed_new_state)
+        if state is None:
+            return {"planned_state": dump(None), "planned_private": b"may go"}
+        if prior is None:
+            state |= {"id": OPEN, "zone": self.settings["zone"], "made": OPEN}
+        for item in objects_in(state):
+            item["serial"] = item["serial"] or OPEN
+        return {
+            "planned_state": dump(state | {"password": None}),
+            "requires_replace": [{"steps": [{"attribute_name": "name"}]}],
+            "planned_private": request.prior_private + b"\xffplanned",
+        }
+
+    async def apply(self, request):
+        prior, state = load(request.prior_state), load(request.planned_state)
+        if state is None:
+            assert request.planned_private == b"may go"
+            assert SIZE in prior
+            (HOME / prior["id"]).unlink()
+            return {"new_state": dump(None)}
+        made = [b'["set","string"]', ["a", "b"]]
+        if prior is None:
+            state |= {"id": f"thing-{uuid.uuid4().hex}", "made": made}
+        assert state["made"] == made
+        for item in objects_in(state):
+            item["serial"] = uuid.uuid4().hex if type(item["serial"]) is not str else item["serial"]
+        (HOME / state["id"]).write_bytes(msgspec.msgpack.encode(state))
+        (HOME / "password").write_text(load(request.config)["password"] or "")
+        answer = {"new_state": dump(state), "private": request.planned_private, "new_identity": identity(state["id"])}
+        print("about to", state["act"], file=sys.stderr, flush=True)
+        match state["act"]:
+            case "crash":
+                os._exit(3)
+            case "freeze":
+                os.kill(os.getpid(), signal.SIGSTOP)
+            case "wait":
+                await asyncio.Event().wait()
+            case "dawdle":
+                await asyncio.sleep(1)
+            case "chatter":
+                print("a line of the log\n" * 100_000, file=sys.stderr, flush=True)
+            case "fail":
+                answer |= problem("It never became ready")
+        return answer
+
+    async def read(self, request):
+        id = load(request.current_state)["id"]
+        assert load(request.current_identity.identity_data) in (None, {"id" if RELEASE == 1 else "key": id})
+        if not (HOME / id).exists():
+            return {"new_state": dump(None)}
+        state = renamed(msgspec.msgpack.decode((HOME / id).read_bytes()))
+        for items in (*(item["ports"] for item in objects_in(state)), state["set_block"], state["set_attribute"]):
+            random.shuffle(items or [])
+        return {"new_state": dump(state), "private": request.private, "new_identity": identity(id)}
+
+    async def upgrade(self, request):
+        state = json.loads(request.raw_state.json)
+        assert ("size" in state) == (request.version == 0)
+        for name in ("made", "anything"):
+            if typed := state.get(name):
+                state[name] = [json.dumps(typed["type"]).encode(), typed["value"]]
+        return {"upgraded_state": dump(renamed(state))}
+
+    async def upgrade_identity(self, request):
+        return {"upgraded_identity": identity(json.loads(request.raw_identity.json)["id"])}
+
+    async def stop(self, request):
+        return {}
+
+    async def shutdown(self, request):
+        os._exit(0)
+
+    def __mapping__(self):
+        def handler(name, request, response):
+            async def handle(stream):
+                with (HOME / "calls").open("a") as calls:
+                    print(os.getpid(), name, file=calls)
+                await stream.send_message(response(**await getattr(self, name)(await stream.recv_message())))
+
+            return Handler(handle, Cardinality.UNARY_UNARY, request, response)
+
+        return {path: handler(name, *types) for name, (path, *types) in PROTOCOL.methods.items() if hasattr(self, name)}
+
+
+def renamed(state):
+    return {SIZE if name == "size" else name: value for name, value in state.items()}
+
+
+async def serve():
+    folder, key = Path(os.environ["PLUGIN_UNIX_SOCKET_DIR"]), ec.generate_private_key(ec.SECP256R1())
+    name, now = x509.Name.from_rfc4514_string("CN=scripted"), datetime.datetime.now(datetime.UTC)
+    day = datetime.timedelta(days=1)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day).sign(
+        key, hashes.SHA256()
+    )
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    (folder / "pair").write_bytes(
+        certificate.public_bytes(pem) + key.private_bytes(pem, pkcs8, serialization.NoEncryption())
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "pair")
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_verify_locations(cadata=os.environ["PLUGIN_CLIENT_CERT"])
+    context.set_alpn_protocols(["h2"])
+    server = Server([Plugin()])
+    await server.start(path=str(folder / "socket"), ssl=context)
+    if os.environ.get("SCRIPTED_IMPOSTOR"):
+        other = ec.generate_private_key(ec.SECP256R1())
+        builder = x509.CertificateBuilder(name, name, other.public_key(), 2, now - day, now + day)
+        certificate = builder.sign(other, hashes.SHA256())
+    shown = base64.b64encode(certificate.public_bytes(serialization.Encoding.DER)).decode().rstrip("=")
+    print(f"1|6|unix|{folder / 'socket'}|grpc|{shown}", flush=True)
+    await server.wait_closed()
+
+
+asyncio.run(serve())

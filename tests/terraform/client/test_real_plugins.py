@@ -1,0 +1,116 @@
+import pytest
+
+from reactiform import Options, ReactiformError, ResourceError, Workspace, secret
+from reactiform.backends import MemoryBackend
+from reactiform.providers.terraform import TerraformProvider
+from tests.terraform.client.support import actions, only_record, shop, workspace
+
+
+async def test_the_plugins_plan_decides_about_replacement(real):
+    provider = real("random")
+    random = await provider.bindings()
+
+    def app(length):
+        first = random.Pet("first", length=length)
+        return shop(first, random.Pet("second", prefix=first.id))
+
+    async with workspace(provider) as ws:
+        await ws.deploy(app(None))
+        assert not {"update", "replace"} & set(actions(await ws.plan(app(2))))  # Two is the default.
+        plan = await ws.plan(app(3))
+        assert actions(plan) == ["replace", "may_replace"]
+        await ws.apply(plan)
+        first, second = (await ws.state("shop")).resources.values()
+        assert first.outputs["id"].count("-") == 2
+        assert second.outputs["id"].startswith(first.outputs["id"])
+        assert first.provider.version == (await provider._find()).version
+
+
+async def test_a_sensitive_result_is_secret_and_needs_encryption_before_any_change(real):
+    provider = real("random")
+    app = shop((await provider.bindings()).Password("a", length=20))
+    bare = Workspace(MemoryBackend(), providers=[provider])
+    with pytest.raises(ReactiformError, match="encryption"):
+        await bare.deploy(app)
+    assert (await bare.state("shop")).resources == {}
+    ws = workspace(provider)
+    await ws.deploy(app)
+    assert len((await only_record(ws)).outputs["result"].reveal()) == 20
+
+
+async def test_an_object_is_imported_and_a_large_number_stays_exact(real):
+    provider, large = real("random"), 2**62 + 1
+    app = shop((await provider.bindings()).Integer("a", Options(import_id=f"{large},1,{large}"), min=1, max=large))
+    ws = workspace(provider)
+    await ws.deploy(app)
+    assert (await only_record(ws)).outputs["result"] == large
+
+
+async def test_a_plugins_own_validation_names_the_attribute(real):
+    provider = real("random")
+    with pytest.raises(ResourceError, match=r"field length: .*at least 1"):
+        await workspace(provider).plan(shop((await provider.bindings()).String("a", length=0)))
+
+
+async def test_a_file_is_read_by_a_data_source_and_made_again_once_it_is_gone(real, tmp_path):
+    provider, path = real("local", name="files"), tmp_path / "note"
+    local = await provider.bindings()
+    file = local.File("note", filename=path, content="e\u0301")
+    read = local.data.File("read", filename=file.filename)
+    async with workspace(provider) as ws:
+        assert await (await ws.deploy(shop(file, read))).get(read.content) == path.read_text("utf-8") == "\xe9"
+        assert not await ws.plan(shop(file, read), refresh=True)
+        path.unlink()
+        await ws.deploy(shop(file, read), refresh=True)
+        assert path.exists()
+        await ws.destroy("shop")
+    assert not path.exists()
+
+
+async def test_the_legacy_sdk_shows_no_false_drift_and_takes_write_only_values(real, moto_url):
+    config = {"region": "us-east-1", "endpoints": [dict.fromkeys(("ec2", "ssm", "sts", "iam"), moto_url)]}
+    provider = real("aws", config=config, credentials={"access_key": "testing", "secret_key": "testing"})
+    aws = await provider.bindings()
+
+    def app(*ports, name="web", version=1):
+        rules = [
+            {"from_port": port, "to_port": port, "protocol": "tcp", "cidr_blocks": ["10.1.0.0/16", "10.0.0.0/16"]}
+            for port in ports
+        ]
+        value = secret(f"value-{version}")
+        return shop(
+            aws.SecurityGroup("group", name=f"client-{name}", ingress=rules),
+            aws.SsmParameter("key", name="client-key", type="SecureString", value_wo=value, value_wo_version=version),
+        )
+
+    async with workspace(provider) as ws:
+        await ws.deploy(app(80, 443))
+        assert not await ws.drift("shop")
+        assert not {"update", "replace"} & set(actions(await ws.plan(app(443, 80), refresh=True)))
+        assert actions(await ws.plan(app(80, 443, name="other"))) == ["replace"]
+        plan = await ws.plan(app(80, 22, version=2))
+        assert actions(plan) == ["update", "update"]
+        await ws.apply(plan)
+        records = {record.type: record for record in (await ws.state("shop")).resources.values()}
+        assert {rule["to_port"] for rule in records["aws_security_group"].outputs["ingress"]} == {22, 80}
+        assert "value_wo" not in records["aws_ssm_parameter"].outputs
+        assert await ws.read(aws.data.SsmParameter("read", name="client-key").value) == "value-2"
+        await ws.destroy("shop")
+
+
+async def test_a_real_plugin_of_protocol_6_creates_updates_and_deletes(protocol6_plugin_dir, tmp_path):
+    provider, path = (
+        TerraformProvider("example.test/pyvider/pyvider", plugin_dirs=[protocol6_plugin_dir]),
+        tmp_path / "a",
+    )
+    pyvider = await provider.bindings()
+    async with workspace(provider) as ws:
+        await ws.deploy(shop(pyvider.FileContent("a", filename=path, content="one")))
+        assert path.read_text() == "one"
+        assert not await ws.drift("shop")
+        plan = await ws.plan(shop(pyvider.FileContent("a", filename=path, content="two")))
+        assert actions(plan) == ["update"]
+        await ws.apply(plan)
+        assert path.read_text() == "two"
+        await ws.destroy("shop")
+    assert not path.exists()
