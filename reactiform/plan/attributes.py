@@ -37,7 +37,9 @@ def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str]
             value = reveal(value)
             earlier.pop(name, None)
         value = mark_like(mark_like(value, inputs.get(name)), earlier.get(name))
-        result[name] = Secret(value) if name in names else value
+        # A secret field that nobody has set holds nothing to hide, and must not call for encryption.
+        is_unset = name not in inputs and (value is None or value in ("", b"", [], {}))
+        result[name] = Secret(value) if name in names and not is_unset else value
     known: list[str] = []
     # Marking a whole container makes its other parts secrets too.
     while (texts := spellings(secrets_in(result, inputs, config, earlier))) != known:

@@ -95,3 +95,20 @@ def test_a_handler_for_a_class_without_a_type_is_refused():
 
     with pytest.raises(DeclarationError, match="Base has no type"):
         CustomProvider("cloud").create(Base)
+
+
+@pytest.mark.parametrize("empty", ["", [], {}])
+async def test_a_secret_field_that_is_left_empty_needs_no_encryption(empty):
+    class User(Resource, type="user", provider="cloud"):
+        password: Input[str] = optional(secret=True)
+
+    cloud = CustomProvider("cloud")
+
+    @cloud.create(User)
+    async def create(request):
+        return {"password": empty}
+
+    ws, app = Workspace(MemoryBackend(), providers=[cloud]), notes(User("a"))
+    await ws.deploy(app)
+    assert [record.outputs for record in (await ws.state(app)).resources.values()] == [{"password": empty}]
+    assert not await ws.plan(app, refresh=True)
