@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from reactiform import App, DataSource, DeclarationError, Plaintext, Resource, Stack, Workspace
+from reactiform import App, DataSource, DeclarationError, Input, Plaintext, Resource, Stack, Workspace, required
 from reactiform.backends import MemoryBackend
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.bindings import runtime_bindings, well_known
@@ -168,3 +168,11 @@ def test_any_text_makes_one_literal_with_that_text(text):
     assert source.replace("\n", "").isprintable()
     plain = text.replace("\r\n", "\n")
     assert ast.literal_eval(source) == plain + "\n" * ("\n" in plain)
+
+
+def test_a_subclass_can_add_an_identity(schema_of):
+    class BucketPolicy(runtime_bindings(schema_of("aws"), "aws").S3BucketPolicy):
+        bucket: Input[str] = required(identity=True)
+
+    assert (BucketPolicy._schema.type, BucketPolicy._schema.identity) == ("aws_s3_bucket_policy", ("bucket",))
+    assert "policy" in BucketPolicy._schema.required
