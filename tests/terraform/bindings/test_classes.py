@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from reactiform import App, DataSource, DeclarationError, Input, Plaintext, Resource, Stack, Workspace, required
+from reactiform import App, DataSource, DeclarationError, Input, Resource, Stack, Workspace, required
 from reactiform.backends import MemoryBackend
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.bindings import runtime_bindings, well_known
@@ -132,7 +132,7 @@ async def test_files_are_told_apart_by_name_and_not_by_content(plugin_dir, tmp_p
         files = [local.File(id, filename=tmp_path / name, content="same") for id, name in names.items()]
         return App("files", Stack("main", files))
 
-    async with Workspace(MemoryBackend(), encryption=Plaintext(), providers=[provider]) as workspace:
+    async with Workspace(MemoryBackend(), providers=[provider]) as workspace:
         await workspace.deploy(app(first="a", second="b"))
         await workspace.deploy(app(renamed="a"), allow_delete=True)
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
