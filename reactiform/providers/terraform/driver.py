@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Hashable
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from reactiform.contracts.provider import DataRequest, Request
+from msgspec.structs import replace
+
+from reactiform.contracts.provider import DataRequest, Planned, Request, Result
 from reactiform.errors import ResourceError
 from reactiform.providers.terraform.catalog import Catalog
 from reactiform.providers.terraform.operations import Operations
@@ -58,7 +60,7 @@ class Driver:
         try:
             await (await self._session(config)).ready()
         except ResourceError as error:
-            self._mask(error)
+            error.args = (self._masked(str(error)),)
             raise
 
     async def run(self, operation: Callable[[Operations, RequestT], Awaitable[T]], request: RequestT) -> T:
@@ -69,10 +71,13 @@ class Driver:
                 block = await self.block(request.type, key[2])
                 here.operations[key] = Operations(session, request.type, block)
             async with here.slots:
-                return await operation(here.operations[key], request)
+                result = await operation(here.operations[key], request)
         except ResourceError as error:
-            self._mask(error)
+            error.args = (self._masked(str(error)),)
             raise
+        if isinstance(result, Planned | Result) and result.warnings:
+            return cast(T, replace(result, warnings=tuple(map(self._masked, result.warnings))))
+        return result
 
     async def close(self) -> None:
         loops, self._loops = self._loops, {}
@@ -88,8 +93,8 @@ class Driver:
             sessions[key] = Session(catalog, config, self._credentials)
         return sessions[key]
 
-    def _mask(self, error: ResourceError) -> None:
+    def _masked(self, text: str) -> str:
         """The engine masks the secrets that it knows, and it never sees the credentials."""
         scrubber = Scrubber()
         scrubber.add(self._credentials.values())
-        error.args = (scrubber.scrub(str(error)),)
+        return scrubber.scrub(text)

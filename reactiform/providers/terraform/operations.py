@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 from typing import Any
 
@@ -272,16 +273,9 @@ class Operations:
             check(response)
             identity = untyped(response.upgraded_identity.identity_data)
         # A release may add or drop attributes without raising the schema's version.
-        if version == block.version and kept.plugin_version == release:
-            try:
+        if version == block.version and kept.plugin_version in (release, None):
+            with contextlib.suppress(BadValue):
                 return _Object(conform(block, with_types(recorded, kept), "state"), kept.private, identity, kept.legacy)
-            except BadValue:
-                pass
-        if kept.schema_version is None:
-            try:
-                return _Object(conform(block, recorded, "state"))
-            except BadValue:
-                pass
         raw = as_json(with_types(recorded, kept, for_json=True))
         check(response := await self._call("upgrade", version=version, raw_state=raw))
         if type(state := unpack(block, response.upgraded_state)) is not dict:

@@ -113,7 +113,9 @@ class Plugin:
     async def configure(self, request):
         self.settings = load(request.config)
         token = self.settings["token"]
-        return problem(f"The token {token} has expired") if token and token.startswith("old") else {}
+        if token in ("old-token", "aging-token"):
+            return problem(f"The token {token} has expired", severity=1 if token == "old-token" else 2)
+        return {}
 
     async def validate(self, request):
         act = load(request.config)["act"]

@@ -185,3 +185,5 @@ async def test_credentials_are_neither_recorded_nor_shown(scripted, thing):
     with pytest.raises(ResourceError, match=r"The token \(secret\) has expired") as caught:
         await workspace(scripted.provider(credentials={"token": "old-token"})).plan(shop(thing("a", name="a")))
     assert "old-token" not in str(caught.value.__cause__)
+    plan = await workspace(scripted.provider(credentials={"token": "aging-token"})).plan(shop(thing("a", name="a")))
+    assert [warning for warning in plan.warnings if "config: The token (secret) has expired" in warning]

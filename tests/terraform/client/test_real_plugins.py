@@ -88,6 +88,10 @@ async def test_the_legacy_sdk_shows_no_false_drift_and_takes_write_only_values(r
         assert not await ws.drift("shop")
         assert not {"update", "replace"} & set(actions(await ws.plan(app(443, 80), refresh=True)))
         assert actions(await ws.plan(app(80, 443, name="other"))) == ["replace"]
+        new = aws.SsmParameter("name", name="client-name", type="String", insecure_value="web")
+        unsure = aws.SecurityGroup("group", name=new.arn)
+        plan = await ws.plan(shop(new, unsure))
+        assert [change.action for change in plan.changes if "security_group" in change.urn] == ["may_replace"]
         plan = await ws.plan(app(80, 22, version=2))
         assert actions(plan) == ["update", "update"]
         await ws.apply(plan)
