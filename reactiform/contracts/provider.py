@@ -99,7 +99,7 @@ class Planned(Struct, frozen=True, kw_only=True):
     replace: tuple[tuple[str | int, ...], ...] = ()
     """The paths of inputs whose change needs a new object."""
     outputs: Mapping[str, object] | None = None
-    """All attributes as they will be, with `UNKNOWN` where that is open and `Secret` where they will be secret."""
+    """All attributes as they will be, with `Secret` where they will be secret. One that is left out is unknown."""
     private: object = None
     """Handed to the create or update as `request.planned`, in this process. It is not stored."""
     warnings: tuple[str, ...] = ()

@@ -134,8 +134,7 @@ class Evaluator:
     def _known(self, future: Future[Any]) -> Any:
         if type(future) is not Field:
             return self._values[future]
-        value = self.attributes[future.owner].get(future.name)
-        return UNKNOWN if value is None and future.owner in self.open_ended else value
+        return self.attributes[future.owner].get(future.name, UNKNOWN if future.owner in self.open_ended else None)
 
     def _fill(self, template: Any) -> Any:
         kind = type(template)

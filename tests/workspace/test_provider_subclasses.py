@@ -1,12 +1,13 @@
 import asyncio
 
-from reactiform import App, Provider, Resource, Stack, Workspace
+from reactiform import UNKNOWN, App, Output, Provider, Resource, Stack, Workspace, output
 from reactiform.backends import MemoryBackend
-from reactiform.providers import Identified
+from reactiform.providers import Identified, Planned
 
 
 class Thing(Resource, type="thing", provider="found"):
-    pass
+    id: Output[str] = output()
+    label: Output[str | None] = output()
 
 
 class Found(Provider):
@@ -28,3 +29,14 @@ async def test_a_version_that_takes_a_search_is_asked_for_once_and_recorded():
     assert not await workspace.plan(app)
     provider.installed = "1.1"
     assert [change.action for change in (await workspace.plan(app)).changes] == ["record", "record"]
+
+
+async def test_an_attribute_that_a_provider_plans_as_none_is_known():
+    class Sure(Provider):
+        async def plan(self, request):
+            return Planned(outputs={"label": None})
+
+    thing = Thing("a")
+    app = App("shop", Stack("main", thing, outputs={"label": thing.label, "id": thing.id}))
+    plan = await Workspace(MemoryBackend(), providers=[Sure("found")]).plan(app)
+    assert {change.name: change.after for change in plan.output_changes} == {"label": None, "id": UNKNOWN}
