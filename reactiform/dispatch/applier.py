@@ -16,14 +16,15 @@ from reactiform.dispatch.planner import has_lost_dependency, is_published, outpu
 from reactiform.dsl.evaluator import Evaluator, Memory
 from reactiform.dsl.placement import Placed
 from reactiform.dsl.resources import Declaration
-from reactiform.errors import StalePlanError, UnsafeChangeError
+from reactiform.errors import StalePlanError
 from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, barrier_id
 from reactiform.plan.diff import REPLACING, Decision, why_restated, without_ignored
+from reactiform.plan.guards import refuse_secret
 from reactiform.plan.steps import Steps
 from reactiform.state.entries import Barrier, Drop, Publish
 from reactiform.state.records import Record
 from reactiform.values.compare import identical
-from reactiform.values.marks import Values, has_secret
+from reactiform.values.marks import Values
 
 _CALLS = ("create", "update", "replace", "read")
 
@@ -117,9 +118,7 @@ class Applier:
     def _on_undone(self, step: int, error: Exception | None) -> None:
         kind, index = self._steps.kinds[step], self._steps.subjects[step]
         if subject := self.subject(step):
-            self._progress.step_ended(
-                "step_failed" if error else "step_skipped", *subject, str(error) if error else None
-            )
+            self._progress.step_undone(*subject, error)
         elif error:
             urn = self._graph.nodes[int(index)].urn if kind in ("apply", "decide") else None
             self._progress.emit("step_failed", urn, "record" if kind == "apply" else kind, str(error))
@@ -154,10 +153,8 @@ class Applier:
                 self._journal.append(Publish(output.stack, output.name, new))
 
     def _check_storable(self, value: object, urn: str) -> None:
-        if not self._changer.may_store_secrets and has_secret(value):
-            raise UnsafeChangeError(
-                f"{urns.label(urn)} holds a secret, which needs Workspace(encryption=...).", urns=[urn]
-            )
+        if not self._changer.may_store_secrets:
+            refuse_secret(value, urn)
 
     async def _decide(self, index: int, node: Placed) -> tuple[Decision, Connection]:
         """The planned decision if it still holds, or else a new one that goes no further than the plan showed."""

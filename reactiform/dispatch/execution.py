@@ -134,17 +134,13 @@ class Execution:
         if not intents:
             return
 
-        def on_undone(step: int, error: Exception | None) -> None:
-            kind = "step_failed" if error else "step_skipped"
-            self._progress.step_ended(kind, intents[step].record.urn, "resume", str(error) if error else None)  # type: ignore[arg-type]
-
         await self._dispatch(
             Dispatcher(
                 [()] * len(intents),
                 lambda step: self._changer.replay(intents[step], self._blueprint.timeout_for(intents[step].record)),
                 lambda step: urns.label(intents[step].record.urn),
                 concurrency=self._concurrency,
-                on_undone=on_undone,
+                on_undone=lambda step, error: self._progress.step_undone(intents[step].record.urn, "resume", error),
             )
         )
         if self.errors:

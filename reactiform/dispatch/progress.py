@@ -39,6 +39,10 @@ class Progress:
         self.done += 1
         self.emit(kind, urn, action, message)
 
+    def step_undone(self, urn: str, action: str, error: Exception | None) -> None:
+        """A step failed with `error`, or without one was skipped."""
+        self.step_ended("step_failed" if error else "step_skipped", urn, action, str(error) if error else None)
+
     def warn(self, message: str, urn: str | None = None) -> None:
         logger.warning("%s", message)
         self.emit("warning", urn, message=message)

@@ -129,10 +129,10 @@ class Rollback:
         try:
             await change
         except ResourceError as error:
-            self._progress.step_ended("step_failed", record.urn, action, str(error))
+            self._progress.step_undone(record.urn, action, error)
             raise
         except BaseException:
-            self._progress.step_ended("step_skipped", record.urn, action)
+            self._progress.step_undone(record.urn, action, None)
             raise
 
 

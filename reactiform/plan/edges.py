@@ -13,8 +13,7 @@ class RecordedEdges:
     """Between instances and barriers. `going` are the records that a plan deletes."""
 
     def __init__(self, ledger: Ledger, going: Iterable[Record]) -> None:
-        self.records = {instance: intent.record for instance, intent in ledger.intents.items()} | ledger.objects
-        """With the objects of interrupted creates."""
+        self.records = ledger.records()
         self.used = ledger.used_barriers() | {instance: record.edges for instance, record in self.records.items()}
         self._join_twins(going)
         self.users: dict[str, list[str]] = {}

@@ -69,6 +69,10 @@ class Ledger:
                     found[record.instance] = {name: wanted.get(name) for name in names}
         return found
 
+    def records(self) -> dict[str, Record]:
+        """By instance, every object that exists or may: those of interrupted creates as they were meant to be."""
+        return {instance: intent.record for instance, intent in self.intents.items()} | self.objects
+
     def urns(self) -> set[str]:
         return {record.urn for record in self.objects.values()} | {i.record.urn for i in self.intents.values()}
 

@@ -14,6 +14,7 @@ from reactiform.dsl.resources import Resource
 from reactiform.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
 from reactiform.plan.attributes import Answer, after_create, after_read
 from reactiform.plan.changes import DriftChange
+from reactiform.plan.guards import refuse_secret
 from reactiform.plan.preparation import close_interrupted
 from reactiform.plan.selection import Names, Scope, Target, Targets, within
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
@@ -23,7 +24,7 @@ from reactiform.state.records import Intent, Record, with_guards
 from reactiform.text import counted, listing, quoted
 from reactiform.values.compare import differs
 from reactiform.values.intake import BadValue, Intake
-from reactiform.values.marks import detached, has_secret
+from reactiform.values.marks import detached
 from reactiform.workspace.plan import Drift
 from reactiform.workspace.session import Session, Wishes
 
@@ -32,9 +33,8 @@ async def commit(session: Session, ledger: Ledger, entries: list[Entry]) -> None
     """All or nothing, as one new snapshot."""
     store = session.store
     for record in (entry.record for entry in entries if isinstance(entry, Put)):
-        if store.encryption is None and has_secret([record.outputs, record.private]):
-            message = f"{urns.label(record.urn)} holds a secret, which needs Workspace(encryption=...)."
-            raise UnsafeChangeError(message, urns=[record.urn])
+        if store.encryption is None:
+            refuse_secret([record.outputs, record.private], record.urn)
     with anyio.CancelScope(shield=True):
         if entries or store.recovered:
             await store.open(ledger)
@@ -173,8 +173,7 @@ async def adoption_entries(session: Session, ledger: Ledger, resource: Resource,
 
 def forgetting_entries(session: Session, ledger: Ledger, targets: Targets) -> list[Entry]:
     named = Names(session.app._graph, ledger).urns(targets, "forget()")
-    records = {instance: intent.record for instance, intent in ledger.intents.items()} | ledger.objects
-    gone = {instance: record.urn for instance, record in records.items() if within(record.urn, named)}
+    gone = {instance: record.urn for instance, record in ledger.records().items() if within(record.urn, named)}
     if empty := named.difference(around for urn in gone.values() for around in urns.containers(urn)):
         raise DeclarationError(f"forget(): the state has nothing under {urns.label(min(empty))}.")
     forgotten = set(gone.values())
@@ -192,9 +191,8 @@ async def restore(session: Session, serial: int, allow_forget: bool) -> Ledger:
     if now is None:
         lost, what = [], "The current state cannot be read, so objects made since may be lost track of."
     else:
-        records = {instance: intent.record for instance, intent in now.intents.items()} | now.objects
-        known = earlier.objects.keys() | earlier.intents.keys()
-        lost = [record.urn for key, record in records.items() if key not in known and record.kind == "resource"]
+        known = earlier.records()
+        lost = [record.urn for key, record in now.records().items() if key not in known and record.kind == "resource"]
         what = f"State {serial} does not know {counted(len(lost), 'object')}: {listing([*map(urns.label, lost)])}."
     if (lost or now is None) and not allow_forget:
         raise UnsafeChangeError(f"{what} To go ahead all the same, pass allow_forget=True.", urns=lost)
