@@ -1,0 +1,40 @@
+"""The hooks that IPython looks for. What they draw with is imported only when IPython calls one."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import ModuleType
+
+
+def _displays() -> ModuleType:
+    import reactiform.notebook.displays as displays
+
+    return displays
+
+
+class Displayed:
+    """Shows as HTML in a notebook, with a text fallback."""
+
+    __slots__ = ()
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        bundle: dict[str, str] = _displays().bundle(self)
+        return bundle
+
+
+class DisplayedError(Displayed):
+    """When raised in a cell, shows the user's own lines and leaves the library's out."""
+
+    __slots__ = ()
+
+    def _render_traceback_(self) -> list[str]:
+        lines: list[str] = _displays().raised(self)
+        return lines
+
+
+def source_name(file: str) -> str:
+    """What a user calls a source file. A cell is compiled under a made-up name, and is known by its number."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell and shell.compile.format_code_name(file)
+    return str(cell[1]) if cell else os.path.basename(file)
