@@ -15,6 +15,7 @@ from time import monotonic
 
 import anyio
 
+from reactiform.dispatch import pacing
 from reactiform.dsl.evaluator import inside_run
 from reactiform.dsl.graph import longest_paths, topological_order
 from reactiform.errors import ReactiformError
@@ -22,8 +23,8 @@ from reactiform.text import listing
 
 WAITING, RUNNING, DONE, FAILED, SKIPPED = range(5)
 
-# Steps that never suspend would otherwise keep the event loop from the host's own tasks.
-_TIME_SLICE = 0.01
+# Each worker that has no step costs a little in every turn of the loop, so under a high limit they start in waves.
+_MOST_IDLE = 100
 
 
 class NotAttempted(Exception):
@@ -45,21 +46,16 @@ class Dispatcher:
         on_undone: Callable[[int, Exception | None], None] = lambda step, error: None,
     ) -> None:
         self._successors = successors
-        self._perform = perform
+        self.perform = perform
         self._describe = describe
         self._concurrency = concurrency
         self._on_undone = on_undone
         self._size = size = len(successors)
-        if rank is None:
-            rank = longest_paths(successors, topological_order(successors))
-        # One integer orders by rank and then by number, and is the cheapest thing that a heap can compare.
-        self._keys = [step - size * rank[step] for step in range(size)]
+        self._rank = rank
         self._held = set(held)
-        self._waiting = [0] * size
-        for later in (*successors, self._held):
-            for step in later:
-                self._waiting[step] += 1
-        self._ready = sorted(self._keys[step] for step, count in enumerate(self._waiting) if not count)
+        self._keys: list[int] = []
+        self._waiting: list[int] = []
+        self._ready: list[int] = []
         self.status = bytearray(size)
         self.errors: dict[int, Exception] = {}
         self.is_stopped = False
@@ -73,16 +69,30 @@ class Dispatcher:
         self._context = contextvars.copy_context()
         self._context.run(inside_run.set, self)
 
+    def _arrange(self) -> None:
+        size, successors, rank = self._size, self._successors, self._rank
+        if rank is None:
+            rank = longest_paths(successors, topological_order(successors))
+        # One integer orders by rank and then by number, and is the cheapest thing that a heap can compare.
+        self._keys = [step - size * rank[step] for step in range(size)]
+        self._waiting = [0] * size
+        for later in (*successors, self._held):
+            for step in later:
+                self._waiting[step] += 1
+        self._ready = sorted(self._keys[step] for step, count in enumerate(self._waiting) if not count)
+
     async def run(self) -> None:
         """Return when no step can run any more. Being cancelled aborts the steps, and waits for them to end."""
-        self._start_workers()
         try:
+            await pacing.aside(self._size, self._arrange)
+            self._start_workers()
             if self._workers:
                 await self._quiet.wait()
         except asyncio.CancelledError:
             self.abort()
-            with anyio.CancelScope(shield=True):
-                await self._quiet.wait()
+            if self._workers:
+                with anyio.CancelScope(shield=True):
+                    await self._quiet.wait()
             raise
         finally:
             stuck = [step for step, status in enumerate(self.status) if status == WAITING]
@@ -160,7 +170,8 @@ class Dispatcher:
             self.skip(later)
 
     def _start_workers(self) -> None:
-        while self._idle < len(self._ready) and len(self._workers) < self._concurrency and not self.is_stopped:
+        wanted = min(len(self._ready), _MOST_IDLE)
+        while self._idle < wanted and len(self._workers) < self._concurrency and not self.is_stopped:
             self._idle += 1
             worker = asyncio.create_task(self._work(), context=self._context.copy())
             worker.add_done_callback(self._retire)
@@ -183,8 +194,10 @@ class Dispatcher:
                 continue
             status[step] = RUNNING
             self._idle -= 1
+            if self._idle < len(ready) and len(self._workers) < self._concurrency:
+                self._start_workers()
             try:
-                await self._perform(step)
+                await self.perform(step)
             except NotAttempted:
                 self._give_up(step, None)
             except Exception as error:
@@ -212,5 +225,5 @@ class Dispatcher:
         await asyncio.sleep(0)
         if is_first:
             self._is_pausing = False
-            self._slice_end = monotonic() + _TIME_SLICE
+            self._slice_end = monotonic() + pacing.TIME_SLICE
         return is_first

@@ -9,11 +9,13 @@ from typing import Literal
 import anyio
 
 from reactiform import urns
+from reactiform.dispatch import tracing
 from reactiform.dispatch.applier import Applier
 from reactiform.dispatch.changer import Changer
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import DONE, SKIPPED, Dispatcher
 from reactiform.dispatch.journal import Journal
+from reactiform.dispatch.pacing import aside
 from reactiform.dispatch.rollback import Rollback
 from reactiform.dispatch.store import Store
 from reactiform.dsl.evaluator import Memory
@@ -24,6 +26,10 @@ from reactiform.plan.steps import Steps
 from reactiform.state.ledger import Ledger
 
 OnFailure = Literal["continue", "stop", "rollback"]
+
+
+async def steps_of(blueprint: Blueprint, on_failure: OnFailure) -> Steps:
+    return await aside(blueprint.size, lambda: Steps(blueprint, deletes_last=on_failure == "rollback"))
 
 
 class Execution:
@@ -41,6 +47,7 @@ class Execution:
         on_failure: OnFailure,
         token: str | None,
         may_lose_data: Callable[[str], bool],
+        steps: Steps | None = None,
     ) -> None:
         self._blueprint = blueprint
         self._connections = connections
@@ -52,7 +59,7 @@ class Execution:
         self._journal = Journal(store, ledger, self._progress, self._stop)
         seed = token and f"{token}\0{store.backend.address}"
         self._changer = Changer(self._journal, connections, seed, store.encryption is not None)
-        self._steps = Steps(blueprint, deletes_last=on_failure == "rollback")
+        self._steps = steps or Steps(blueprint, deletes_last=on_failure == "rollback")
         self._applier = Applier(blueprint, self._steps, self._journal, self._changer, connections, memory, concurrency)
         if on_failure != "continue":
             self._applier.on_failure = self._stop
@@ -92,9 +99,9 @@ class Execution:
             await self._journal.durable()
             await self._replay()
             before = self._journal.ledger.copy() if self._on_failure == "rollback" else None
-            self._applier.take_settled_from_state()
+            await aside(self._blueprint.size, self._get_ready)
             self._has_begun.set()
-            await self._dispatch(self._applier.dispatcher)
+            await self._dispatch(self._applier.dispatcher, self._applier.subject)
             if before is not None and self._can_roll_back():
                 await self._roll_back(before)
         finally:
@@ -102,6 +109,14 @@ class Execution:
             self._forget_unwanted_tokens()
             with anyio.CancelScope(shield=True):
                 await self._journal.close()
+        await aside(self._blueprint.size, self._sum_up)
+
+    def _get_ready(self) -> None:
+        self._applier.take_settled_from_state()
+        if self._blueprint.deletions:
+            self._changer.identities.index()
+
+    def _sum_up(self) -> None:
         status = self._applier.dispatcher.status
         if self._journal.error:
             self.errors.insert(0, self._journal.error)
@@ -113,7 +128,8 @@ class Execution:
             self.skipped = [urn for urn in undone if urn not in cut_short]
             self.interrupted = sorted(cut_short)
 
-    async def _dispatch(self, dispatcher: Dispatcher) -> None:
+    async def _dispatch(self, dispatcher: Dispatcher, subject: tracing.Subject) -> None:
+        dispatcher.perform = tracing.in_spans(dispatcher.perform, subject)
         if dispatcher not in self._dispatchers:
             self._dispatchers.append(dispatcher)
         if self._calls.stopping.is_set():
@@ -141,7 +157,8 @@ class Execution:
                 lambda step: urns.label(intents[step].record.urn),
                 concurrency=self._concurrency,
                 on_undone=lambda step, error: self._progress.step_undone(intents[step].record.urn, "resume", error),
-            )
+            ),
+            lambda step: (intents[step].record.urn, "resume"),
         )
         if self.errors:
             self._stop()
@@ -166,7 +183,8 @@ class Execution:
             self._may_lose_data,
             self._concurrency,
         )
-        await self._dispatch(rollback.dispatcher)
+        await aside(self._blueprint.size, self._changer.identities.index)
+        await self._dispatch(rollback.dispatcher, rollback.subject)
         back = {target: source for source, target in self._blueprint.moves.items()}
         for entry in move_entries(self._journal.ledger, back):
             self._journal.append(entry)

@@ -30,6 +30,14 @@ class Identities:
         if self._instances is not None and record.identity and (key := identity_key(record)) is not None:
             self._instances.setdefault(key, []).append(record.instance)
 
+    def index(self) -> dict[Hashable, list[str]]:
+        """The instances of each identity. Only the first call looks at every record."""
+        if self._instances is None:
+            self._instances = {}
+            for record in list(self._ledger.objects.values()):
+                self.note(record)
+        return self._instances
+
     def twin(self, record: Record) -> Record | None:
         """Another record that keeps this one's object alive. Of several old ones, the last to go deletes it."""
         is_current = self._ledger.is_current
@@ -41,11 +49,7 @@ class Identities:
         if not record.identity or (key := identity_key(record)) is None:
             return []
         ledger = self._ledger
-        if self._instances is None:
-            self._instances = {}
-            for other in ledger.objects.values():
-                self.note(other)
-        found = (ledger.objects.get(it) for it in dict.fromkeys(self._instances.get(key, ())) if it != record.instance)
+        found = (ledger.objects.get(it) for it in dict.fromkeys(self.index().get(key, ())) if it != record.instance)
         return [other for other in found if other and is_same_object(record, other)]
 
     @contextlib.asynccontextmanager

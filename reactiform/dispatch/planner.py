@@ -5,9 +5,11 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from reactiform import urns
+from reactiform.dispatch import tracing
 from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.decider import Decider, refuse_replacing_import, with_secret_outputs
 from reactiform.dispatch.dispatcher import DONE, Dispatcher
+from reactiform.dispatch.pacing import Pace, aside
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
 from reactiform.dsl.graph import StackOutputNode
 from reactiform.dsl.placement import Placed
@@ -16,6 +18,7 @@ from reactiform.errors import DeclarationError, NotDeployedError, ReactiformErro
 from reactiform.plan import guards
 from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, Refusal, barrier_id
 from reactiform.plan.changes import newly_secret
+from reactiform.plan.deletions import find_deletions
 from reactiform.plan.diff import CHANGING, REPLACING, Decision, why_restated, without_ignored
 from reactiform.plan.selection import within
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
@@ -49,15 +52,23 @@ class Planner:
 
     async def run(self, concurrency: int) -> None:
         blueprint, graph = self._blueprint, self._graph
-        dispatcher = Dispatcher(graph.needed_by, self._plan, graph.label, concurrency=concurrency, rank=graph.rank)
-        await dispatcher.run()
-        require_success(dispatcher)
+        with tracing.planning(self._ledger.app):
+            dispatcher = Dispatcher(graph.needed_by, self._plan, graph.label, concurrency=concurrency, rank=graph.rank)
+            await dispatcher.run()
+            require_success(dispatcher)
+            blueprint.providers = {name: it.settings for name, it in self._decider.by_provider.items()}
+            await aside(blueprint.size, find_deletions, blueprint)
+            await self._check_providers()
+            await self._plan_outputs()
+            await aside(blueprint.size, self._review)
+
+    async def _check_providers(self) -> None:
+        blueprint, pace = self._blueprint, Pace()
         # A provider that was started for one resource has told its scope for all.
         for connection, record in self._unchecked:
             if connection.is_ready:
                 self._check_scope(connection, record)
-        blueprint.providers = {name: connection.settings for name, connection in self._decider.by_provider.items()}
-        blueprint.find_deletions()
+                await pace.keep()
         for record in [intent.record for intent in blueprint.replays.values()] + [
             deletion.record for deletion in blueprint.deletions.values() if not deletion.policy.retain_on_delete
         ]:
@@ -65,7 +76,10 @@ class Planner:
             self._check_scope(connection, record)
             if traits.deleted_before:
                 blueprint.type_rules[record.provider.name, record.type] = traits.deleted_before
-        await self._plan_outputs()
+            await pace.keep()
+
+    def _review(self) -> None:
+        blueprint = self._blueprint
         blueprint.refusals += guards.refusals(blueprint)
         blueprint.warnings += [*self._connections.calls.warnings, *guards.rename_warnings(blueprint)]
         if self._connections.calls.secrets and (exposed := newly_secret(blueprint)):
@@ -146,9 +160,7 @@ class Planner:
     ) -> Decision:
         waits_for = next((need for need in self._graph.needs[index] if self._is_changing[need]), None)
         if waits_for is not None:
-            await connection.prepare(node.urn, node.declaration._schema.type, is_data=True)
-            reasons = (f"it depends on {self._graph.label(waits_for)}, which changes",)
-            return Decision("read", inputs, with_secret_outputs(node, inputs), reasons=reasons)
+            return await self._decider.later_read(node, connection, inputs, self._graph.label(waits_for))
         result = await self._decider.read_data(node, connection, inputs)
         is_news = record is None or why_restated(record, replace(result, edges=self.edges(index))) is not None
         return Decision("record" if is_news else "none", inputs, result.outputs, result, declared=inputs)
@@ -211,9 +223,9 @@ class Planner:
         return None
 
     async def _plan_outputs(self) -> None:
-        blueprint = self._blueprint
-        blueprint.find_stale_outputs()
+        blueprint, pace = self._blueprint, Pace()
         for number, output in enumerate(self._graph.outputs):
+            await pace.keep()
             if blueprint.publishes(number):
                 new = await output_value(self.evaluator, blueprint, output)
                 if not is_published(self._ledger, output, new) or has_unknown(new.value):

@@ -7,6 +7,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 
+from reactiform.dispatch.pacing import Pace
 from reactiform.events import Event, EventKind
 
 logger = logging.getLogger("reactiform")
@@ -57,11 +58,12 @@ class Progress:
             self._news = None
 
     async def follow(self, after: int = 0) -> AsyncIterator[Event]:
-        position = max(after, 0)
+        position, pace = max(after, 0), Pace()
         while position < len(self._events) or not self._is_closed:
             if position < len(self._events):
                 yield self._events[position]
                 position += 1
+                await pace.keep()
             else:
                 self._news = self._news or asyncio.Event()
                 await self._news.wait()

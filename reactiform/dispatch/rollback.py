@@ -60,6 +60,9 @@ class Rollback:
             self._graph.nodes[index].urn for index in sorted(self._touched) if self.dispatcher.status[index] != DONE
         ]
 
+    def subject(self, index: int) -> tuple[str, str] | None:
+        return (self._graph.nodes[index].urn, "undo") if index in self._touched else None
+
     async def _undo(self, index: int) -> None:
         if index not in self._touched:
             return
@@ -100,7 +103,7 @@ class Rollback:
         inputs = without_ignored(node, sent, old.inputs)
         wanted = replace(old, inputs=inputs, outputs={}, private=None, dirty=None, drift=None, provider=new.provider)
         secret = node.declaration._schema.secret
-        await self._counted(new, "update", self._changer.update(connection, new, sent, wanted, secret, None))
+        await self._counted(new, "update", self._changer.update(connection, new, sent, wanted, secret))
 
     def _distrust_twin(self, new: Record) -> bool:
         """Whether this run has changed an object behind the back of another record of it, which is then dirty."""

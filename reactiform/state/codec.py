@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec import Raw
 from msgspec.structs import replace
 
 from reactiform import urns
@@ -19,16 +20,22 @@ from reactiform.state.records import Intent, Record, Stored
 from reactiform.text import quoted
 from reactiform.values.marks import Secret
 
+R = TypeVar("R", Record, Raw)
+
+# No other thread runs during a call into msgspec, the event loop's included, so each call takes only some records.
+_RECORDS_AT_ONCE = 250
+
 encode = msgspec.json.Encoder().encode
+_decode_record = msgspec.json.Decoder(Record).decode
 
 
-class _Snapshot(Stored, frozen=True):
+class _Snapshot(Stored, Generic[R], frozen=True):
     app: str
     lineage: str
     serial: int
     time: float
-    current: list[Record]
-    old: list[Record]
+    current: list[R]
+    old: list[R]
     intents: list[Intent]
     failed: list[Intent]
     barriers: dict[str, tuple[str, ...]]
@@ -90,6 +97,20 @@ def unpacking(where: str) -> Iterator[None]:
         raise damaged(where, f"it holds a value that cannot be read ({type(error).__name__})") from None
 
 
+def _encoded(records: list[Record]) -> list[Raw]:
+    """Stretches of a JSON array, without its brackets."""
+    parts = (records[start : start + _RECORDS_AT_ONCE] for start in range(0, len(records), _RECORDS_AT_ONCE))
+    return [Raw(encode([converted_record(record, pack) for record in part])[1:-1]) for part in parts]
+
+
+def _decoded(records: list[Raw], body: bytes, where: str) -> list[Record]:
+    try:
+        return [converted_record(_decode_record(record), unpack) for record in records]
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        decoded(body, _Snapshot[Record], where)  # This error says which record it is.
+        raise
+
+
 def encode_snapshot(ledger: Ledger, time: float) -> bytes:
     assert ledger.lineage is not None
     return encode(
@@ -98,8 +119,8 @@ def encode_snapshot(ledger: Ledger, time: float) -> bytes:
             ledger.lineage,
             ledger.serial,
             time,
-            [converted_record(record, pack) for record in ledger.current.values()],
-            [converted_record(record, pack) for record in ledger.old()],
+            _encoded(list(ledger.current.values())),
+            _encoded(ledger.old()),
             [converted_intent(intent, pack) for intent in ledger.intents.values()],
             [converted_intent(intent, pack) for intent in ledger.failed.values()],
             ledger.used_barriers(),
@@ -110,14 +131,13 @@ def encode_snapshot(ledger: Ledger, time: float) -> bytes:
 
 def decode_snapshot(body: bytes, app: str, where: str) -> tuple[Ledger, float]:
     """The state, and when it was saved."""
-    snapshot = decoded(body, _Snapshot, where)
+    snapshot = decoded(body, _Snapshot[Raw], where)
     if snapshot.app != app:
         raise StateError(f"{where} belongs to app {quoted(snapshot.app)}. Put it back where it came from.")
     ledger = Ledger(app, snapshot.lineage, snapshot.serial)
     ledger.barriers = snapshot.barriers
     with unpacking(where):
-        current = [converted_record(record, unpack) for record in snapshot.current]
-        old = [converted_record(record, unpack) for record in snapshot.old]
+        current, old = _decoded(snapshot.current, body, where), _decoded(snapshot.old, body, where)
         ledger.current = {record.urn: record for record in current}
         ledger.objects = {record.instance: record for record in (*current, *old)}
         for intent in snapshot.intents:

@@ -7,6 +7,7 @@ from typing import Any, final
 
 import attrs
 
+from reactiform.displayed import Displayed
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.values.marks import detached
@@ -35,7 +36,7 @@ class HistoryEntry:
 
 @final
 @attrs.frozen(kw_only=True, repr=False)
-class State:
+class State(Displayed):
     """An app's state at one moment. `lineage` is `None` for an app that was never deployed."""
 
     app: str

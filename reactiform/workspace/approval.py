@@ -10,6 +10,7 @@ import attrs
 
 from reactiform import urns
 from reactiform.dispatch.execution import OnFailure
+from reactiform.dispatch.pacing import Pace, aside
 from reactiform.errors import DeclarationError, StalePlanError, UnsafeChangeError
 from reactiform.plan import saved
 from reactiform.plan.blueprint import Blueprint, Refusal
@@ -104,14 +105,16 @@ async def confirmed(plan: Plan, session: Session, ledger: Ledger, concurrency: i
     if origin:
         session.memory = origin.memory
     blueprint, _ = await session.plan(ledger, shown.scope, concurrency, observed=shown.observed)
-    if difference := saved.first_difference(shown, saved.contents_of(blueprint, address)):
+    fresh = await aside(blueprint.size, saved.contents_of, blueprint, address)
+    if difference := await aside(blueprint.size, saved.first_difference, shown, fresh):
         raise StalePlanError(f"The program is not as it was when the plan was made, in {difference}. Plan again.")
     return blueprint
 
 
 async def _check_scopes(blueprint: Blueprint, session: Session) -> None:
     """The providers were closed after the plan, and may come up pointing elsewhere."""
-    session.connections.link(blueprint.graph)
+    await aside(blueprint.size, session.connections.link, blueprint.graph)
+    pace = Pace()
     for node, decision in zip(blueprint.graph.nodes, blueprint.decisions, strict=True):
         if decision and decision.verdict in CHANGING and (settings := blueprint.providers[decision.provider]).scope:
             schema = node.declaration._schema
@@ -123,6 +126,7 @@ async def _check_scopes(blueprint: Blueprint, session: Session) -> None:
                     f"The plan is for {quoted(settings.scope)}, but provider {quoted(settings.name)} now points at "
                     f"{quoted(str(scope))}. Point it back, or plan again."
                 )
+            await pace.keep()
 
 
 def _check_state(lineage: str | None, serial: int, ledger: Ledger) -> None:
