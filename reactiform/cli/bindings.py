@@ -1,24 +1,48 @@
-"""The `bindings` command's work."""
-
-from __future__ import annotations
+"""The `bindings` command."""
 
 import asyncio
 import keyword
 import sys
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from reactiform.cli import terminal
-from reactiform.providers.terraform import TerraformProvider
-from reactiform.providers.terraform.bindings.folder import write_package
-from reactiform.providers.terraform.bindings.source import package_files
+from reactiform.cli.flags import repeated, single
+from reactiform.providers.downloads import show_downloads
 from reactiform.render.text import Line
 from reactiform.text import counted, quoted
 
 
-def generate(source: str, version: str | None, plugin_dirs: Sequence[Path], out: Path) -> None:
-    provider = TerraformProvider(source, version=version, plugin_dirs=plugin_dirs)
-    with asyncio.Runner() as runner:
+def bindings(
+    source: str,
+    /,
+    *,
+    out: Annotated[Path, Parameter(metavar="DIR")],
+    version: Annotated[str | None, single("CONSTRAINT")] = None,
+    plugin_dir: Annotated[tuple[Path, ...], repeated("DIR")] = (),
+) -> None:
+    """Write a typed package for a Terraform provider.
+
+    Parameters
+    ----------
+    source
+        The Terraform or OpenTofu provider, such as hashicorp/aws.
+    out
+        The package's own folder.
+    version
+        The versions of the provider that will do.
+    plugin_dir
+        A folder to look for the plugin in. Repeatable.
+    """
+    # Help and completion load this module, and should not pay for these.
+    from reactiform.providers.terraform import TerraformProvider
+    from reactiform.providers.terraform.bindings.folder import write_package
+    from reactiform.providers.terraform.bindings.source import package_files
+
+    provider = TerraformProvider(source, version=version, plugin_dirs=plugin_dir)
+    with show_downloads(), asyncio.Runner() as runner:
         schema = runner.run(provider._schema())
         origin = f"{source} {runner.run(provider._find()).version}"
     write_package(out, package_files(schema, provider.name, origin), provider.name)

@@ -1,18 +1,15 @@
-"""A deploy or a destroy: plan, show, ask, apply."""
+"""A deploy, an apply or a destroy: plan, show, ask, apply."""
 
 from __future__ import annotations
 
 import time
-
-import anyio
+from collections.abc import Awaitable, Callable
 
 from reactiform import urns
-from reactiform.cli import interrupts, terminal
-from reactiform.cli.failures import CommandError
+from reactiform.cli import consent, interrupts, progress, showing, terminal
 from reactiform.cli.flags import Applying
 from reactiform.cli.program import Program
-from reactiform.cli.showing import Outputs, progress_line
-from reactiform.contracts.lock import held_error
+from reactiform.cli.showing import Outputs
 from reactiform.errors import StalePlanError
 from reactiform.render.text import Line
 from reactiform.text import quoted
@@ -20,58 +17,51 @@ from reactiform.workspace.approval import Terms, approve
 from reactiform.workspace.plan import Plan
 from reactiform.workspace.session import Locking
 
-_POLL = 0.2
 
-
-async def change(program: Program, flags: Applying, *, destroy: bool) -> Outputs:
-    app, workspace = program
+async def change(
+    program: Program, planning: Callable[[], Awaitable[Plan]], flags: Applying, *, no_delete: bool = False
+) -> None:
+    app, workspace = program.app, program.workspace
     terms = Terms(
-        allow_delete=True,
+        allow_delete=not no_delete,
         allow_data_loss=flags.allow_data_loss,
         on_failure=flags.on_failure,
         on_interrupted=flags.on_interrupted,
-        concurrency=flags.concurrency or workspace._setup.concurrency,
-        locking=Locking(flags.lock_timeout, None),
+        concurrency=workspace._setup.concurrency,
+        locking=Locking(flags.lock_timeout, flags.lock_id),
         token=None,
     )
-    deadline = time.monotonic() + flags.lock_timeout
+    turn = consent.Turn(program, flags)
     while True:
-        plan = await _plan_at_rest(program, destroy, deadline)
-        _show_and_check(plan, terms)
+        await turn.wait()
+        with progress.waiting("Planning"):
+            plan = await planning()
+        if await turn.other():
+            continue
+        assert plan._origin is not None
+        is_destroy = plan._origin.blueprint.scope.destroy
+        _show_and_check(program, plan, terms)
         if not plan:
-            return (await workspace.state(app)).outputs
-        if not flags.yes:
-            _ask(f"{'Destroy' if destroy else 'Deploy'} app {quoted(app.name)}?")
+            outputs = (await workspace.state(app)).outputs
+            break
+        consent.ask(f"{'Destroy' if is_destroy else 'Deploy'} app {quoted(app.name)}?", flags.yes, what="The plan")
         try:
-            return await _apply(program, plan, terms, max(0, deadline - time.monotonic()), destroy)
+            outputs = await _apply(program, plan, terms, turn.seconds_left, is_destroy)
+            break
         except StalePlanError:
-            if time.monotonic() >= deadline:
+            if not turn.seconds_left:
                 raise
             interrupts.cancel_this_task()
-            terminal.complain("Another run came first, so here is a new plan.")
+            terminal.complain("Another run came first, so the plan is made again.")
+    if not is_destroy:
+        lines = [f"  {line}" for line in showing.output_lines(outputs)]
+        terminal.report(["", "Outputs:", *lines] if lines else [], [showing.output_record(app.name, outputs)])
 
 
-async def _plan_at_rest(program: Program, destroy: bool, deadline: float) -> Plan:
-    """A plan made during another run is stale by the time that ends, and takes its calls for interrupted ones."""
-    app, workspace = program
-    is_waiting = False
-    while True:
-        if (holder := await workspace.locked(app)) is None:
-            plan = await workspace.plan(app, destroy=destroy)
-            if (holder := await workspace.locked(app)) is None:
-                return plan
-        if time.monotonic() >= deadline:
-            raise held_error(app.name, holder)
-        if not is_waiting:
-            terminal.complain(f"Waiting for the {holder.operation} by {holder.user}@{holder.host} to end.")
-            is_waiting = True
-        await anyio.sleep(_POLL)
-
-
-def _show_and_check(plan: Plan, terms: Terms) -> None:
+def _show_and_check(program: Program, plan: Plan, terms: Terms) -> None:
     """Raise what applying would refuse, so that nobody is asked in vain. What a flag allows is a warning."""
     assert plan._origin is not None
-    terminal.say(*(line for line in plan._lines() if line.tone != "refusal"))
+    showing.show_plan(program, plan, with_refusals=False)
     blueprint = plan._origin.blueprint
     approve(blueprint, terms)
     for refusal in blueprint.refusals:
@@ -82,40 +72,36 @@ def _show_and_check(plan: Plan, terms: Terms) -> None:
         terminal.say(Line(f"Warning: {urns.label(refusal.urn)} {risk}.", "warning"))
 
 
-def _ask(question: str) -> None:
-    if not terminal.can_ask():
-        raise CommandError("Nothing was changed, as there is no terminal to ask on. To apply this plan, pass --yes.")
-    try:
-        with interrupts.raising():
-            is_agreed = terminal.agrees(question)
-    except KeyboardInterrupt:
-        terminal.complain("")
-        is_agreed = False
-    if not is_agreed:
-        raise CommandError("The plan was declined. Nothing was changed.")
-
-
-async def _apply(program: Program, plan: Plan, terms: Terms, lock_timeout: float, destroy: bool) -> Outputs:
+async def _apply(program: Program, plan: Plan, terms: Terms, lock_timeout: float, is_destroy: bool) -> Outputs:
     began = time.monotonic()
-    async with program.workspace.start(
-        plan,
-        allow_data_loss=terms.allow_data_loss,
-        on_failure=terms.on_failure,
-        on_interrupted=terms.on_interrupted,
-        concurrency=terms.concurrency,
-        lock_timeout=lock_timeout,
-    ) as run:
-        notices = iter(["Stopping: calls in flight may finish. Interrupt again to abandon them."])
+    with progress.waiting("Destroying" if is_destroy else "Deploying") as board:
+        steps = progress.Steps(board, plan.warnings)
+        async with program.workspace.start(
+            plan,
+            allow_delete=terms.allow_delete,
+            allow_data_loss=terms.allow_data_loss,
+            on_failure=terms.on_failure,
+            on_interrupted=terms.on_interrupted,
+            lock_timeout=lock_timeout,
+            lock_id=terms.locking.id,
+        ) as run:
+            grace = progress.duration(program.workspace._setup.grace_period)
+            notices = iter([f"Stopping: calls in flight get {grace} to finish. Interrupt again to abandon them."])
 
-        def stop() -> None:
-            run.cancel()
-            terminal.complain(Line(next(notices, "Stopping now."), "warning"))
+            def stop() -> None:
+                run.cancel()
+                board.title = "Stopping"
+                steps.flush()
+                terminal.complain(Line(next(notices, "Stopping now."), "warning"))
 
-        interrupts.call(stop)
-        async for event in run.events():
-            if event.message not in plan.warnings and (line := progress_line(event)):
-                terminal.say(line)
-        deployment = await run.result()
-    verb = "destroyed" if destroy else "deployed"
-    terminal.say(Line(f"App {quoted(plan.app)} was {verb} in {time.monotonic() - began:.1f} s.", "add"))
+            interrupts.call(stop)
+            async for event in run.events():
+                steps.take(event)
+            steps.flush()
+            deployment = await run.result()
+    took = progress.duration(time.monotonic() - began)
+    verb = "destroyed" if is_destroy else "deployed"
+    assert plan._origin is not None
+    part = "The chosen part of app" if plan._origin.blueprint.scope.is_partial else "App"
+    terminal.report([Line(f"{part} {quoted(plan.app)} was {verb} in {took}.", "add")], ())
     return deployment.outputs

@@ -1,29 +1,27 @@
-"""The commands and their flags."""
+"""The table of commands, and the way into them and out of them."""
 
 import asyncio
-import importlib.metadata
 import sys
-from collections.abc import Awaitable, Callable
-from pathlib import Path
-from typing import Annotated, NoReturn
+from collections.abc import Sequence
+from typing import Any, Literal, NoReturn
 
 import cyclopts
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
-from reactiform.cli import changing, failures, interrupts, showing, terminal
-from reactiform.cli.flags import Applying, Common
-from reactiform.cli.program import Program, load
+from reactiform.cli import failures, interrupts, terminal
 
-File = Annotated[Path, Parameter(help="A Python file that defines `app`, and optionally `workspace`.")]
 
-_COMMON = Common()
-_APPLYING = Applying()
+def _version() -> str:
+    import importlib.metadata
+
+    return importlib.metadata.version("reactiform")
+
 
 cli = cyclopts.App(
     name="reactiform",
     help="Infrastructure as code, from a Python file.",
-    version=lambda: importlib.metadata.version("reactiform"),
-    default_parameter=Parameter(negative=()),
+    version=_version,
+    default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
     print_error=False,
     exit_on_error=False,
@@ -31,104 +29,79 @@ cli = cyclopts.App(
 )
 
 
-@cli.command(sort_key=1)
-def plan(file: File, /, *, common: Common = _COMMON) -> None:
-    """Show what a deploy would do. It changes nothing."""
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that completes commands in a shell.
 
-    async def work(program: Program) -> None:
-        plan = await program.workspace.plan(program.app)
-        terminal.say(*plan._lines(), *failures.hints(plan.refusals))
-
-    _run(file, common, work)
-
-
-@cli.command(sort_key=2)
-def deploy(file: File, /, *, common: Common = _COMMON, applying: Applying = _APPLYING) -> None:
-    """Show the plan, ask, and apply it."""
-
-    async def work(program: Program) -> None:
-        lines = showing.output_lines(await changing.change(program, applying, destroy=False))
-        if lines:
-            terminal.say("", "Outputs:", *(f"  {line}" for line in lines))
-
-    _run(file, common, work)
-
-
-@cli.command(sort_key=3)
-def destroy(file: File, /, *, common: Common = _COMMON, applying: Applying = _APPLYING) -> None:
-    """Show what the app has deployed, ask, and delete it."""
-    _run(file, common, lambda program: changing.change(program, applying, destroy=True))
-
-
-@cli.command(sort_key=4)
-def outputs(file: File, /, *, json: bool = False, show_secrets: bool = False, common: Common = _COMMON) -> None:
-    """Print the stacks' outputs, as the state has them.
-
-    Parameters
-    ----------
-    json
-        Print one JSON object, by stack and name.
-    show_secrets
-        Print secrets in place of their mask.
+    For bash, put this in ~/.bashrc: `eval "$(reactiform completion bash)"`
     """
-
-    async def work(program: Program) -> None:
-        values = (await program.workspace.load(program.app)).outputs
-        values = showing.revealed(values) if show_secrets else values
-        terminal.say(*([showing.output_json(values)] if json else showing.output_lines(values)))
-
-    _run(file, common, work)
+    sys.stdout.write(cli.generate_completion(shell=shell))
 
 
-@cli.command(sort_key=5, version_flags=())
-def bindings(
-    source: str,
-    /,
-    *,
-    out: Annotated[Path, Parameter(metavar="DIR")],
-    version: Annotated[str | None, Parameter(metavar="CONSTRAINT")] = None,
-    plugin_dir: Annotated[tuple[Path, ...], Parameter(metavar="DIR", json_list=False, show_default=False)] = (),
-) -> None:
-    """Write a typed Python package for a Terraform or OpenTofu provider.
-
-    Parameters
-    ----------
-    source
-        The provider, such as hashicorp/aws.
-    out
-        The package's own folder.
-    version
-        The versions of the provider that will do.
-    plugin_dir
-        A folder to look for the plugin in. Repeatable.
-    """
-    from reactiform.cli.bindings import generate  # The other commands should not pay for loading this.
-
-    generate(source, version, plugin_dir, out)
+def _add(parent: cyclopts.App, group: Group | None, *paths: str) -> None:
+    """By "module:function", so that a command loads no other's module."""
+    for position, path in enumerate(paths):
+        name = path.partition(":")[2].strip("_").replace("_", "-")
+        placing: dict[str, Any] = {"group": group} if group else {}
+        parent.command(f"reactiform.cli.{path}", name=name, sort_key=position, version_flags=(), **placing)
 
 
-def _run(file: Path, common: Common, work: Callable[[Program], Awaitable[object]]) -> None:
-    async def attended(program: Program) -> None:
-        interrupts.cancel_this_task()
-        async with program.workspace:
-            await work(program)
-
-    if common.verbose:
-        terminal.log_everything()
-    with asyncio.Runner() as runner:
-        runner.run(attended(load(file, common.env, runner)))
+def _family(name: str, help: str, group: Group, *paths: str) -> None:
+    family = cyclopts.App(name=name, help=help, group=group, sort_key=100, version_flags=())
+    cli.command(family)
+    _add(family, None, *paths)
 
 
-def main() -> NoReturn:
-    """Exit with 0 or 1. The status 2 is kept for a plan that has changes."""
+_DEPLOYING, _LOOKING, _REPAIRING, _TOOLS = (
+    Group(name, sort_key=position) for position, name in enumerate(("Deploying", "Looking", "The state", "Tools"))
+)
+_add(cli, _DEPLOYING, "starting:init", "deploying:plan", "deploying:deploy", "deploying:apply", "deploying:destroy")
+_add(cli, _LOOKING, "inspecting:outputs", "inspecting:drift", "inspecting:graph")
+_add(cli, _REPAIRING, "repairing:refresh", "repairing:recover", "repairing:unlock")
+_family(
+    "state",
+    "Look at the state and its history, or edit it.",
+    _REPAIRING,
+    *("state_views:list_", "state_views:show", "state_views:history"),
+    *("state_edits:forget", "state_edits:restore", "state_edits:copy"),
+)
+_add(cli, _TOOLS, "bindings:bindings", "commands:completion")
+for _flag in ("--help", "--version"):
+    cli[_flag].group = _TOOLS
+    cli[_flag].sort_key = 200
+
+
+def _prepare_help(arguments: Sequence[str]) -> None:
+    """A list of commands shows their summaries, which only their modules know."""
+    parent = cli
+    for word in arguments:
+        if word.startswith("-") or word not in parent:
+            break
+        if (parent := parent[word]).default_command:
+            return
+    parent.resolved_commands()
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """The exit status: 0, 1 for any failure, or 2 for changes under `--detailed-exitcode`."""
     terminal.prepare()
     interrupts.install()
     try:
-        cli(sys.argv[1:])
+        _prepare_help(arguments)
+        status: int = cli(arguments) or 0
     except (KeyboardInterrupt, asyncio.CancelledError):
-        terminal.complain("Interrupted. Nothing was changed.")
+        notice = "Interrupted." if interrupts.had_consent() else "Interrupted. Nothing was changed."
+        terminal.report((), [{"kind": "error", "type": "Interrupted", "message": notice}])
+        terminal.complain(notice)
     except (Exception, SystemExit) as error:
+        terminal.report((), map(failures.record, [error]))
         terminal.complain(*failures.report(error))
     else:
-        sys.exit(0)
-    sys.exit(1)
+        return status
+    return 1
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(execute(sys.argv[1:]))
+    finally:
+        interrupts.ignore()

@@ -6,28 +6,17 @@ import os
 import site
 import sysconfig
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from cyclopts import CycloptsError
 
 import reactiform
-from reactiform.errors import AppError, ReactiformError
+from reactiform.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
 from reactiform.render.text import Line
 
 _MOST_FRAMES = 5
 _MOST_ERRORS = 10
-
-# The engine speaks of Python keywords. Its messages also hold users' text, so they are added to, never rewritten.
-_HINTS = {
-    "allow_data_loss": "On the command line, allow_data_loss is --allow-data-loss NAME, once for each resource.",
-    "on_interrupted=": "On the command line, on_interrupted is --on-interrupted retry.",
-    "lock_timeout": "On the command line, lock_timeout is --lock-timeout SECONDS.",
-    "encryption=": (
-        'The program chooses the encryption: workspace = Workspace(FileBackend(".reactiform"), encryption=...).'
-    ),
-    "Workspace(providers=": "A program with no `workspace` has the providers that its top-level variables hold.",
-}
 
 
 class CommandError(Exception):
@@ -38,8 +27,17 @@ class ProgramError(Exception):
     """The user's program raised this error's cause while it was being loaded."""
 
 
-def hints(messages: Sequence[str]) -> list[Line]:
-    return [Line(hint, "note") for word, hint in _HINTS.items() if any(word in message for message in messages)]
+def record(error: BaseException) -> dict[str, object]:
+    """For `--json`. `urns` are the resources that failed or were refused."""
+    cause = error.__cause__ if isinstance(error, ProgramError) and error.__cause__ else error
+    roots = cause.errors if isinstance(cause, AppError) else (cause,)
+    urns = [root.urn for root in roots if isinstance(root, ResourceError) and root.urn]
+    return {
+        "kind": "error",
+        "type": type(error).__name__,
+        "message": str(cause) if isinstance(cause, CommandError) else _described(cause),
+        "urns": cause.urns if isinstance(cause, UnsafeChangeError) else list(dict.fromkeys(urns)),
+    }
 
 
 def report(error: BaseException) -> list[Line]:
@@ -54,7 +52,7 @@ def report(error: BaseException) -> list[Line]:
     if isinstance(error, ReactiformError):
         roots = error.errors[:_MOST_ERRORS] if isinstance(error, AppError) else (error,)
         places = dict.fromkeys(tuple(_places(root)) for root in roots)
-        return [_headline(str(error)), *(line for place in places for line in place), *hints([str(error)])]
+        return [_headline(str(error)), *(line for place in places for line in place)]
     if (own := _places(error)) or isinstance(error, OSError):
         return [_headline(_described(error)), *own]
     # None of the user's code took part, so the traceback is what a report of this fault needs.

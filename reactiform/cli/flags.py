@@ -1,38 +1,108 @@
-"""The flags that several commands share."""
+"""The arguments that several commands share. One job has one spelling."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Group, Parameter, validators
 
 from reactiform.dispatch.execution import OnFailure
 from reactiform.workspace.approval import OnInterrupted
 
-# Without a converter of its own, a name such as "none" would be read as no name at all.
-_VERBATIM = Parameter(converter=lambda _, tokens: tokens[0].value)
+_SELECTING = Group("What to include", sort_key=1)
+_CHANGING = Group("Consent and the lock", sort_key=2)
+_APPLYING = Group("While applying", sort_key=3)
+_COMMON = Group("Every command", sort_key=4)
 
 
-@Parameter(name="*")
+def single(metavar: str) -> Parameter:
+    """For `str | None`. Without a converter of its own, a name such as "none" would be read as no name at all."""
+    return Parameter(metavar=metavar, converter=lambda _, tokens: tokens[0].value)
+
+
+def repeated(metavar: str) -> Parameter:
+    """For `tuple[str, ...]`, whose items are never read as JSON."""
+    return Parameter(metavar=metavar, json_list=False)
+
+
+File = Annotated[Path, Parameter(help="The Python file that defines `app`.")]
+UserPath = Annotated[Path, Parameter(converter=lambda _, tokens: Path(tokens[0].value).absolute())]
+"""A path that keeps its meaning when the command moves to the program's folder."""
+
+Yes = Annotated[bool, Parameter(alias="-y", group=_CHANGING, help="Go ahead without asking.")]
+NoDelete = Annotated[bool, Parameter(group=_CHANGING, help="Refuse a plan that deletes or replaces anything.")]
+Stacks = Annotated[tuple[str, ...], repeated("NAME"), Parameter(group=_SELECTING, help="Only this stack. Repeatable.")]
+Concurrency = Annotated[
+    int | None,
+    Parameter(metavar="N", validator=validators.Number(gte=1), help="The most calls at once, if not the workspace's."),
+]
+DetailedExitcode = Annotated[bool, Parameter(help="Exit with 2 if there are changes.")]
+ShowSecrets = Annotated[bool, Parameter(help="Print secrets in place of their mask.")]
+Serial = Annotated[
+    int | None, Parameter(metavar="N", validator=validators.Number(gte=0), help="An earlier state, from the history.")
+]
+
+
+@Parameter(name="*", group=_COMMON)
 @dataclass(frozen=True, kw_only=True)
 class Common:
-    env: Annotated[str | None, _VERBATIM, Parameter(metavar="NAME")] = None
+    env: Annotated[str | None, single("NAME")] = None
     """Passed to the program's `app(env)` and `workspace(env)`."""
+    json: bool = False
+    """Print one JSON object a line, and ask nothing."""
     verbose: bool = False
     """Log what the engine does, on standard error."""
 
 
-@Parameter(name="*")
+@Parameter(name="*", group=_SELECTING)
 @dataclass(frozen=True, kw_only=True)
-class Applying:
-    yes: Annotated[bool, Parameter(alias="-y")] = False
-    """Apply the plan without asking, deletions included."""
-    allow_data_loss: Annotated[tuple[str, ...], Parameter(metavar="NAME", json_list=False, show_default=False)] = ()
-    """Let a resource that holds data be deleted: its id or URN, or that of its group or stack. Repeatable."""
-    on_failure: OnFailure = "continue"
-    """After a failure: go on with what does not depend on it, start nothing new, or undo the run."""
-    on_interrupted: OnInterrupted = "error"
-    """Refuse a create that an earlier run left unfinished, or send it again."""
-    concurrency: Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=1))] = None
-    """The most steps at once. The default is the workspace's."""
+class Selecting:
+    stack: Stacks = ()
+    target: Annotated[tuple[str, ...], repeated("NAME")] = ()
+    """Only this resource or group. Repeatable."""
+
+    @property
+    def stacks(self) -> tuple[str, ...] | None:
+        return self.stack or None
+
+    @property
+    def targets(self) -> tuple[str, ...] | None:
+        return self.target or None
+
+
+@Parameter(name="*", group=_SELECTING)
+@dataclass(frozen=True, kw_only=True)
+class Planning(Selecting):
+    replace: Annotated[tuple[str, ...], repeated("NAME")] = ()
+    """Replace this resource or group, changed or not. Repeatable."""
+    refresh: bool = False
+    """Read every object first, and put drift right."""
+
+
+@Parameter(name="*", group=_CHANGING)
+@dataclass(frozen=True, kw_only=True)
+class Changing:
+    yes: Yes = False
     lock_timeout: Annotated[float, Parameter(metavar="SECONDS", validator=validators.Number(gte=0))] = 0
-    """How long to wait for another run of the app to end."""
+    """How long to wait for another run to end."""
+    lock_id: Annotated[str | None, single("ID")] = None
+    """Lock under this id, and take over from a run that has it."""
+
+
+@Parameter(name="*", group=_CHANGING)
+@dataclass(frozen=True, kw_only=True)
+class Applying(Changing):
+    allow_data_loss: Annotated[tuple[str, ...], repeated("NAME")] = ()
+    """Let this resource, group or stack lose its data. Repeatable."""
+    on_failure: Annotated[OnFailure, Parameter(group=_APPLYING, show_default=True)] = "continue"
+    """Go on with what does not depend on it, start nothing new, or undo the run."""
+    on_interrupted: Annotated[OnInterrupted, Parameter(group=_APPLYING, show_default=True)] = "error"
+    """Refuse a create that an earlier run left unfinished, or send it again."""
+    concurrency: Annotated[Concurrency, Parameter(group=_APPLYING)] = None
+
+
+COMMON = Common()
+SELECTING = Selecting()
+PLANNING = Planning()
+CHANGING = Changing()
+APPLYING = Applying()

@@ -12,6 +12,7 @@ from typing import Any
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _action: Callable[[], object]
+_had_consent = False
 
 
 def _handle_with(handler: Any) -> None:
@@ -21,9 +22,24 @@ def _handle_with(handler: Any) -> None:
 
 def install() -> None:
     """Until `call`, both signals raise `KeyboardInterrupt`."""
+    global _had_consent
+    _had_consent = False
     _handle_with(signal.default_int_handler)
-    # Once the exit status is settled, a late signal must not turn a success into a failure.
+
+
+def ignore() -> None:
+    """Once the exit status is settled, a late signal must not turn a success into a failure."""
     atexit.register(_handle_with, signal.SIG_IGN)
+
+
+def note_consent() -> None:
+    global _had_consent
+    _had_consent = True
+
+
+def had_consent() -> bool:
+    """Until then, an interrupted command has surely changed nothing."""
+    return _had_consent
 
 
 def call(action: Callable[[], object]) -> None:

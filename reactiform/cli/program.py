@@ -8,17 +8,18 @@ import inspect
 import os
 import sys
 import types
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from reactiform.backends import FileBackend
 from reactiform.cli import terminal
 from reactiform.cli.failures import CommandError, ProgramError
+from reactiform.contracts.backend import Backend
 from reactiform.contracts.provider import Provider
 from reactiform.dsl.app import App
 from reactiform.render.text import Line
-from reactiform.text import kind_of, quoted
+from reactiform.text import kind_of, quoted, suggestion
 from reactiform.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -31,9 +32,14 @@ _STATE_FOLDER = ".reactiform"
 class Program(NamedTuple):
     app: App
     workspace: Workspace
+    file: Path
+    names: Mapping[str, Any]
+    """The file's top-level variables."""
+    spare: object = None
+    """The value of the variable that the command asked for besides."""
 
 
-def load(file: Path, env: str | None, runner: asyncio.Runner) -> Program:
+def load(file: Path, env: str | None, runner: asyncio.Runner, spare: str | None = None) -> Program:
     """Run `file` in its own folder, where the process then stays.
 
     Only async functions run inside the loop, so the rest of the program is free to call `asyncio.run`.
@@ -45,7 +51,10 @@ def load(file: Path, env: str | None, runner: asyncio.Runner) -> Program:
         others = [name for name, value in names.items() if isinstance(value, App)]
         advice = f"Add the line: app = {others[0]}" if others else 'Add one: app = App("name", Stack("main", ...))'
         raise CommandError(f"{file} defines no `app`. {advice}")
-    given: dict[str, Any] = {name: names[name] for name in ("app", "workspace") if name in names}
+    if spare is not None and spare not in names:
+        places = (name for name, value in names.items() if isinstance(value, Workspace | Backend))
+        raise CommandError(f"{file} has no variable {quoted(spare)}.{suggestion(spare, set(places) - {'workspace'})}")
+    given: dict[str, Any] = {name: names[name] for name in ("app", "workspace", spare) if name and name in names}
     takers = {name: taken for name, value in given.items() if (taken := _env_parameter(name, value))}
     chosen = _choose_env(file, env, takers)
 
@@ -71,13 +80,14 @@ def load(file: Path, env: str | None, runner: asyncio.Runner) -> Program:
             "it the same name share one state, and undo each other. Put env in the name, or define workspace(env)."
         )
         terminal.complain(Line(warning, "warning"))
+    other = made(spare, object) if spare else None
     if "workspace" in given:
-        return Program(app, made("workspace", Workspace))
+        return Program(app, made("workspace", Workspace), path, names, other)
     providers = [value for value in names.values() if isinstance(value, Provider)]
-    if unused := [name for name, value in names.items() if isinstance(value, Workspace)]:
+    if unused := [name for name, value in names.items() if isinstance(value, Workspace) and name != spare]:
         # Falling back to the default state would make everything that this one tracks a second time.
         raise CommandError(f"{file} has a Workspace, but not under the name `workspace`. Add: workspace = {unused[0]}")
-    return Program(app, Workspace(FileBackend(path.parent / _STATE_FOLDER), providers=providers))
+    return Program(app, Workspace(FileBackend(path.parent / _STATE_FOLDER), providers=providers), path, names, other)
 
 
 def _read(file: Path) -> bytes:
@@ -107,9 +117,7 @@ def _execute(source: bytes, path: Path) -> dict[str, Any]:
 @contextlib.contextmanager
 def _users_code() -> Iterator[None]:
     try:
-        # Standard output is the command's own: `outputs --json` must stay JSON whatever the program prints.
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
+        yield
     except (Exception, SystemExit) as error:
         raise ProgramError from error
 
@@ -143,9 +151,9 @@ def _choose_env(file: Path, env: str | None, takers: dict[str, inspect.Parameter
         if parameter.default is parameter.empty:
             raise CommandError(f"`{name}` in {file} is a function of env. Choose one with --env NAME.")
     defaults = [parameter.default for parameter in takers.values()]
-    if defaults[:1] != defaults[-1:]:
+    if other := next((name for name, it in takers.items() if it.default != defaults[0]), None):
         raise CommandError(
-            f"`app` defaults to the env {defaults[0]!r}, and `workspace` to {defaults[1]!r}. "
+            f"`{next(iter(takers))}` defaults to the env {defaults[0]!r}, and `{other}` to {takers[other].default!r}. "
             "Make them agree, or choose one with --env NAME."
         )
     return defaults[0] if defaults else None

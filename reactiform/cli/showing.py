@@ -1,65 +1,72 @@
-"""Events and outputs as text."""
+"""Plans, drift and values, as the commands show them."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import msgspec
-
-from reactiform import urns
-from reactiform.events import Event, EventKind
-from reactiform.render.text import Line, Tone
+from reactiform.cli import records, terminal
+from reactiform.cli.program import Program
+from reactiform.errors import LockHolder
+from reactiform.render.text import Line, drift_lines
+from reactiform.state.view import State
 from reactiform.text import printable, quoted
-from reactiform.values.marks import MASK, reveal
+from reactiform.workspace.plan import Drift, Plan
 
 Outputs = Mapping[str, Mapping[str, Any]]
 
-_STEPS: dict[EventKind, tuple[str, Tone]] = {
-    "step_started": ("started", "note"),
-    "step_retrying": ("retrying", "warning"),
-    "step_succeeded": ("done", "plain"),
-    "step_failed": ("failed", "refusal"),
-    "step_skipped": ("skipped", "warning"),
-}
+_NO_ENCRYPTION = """\
+The default workspace has no encryption. Define one in the program:
+  workspace = Workspace(FileBackend(".reactiform"), providers=[...], encryption=...)"""
 
 
-def progress_line(event: Event) -> Line | None:
-    if event.kind == "warning":
-        return Line(f"Warning: {event.message}", "warning")
-    if event.kind == "rollback_started":
-        return Line("Rolling back.", "warning")
-    if event.kind not in _STEPS:
-        return None
-    word, tone = _STEPS[event.kind]
-    subject = " ".join(filter(None, ((event.action or "").replace("_", " "), event.urn and urns.label(event.urn))))
-    # Why a step failed is told once, by the error at the end.
-    detail = f": {event.message}" if event.kind == "step_retrying" else ""
-    return Line(f"[{event.done:>{len(str(event.total))}}/{event.total}] {word:<8} {subject}{detail}", tone)
+def show_plan(program: Program, plan: Plan, *, with_refusals: bool = True) -> None:
+    """A command that goes on to apply leaves the refusals out: it raises those that its flags do not lift."""
+
+    def lines() -> Iterator[Line]:
+        yield from (line for line in plan._lines() if with_refusals or line.tone != "refusal")
+        if plan._origin and plan._origin.blueprint.stores_secret and "workspace" not in program.names:
+            yield Line(_NO_ENCRYPTION, "note")
+
+    terminal.report(lines(), records.of_plan(plan))
 
 
-def revealed(outputs: Outputs) -> Outputs:
-    return {stack: reveal(dict(values)) for stack, values in outputs.items()}
+def show_drift(drift: Drift) -> None:
+    terminal.report(drift_lines(drift.app, drift.changes), records.of_drift(drift))
 
 
 def output_lines(outputs: Outputs) -> list[str]:
     return [
-        f"{printable(stack)}.{printable(name)} = {_whole(value)}"
+        f"{printable(stack)}.{printable(name)} = {whole(value)}"
         for stack, values in outputs.items()
         for name, value in values.items()
     ]
 
 
-def _whole(value: Any) -> str:
-    """As a plan shows a value, but never cut: people copy outputs."""
+def output_record(app: str, outputs: Outputs) -> records.Record:
+    return {"kind": "outputs", "app": app, "outputs": {stack: dict(values) for stack, values in outputs.items()}}
+
+
+def whole(value: Any) -> str:
+    """As a plan shows a value, but never cut: people copy these."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{quoted(key)}: {_whole(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{quoted(key)}: {whole(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_whole, value)) + "]"
+        return "[" + ", ".join(map(whole, value)) + "]"
     return quoted(value) if isinstance(value, str) else str(value)
 
 
-def output_json(outputs: Outputs) -> str:
-    """In ASCII. A `Decimal` becomes a string, and `bytes` become base64."""
-    return json.dumps(msgspec.to_builtins(outputs, enc_hook=lambda secret: MASK), indent=2)
+def unsettled(holder: LockHolder) -> str:
+    who = f"{holder.operation} by {holder.user}@{holder.host}"
+    return f"Warning: the {who} is under way. The state is changing, and its calls show as interrupted."
+
+
+def show_saved(state: State, message: str) -> None:
+    """The end of a command that changed the state alone."""
+    record = {"kind": "state_saved", "app": state.app, "serial": state.serial}
+    terminal.report([Line(f"{message} The state is at serial {state.serial}.", "add")], [record])
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))

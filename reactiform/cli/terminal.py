@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import logging
 import os
+import re
 import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
+from reactiform.cli import records
 from reactiform.render.text import Line, Tone
 from reactiform.text import printable, printable_lines
 
@@ -23,6 +28,7 @@ _STYLES: dict[Tone, Style | None] = {
     "warning": Style(color="yellow", bold=True),
     "refusal": Style(color="red", bold=True),
 }
+_INDENT = re.compile(r" *(?:- )?")
 
 
 class _Console(Console):
@@ -31,31 +37,110 @@ class _Console(Console):
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
-    def lines(self, lines: tuple[Line | str, ...]) -> None:
+    def lines(self, lines: Iterable[Line | str]) -> None:
+        width = self.width if self.file.isatty() else None
         segments = []
         for line in lines:
             text, tone = Line(line) if isinstance(line, str) else line
-            segments += [Segment(printable_lines(text), _STYLES[tone]), Segment.line()]
-        self.print(Segments(segments), end="", crop=False)
+            text = printable_lines(text)
+            if width and tone in ("warning", "refusal"):
+                text = _wrapped(text, width)
+            segments += [Segment(text, _STYLES[tone]), Segment.line()]
+        if segments:
+            self.print(Segments(segments), end="", crop=False)
 
 
-_out = _Console()
-_err = _Console(stderr=True)
+def _wrapped(text: str, width: int) -> str:
+    """Sentences break between words, where the terminal would break a flag or an id that is meant to be copied."""
+    return "\n".join(
+        textwrap.fill(
+            line,
+            width,
+            subsequent_indent=" " * (len(indent[0]) if (indent := _INDENT.match(line)) else 0),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for line in text.split("\n")
+    )
+
+
+_out: _Console
+_err: _Console
+_is_json = False
+_is_live = False
 
 
 def prepare() -> None:
-    """Make every value printable: an integer of any size, and any character in any locale."""
+    """Take the streams as they are now, and make every value printable: any integer, any character in any locale."""
+    global _out, _err, _is_json
     sys.set_int_max_str_digits(0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Left to itself, rich keeps bold and dim under NO_COLOR.
+    colours = None if os.environ.get("NO_COLOR") else "auto"
+    _out, _err = (_Console(file=file, color_system=colours) for file in (sys.stdout, sys.stderr))  # type: ignore[arg-type]
+    _is_json = False
+
+
+def use_json() -> None:
+    global _is_json
+    _is_json = True
+
+
+def is_json() -> bool:
+    return _is_json
+
+
+def report(lines: Iterable[Line | str], data: Iterable[records.Record]) -> None:
+    """The command's results on standard output: `lines` for people, or else `data`. Only one of them is consumed."""
+    _out.lines(map(records.encoded, data) if _is_json else lines)
 
 
 def say(*lines: Line | str) -> None:
-    _out.lines(lines)
+    texts = (line if isinstance(line, str) else line.text for line in lines)
+    report(lines, ({"kind": "message", "message": text} for text in texts if text))
 
 
 def complain(*lines: Line | str) -> None:
-    _err.lines(lines)
+    """On standard error, which is for people in every mode."""
+    (_out if _is_live and _err.file.isatty() else _err).lines(lines)
+
+
+def can_animate() -> bool:
+    return not _is_json and _out.file.isatty() and _out.is_interactive
+
+
+@contextlib.contextmanager
+def live(draw: Callable[[int], Iterable[Line]]) -> Iterator[None]:
+    """Keep the lines of `draw(height)` below all other output. It is called from a thread, ten times a second."""
+    global _is_live
+    from rich.live import Live
+    from rich.text import Text
+
+    def frame() -> Text:
+        rows = [Text(printable(text), style=_STYLES[tone] or "") for text, tone in draw(_out.height)]
+        for row in rows:
+            # The terminal echoes "^C" after the last row, and a row that wrapped would not be erased.
+            row.truncate(_out.width - 5, overflow="ellipsis" if _out.encoding.startswith("utf") else "crop")
+        return Text("\n").join(rows)
+
+    with contextlib.ExitStack() as stack:
+        shares_screen = _err.file.isatty()
+        display = Live(
+            console=_out,
+            get_renderable=frame,
+            refresh_per_second=10,
+            transient=True,
+            redirect_stdout=shares_screen,
+            redirect_stderr=shares_screen,
+        )
+        stack.enter_context(display)
+        _out.show_cursor()  # A process that is killed could not bring it back.
+        _is_live = True
+        try:
+            yield
+        finally:
+            _is_live = False
 
 
 def can_ask() -> bool:
@@ -75,10 +160,17 @@ class _Log(logging.Handler):
         complain(Line(self.format(record), "note"))
 
 
-def log_everything() -> None:
+@contextlib.contextmanager
+def logging_everything() -> Iterator[None]:
     """Of reactiform's alone: the debug output of HTTP clients holds credentials."""
     handler = _Log()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logger = logging.getLogger("reactiform")
+    level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,13 +1,22 @@
 """A folder with a program in it, and the real command run against it."""
 
 import contextlib
+import io
+import json
+import linecache
 import os
 import pty
 import select
+import signal
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
+
+import pytest
+
+from reactiform.cli.commands import execute
 
 PATIENCE = 60
 
@@ -74,6 +83,48 @@ def finish(process, status):
     return subprocess.CompletedProcess(process.args, status, out, err)
 
 
+class Keyboard(io.TextIOWrapper):
+    """Standard input for a command in this process. `answer` is text, or a function that is called at the question."""
+
+    def __init__(self, answer):
+        class Keys(io.BytesIO):
+            def readline(self):
+                return f"{answer() if callable(answer) else answer}\n".encode()
+
+        super().__init__(Keys())
+
+    def isatty(self):
+        return True
+
+
+def call(*arguments, cwd, status=0, answer=None):
+    """The command in this process, which is left as it was found. With `answer`, there is a terminal to ask on."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.ExitStack() as undo, pytest.MonkeyPatch.context() as patch:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            undo.callback(signal.signal, number, signal.getsignal(number))
+        undo.callback(sys.set_int_max_str_digits, sys.get_int_max_str_digits())
+        undo.callback(_forget_programs, set(sys.modules), Path(cwd).parent)
+        patch.chdir(cwd)
+        patch.setenv("PWD", str(cwd))
+        patch.setenv("COLUMNS", "80")
+        patch.delenv("FORCE_COLOR", raising=False)
+        keyboard = io.StringIO() if answer is None else Keyboard(answer)
+        for name, value in {"stdin": keyboard, "stdout": out, "stderr": err, "path": [*sys.path], "argv": []}.items():
+            patch.setattr(sys, name, value)
+        found = execute([str(argument) for argument in arguments])
+    assert found == status, (out.getvalue(), err.getvalue())
+    assert "Traceback" not in err.getvalue()
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+
+
+def _forget_programs(before, folder):
+    linecache.clearcache()
+    for name in set(sys.modules) - before:
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(f"{folder}{os.sep}"):
+            del sys.modules[name]
+
+
 class Project:
     def __init__(self, folder, cleanup):
         self.folder = folder
@@ -114,6 +165,16 @@ class Project:
 
     def run(self, command, *flags, status=0, **options):
         return finish(self.start(command, *flags, **options), status)
+
+    def call(self, command, *flags, **options):
+        """`run`, in this process. `command` may be two words."""
+        options.setdefault("cwd", self.elsewhere)
+        return call(*command.split(), os.path.relpath(self.file, options["cwd"]), *flags, **options)
+
+    def records(self, command, *flags, kind=None, **options):
+        """What `--json` prints, or that of one kind."""
+        found = [json.loads(line) for line in self.call(command, "--json", *flags, **options).stdout.splitlines()]
+        return [record for record in found if kind in (None, record["kind"])]
 
     def start_held(self, name, *flags):
         """A deploy that is inside the create of `name`, until `release`."""

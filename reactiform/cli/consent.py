@@ -1,0 +1,115 @@
+"""Asking before a change, and making sure that what was agreed to is what is done."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import AsyncIterator
+
+import anyio
+
+from reactiform.cli import interrupts, terminal
+from reactiform.cli.failures import CommandError
+from reactiform.cli.flags import Changing
+from reactiform.cli.program import Program
+from reactiform.contracts.lock import held_error
+from reactiform.errors import LockHolder, StalePlanError, StateError
+from reactiform.render.text import Line
+from reactiform.text import quoted
+from reactiform.workspace.session import Locking, Session
+
+_POLL = 0.2
+
+
+def ask(question: str, yes: bool, *, what: str = "The change") -> None:
+    """Return only with consent: `yes`, which is the flag, or the answer."""
+    if not yes:
+        if terminal.is_json() or not terminal.can_ask():
+            why = "--json asks nothing" if terminal.is_json() else "there is no terminal to ask on"
+            raise CommandError(f"Nothing was changed, as {why}. To go ahead, pass --yes.")
+        try:
+            with interrupts.raising():
+                yes = terminal.agrees(question)
+        except KeyboardInterrupt:
+            terminal.complain("")
+        if not yes:
+            raise CommandError(f"{what} was declined. Nothing was changed.")
+    interrupts.note_consent()
+
+
+class Turn:
+    """Waiting for other runs of the app, within one `--lock-timeout` for the whole command."""
+
+    def __init__(self, program: Program, flags: Changing) -> None:
+        self._program = program
+        self._id = Locking(flags.lock_timeout, flags.lock_id).id
+        self._deadline = time.monotonic() + flags.lock_timeout
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self._deadline - time.monotonic())
+
+    async def other(self) -> LockHolder | None:
+        holder = await self._program.workspace.locked(self._program.app)
+        return holder if holder and holder.id != self._id else None
+
+    async def wait(self) -> None:
+        """What is read during another run is stale when that ends, and shows its calls as interrupted ones."""
+        is_waiting = False
+        while holder := await self.other():
+            if not self.seconds_left:
+                raise held_error(self._program.app.name, holder)
+            if not is_waiting:
+                terminal.complain(f"Waiting for the {holder.operation} by {holder.user}@{holder.host} to end.")
+                is_waiting = True
+            await anyio.sleep(_POLL)
+
+
+class Edit:
+    """A change to the state alone, between its preview and its end. Get one from `previewing`."""
+
+    def __init__(self, program: Program, flags: Changing, turn: Turn, seen: object) -> None:
+        self._program = program
+        self._flags = flags
+        self._turn = turn
+        self._seen = seen
+
+    @contextlib.asynccontextmanager
+    async def agreed(self, question: str, operation: str) -> AsyncIterator[str]:
+        """Ask, lock, and check that the preview still holds. Pass the id to the workspace, which takes the lock over.
+
+        Inside, the first Ctrl-C lets the block finish and the second cancels it.
+        """
+        program, lock_id = self._program, self._flags.lock_id or str(uuid.uuid4())
+        ask(question, self._flags.yes)
+        session = Session(program.workspace._setup, program.app)
+        async with session, session.locked(operation, Locking(self._turn.seconds_left, lock_id)):
+            if await _version(program) != self._seen:
+                raise StalePlanError(
+                    f"The state of app {quoted(program.app.name)} has changed since it was shown, and is left as it "
+                    "is. Run the command again."
+                )
+            task = asyncio.current_task()
+            assert task is not None
+            notice = Line(f"Finishing the {operation}. Interrupt again to stop now.", "warning")
+            stages = iter([lambda: terminal.complain(notice)])
+            interrupts.call(lambda: next(stages, task.cancel)())
+            yield lock_id
+
+
+@contextlib.asynccontextmanager
+async def previewing(program: Program, flags: Changing) -> AsyncIterator[Edit]:
+    """No lock is held during the preview and the question, as whoever is asked may have gone to lunch."""
+    turn = Turn(program, flags)
+    await turn.wait()
+    yield Edit(program, flags, turn, await _version(program))
+
+
+async def _version(program: Program) -> object:
+    try:
+        state = await program.workspace.state(program.app)
+    except StateError as error:
+        return str(error)  # Restoring starts from such a state. Every other edit raises this itself.
+    return state.lineage, state.serial

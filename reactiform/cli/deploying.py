@@ -1,0 +1,131 @@
+"""The commands that plan and apply."""
+
+from collections.abc import Awaitable
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from reactiform.cli import changing, plan_files, progress, showing, terminal
+from reactiform.cli.failures import CommandError
+from reactiform.cli.flags import (
+    APPLYING,
+    COMMON,
+    PLANNING,
+    SELECTING,
+    Applying,
+    Common,
+    Concurrency,
+    DetailedExitcode,
+    File,
+    NoDelete,
+    Planning,
+    Selecting,
+    UserPath,
+)
+from reactiform.cli.program import Program
+from reactiform.cli.running import run
+from reactiform.render.text import Line
+from reactiform.workspace.plan import Plan
+
+
+def _plan(program: Program, flags: Planning, *, destroy: bool = False) -> Awaitable[Plan]:
+    return program.workspace.plan(
+        program.app,
+        stacks=flags.stacks,
+        targets=flags.targets,
+        replace=flags.replace,
+        refresh=flags.refresh,
+        destroy=destroy,
+    )
+
+
+def plan(
+    file: File,
+    /,
+    *,
+    out: Annotated[UserPath | None, Parameter(metavar="PATH")] = None,
+    destroy: bool = False,
+    detailed_exitcode: DetailedExitcode = False,
+    concurrency: Concurrency = None,
+    planning: Planning = PLANNING,
+    common: Common = COMMON,
+) -> int:
+    """Show what a deploy would do.
+
+    Parameters
+    ----------
+    out
+        Save the plan here, for `apply`.
+    destroy
+        Plan a destroy.
+    """
+
+    async def work(program: Program) -> int:
+        if destroy and planning.replace:
+            raise CommandError("--destroy replaces nothing. Leave out --replace, or choose what goes with --target.")
+        if out:
+            plan_files.check_place(out)
+        with progress.waiting("Planning"):
+            if holder := await program.workspace.locked(program.app):
+                terminal.complain(Line(showing.unsettled(holder), "warning"))
+            plan = await _plan(program, planning, destroy=destroy)
+        showing.show_plan(program, plan)
+        if out:
+            plan_files.write(out, plan)
+            terminal.report([f"Saved the plan in {out}."], [{"kind": "plan_saved", "path": str(out)}])
+        return 2 if detailed_exitcode and (plan or plan.refusals) else 0
+
+    return run(file, common, work, concurrency=concurrency)
+
+
+def deploy(
+    file: File,
+    /,
+    *,
+    planning: Planning = PLANNING,
+    applying: Applying = APPLYING,
+    no_delete: NoDelete = False,
+    common: Common = COMMON,
+) -> int:
+    """Show the plan, ask, and apply it."""
+
+    async def work(program: Program) -> None:
+        await changing.change(program, lambda: _plan(program, planning), applying, no_delete=no_delete)
+
+    return run(file, common, work, concurrency=applying.concurrency)
+
+
+def apply(
+    file: File,
+    plan: UserPath,
+    /,
+    *,
+    applying: Applying = APPLYING,
+    no_delete: NoDelete = False,
+    common: Common = COMMON,
+) -> int:
+    """Show a saved plan, ask, and apply it.
+
+    Parameters
+    ----------
+    plan
+        What `plan --out` saved.
+    """
+
+    async def work(program: Program) -> None:
+        saved = plan_files.read(plan)
+        await changing.change(program, lambda: plan_files.revived(program, saved), applying, no_delete=no_delete)
+
+    return run(file, common, work, concurrency=applying.concurrency)
+
+
+def destroy(
+    file: File, /, *, selecting: Selecting = SELECTING, applying: Applying = APPLYING, common: Common = COMMON
+) -> int:
+    """Show what is deployed, ask, and delete it."""
+    planning = Planning(stack=selecting.stack, target=selecting.target)
+
+    async def work(program: Program) -> None:
+        await changing.change(program, lambda: _plan(program, planning, destroy=True), applying)
+
+    return run(file, common, work, concurrency=applying.concurrency)

@@ -1,0 +1,78 @@
+"""The commands that look at an app and change nothing."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from reactiform.cli import progress, records, showing, terminal
+from reactiform.cli.flags import COMMON, SELECTING, Common, Concurrency, DetailedExitcode, File, Selecting, ShowSecrets
+from reactiform.cli.program import Program
+from reactiform.cli.running import run
+from reactiform.render import graphs
+from reactiform.values.marks import reveal
+from reactiform.workspace.session import Session
+
+
+def outputs(file: File, /, *, show_secrets: ShowSecrets = False, common: Common = COMMON) -> int:
+    """Print the stacks' outputs."""
+
+    async def work(program: Program) -> None:
+        values = (await program.workspace.load(program.app)).outputs
+        if show_secrets:
+            values = {stack: reveal(dict(named)) for stack, named in values.items()}
+        terminal.report(showing.output_lines(values), [showing.output_record(program.app.name, values)])
+
+    return run(file, common, work)
+
+
+def drift(
+    file: File,
+    /,
+    *,
+    detailed_exitcode: DetailedExitcode = False,
+    concurrency: Concurrency = None,
+    selecting: Selecting = SELECTING,
+    common: Common = COMMON,
+) -> int:
+    """Show what was changed from outside."""
+
+    async def work(program: Program) -> int:
+        # A check that is pointed at the wrong state must not report that all is well.
+        await program.workspace.load(program.app)
+        with progress.waiting("Reading"):
+            found = await program.workspace.drift(program.app, stacks=selecting.stacks, targets=selecting.targets)
+        showing.show_drift(found)
+        return 2 if detailed_exitcode and found else 0
+
+    return run(file, common, work, concurrency=concurrency)
+
+
+def graph(
+    file: File, /, *, format: Literal["mermaid", "dot"] = "mermaid", plan: bool = False, common: Common = COMMON
+) -> int:
+    """Print the dependency graph.
+
+    Parameters
+    ----------
+    format
+        For Markdown pages, which is the default, or for Graphviz.
+    plan
+        Mark what a deploy would do.
+    """
+
+    async def work(program: Program) -> None:
+        app, workspace = program.app, program.workspace
+        with progress.waiting("Planning"):
+            changes = (await workspace.plan(app)).changes if plan else ()
+        linked = Session(workspace._setup, app).connections.link(app._graph)
+        outline = graphs.outline(app.name, linked, changes)
+        terminal.report(map(graphs.dot if format == "dot" else graphs.mermaid, [outline]), _nodes(outline))
+
+    return run(file, common, work)
+
+
+def _nodes(outline: graphs.Outline) -> Iterator[records.Record]:
+    needs: list[list[str]] = [[] for _ in outline.nodes]
+    for need, user in outline.edges:
+        needs[user].append(outline.nodes[need].urn)
+    for node, urns in zip(outline.nodes, needs, strict=True):
+        yield {"kind": "node", "urn": node.urn, "action": node.action, "needs": urns}

@@ -1,0 +1,145 @@
+"""Showing work as it goes: a live display on a terminal, plain lines in a pipe, events under `--json`."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import time
+from collections.abc import Iterator
+
+from rich.filesize import decimal
+
+from reactiform import urns
+from reactiform.cli import terminal
+from reactiform.events import Event, EventKind
+from reactiform.providers.downloads import Download, show_downloads, watch_downloads
+from reactiform.render.text import Line, Tone
+
+_MOST_ROWS = 10
+_BAR = 20
+_STEPS: dict[EventKind, tuple[str, Tone]] = {
+    "step_started": ("started", "note"),
+    "step_retrying": ("retrying", "warning"),
+    "step_succeeded": ("done", "plain"),
+    "step_failed": ("failed", "refusal"),
+    "step_skipped": ("skipped", "warning"),
+}
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{max(seconds, 0):.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest:02} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def _bar(done: int, total: int) -> str:
+    filled = _BAR * min(done, total) // total
+    return f"[{'#' * filled}{'.' * (_BAR - filled)}]"
+
+
+def _subject(event: Event) -> str:
+    return " ".join(filter(None, ((event.action or "").replace("_", " "), event.urn and urns.label(event.urn))))
+
+
+class Board:
+    """What is going on. The loop writes to it and the display's thread reads it, so that copies before it iterates."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._began = time.monotonic()
+        self._last: Event | None = None
+        self._running: dict[tuple[str | None, bool], list[Event]] = {}
+        self._ended: collections.Counter[EventKind] = collections.Counter()
+        self._downloads: dict[str, Download] = {}
+
+    def download(self, download: Download) -> None:
+        name = f"{download.source} {download.version}"
+        self._downloads[name] = download
+        if download.ended:
+            del self._downloads[name]
+
+    def take(self, event: Event) -> float | None:
+        """How long the step took, if `event` ends one that had started."""
+        self._last = event
+        # While a resource is replaced, its old object's delete may run beside the step of its new one.
+        key = (event.urn, event.action == "delete")
+        if event.kind == "step_started":
+            self._running.setdefault(key, []).append(event)
+        elif event.kind in ("step_succeeded", "step_failed", "step_skipped"):
+            self._ended[event.kind] += 1
+            if starts := self._running.get(key):
+                began = starts.pop(0).time
+                if not starts:
+                    del self._running[key]
+                return event.time - began
+        return None
+
+    def rows(self, height: int) -> Iterator[Line]:
+        for name, download in self._downloads.copy().items():
+            size = decimal(download.received)
+            if download.total:
+                size = f"{_bar(download.received, download.total)} {size} of {decimal(download.total)}"
+            yield Line(f"  {size}  {name}", "note")
+        running = [event for starts in self._running.copy().values() for event in starts.copy()]
+        room = max(0, min(_MOST_ROWS, height // 2 - 2))
+        for event in running[:room]:  # The oldest, since those are what everybody waits for.
+            yield Line(f"  {duration(time.time() - event.time):>11}  {_subject(event)}", "note")
+        if len(running) > room:
+            yield Line(f"  {'':>11}  and {len(running) - room} more", "note")
+        counts = []
+        if (last := self._last) and last.total:
+            numbers = {"running": len(running), "failed": self._ended["step_failed"]}
+            numbers["skipped"] = self._ended["step_skipped"]
+            counts = [f"{_bar(last.done, last.total)} {last.done}/{last.total}"]
+            counts += (f"{number} {word}" for word, number in numbers.items() if number)
+        elapsed = duration(time.monotonic() - self._began)
+        yield Line(f"{self.title} {elapsed}  {', '.join(counts)}".rstrip())
+
+
+@contextlib.contextmanager
+def waiting(title: str) -> Iterator[Board]:
+    """Show `title`, the time and any downloads for as long as the block lasts. It leaves nothing on the screen."""
+    board = Board(title)
+    if terminal.can_animate():
+        with terminal.live(board.rows), watch_downloads(board.download):
+            yield board
+    else:
+        with show_downloads():
+            yield board
+
+
+class Steps:
+    """Prints a run's events, several at a time: each write redraws the live display, and costs a system call."""
+
+    def __init__(self, board: Board, said: tuple[str, ...]) -> None:
+        self._board = board
+        self._said = frozenset(said)
+        self._is_live = terminal.can_animate()
+        self._pending: list[tuple[Event, float | None]] = []
+
+    def take(self, event: Event) -> None:
+        if not self._pending:
+            asyncio.get_running_loop().call_later(0.1 if self._is_live else 0, self.flush)
+        self._pending.append((event, self._board.take(event)))
+        if event.kind == "rollback_started":
+            self._board.title = "Rolling back"
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, []
+        terminal.report(filter(None, (self._line(*it) for it in pending)), (event.to_dict() for event, _ in pending))
+
+    def _line(self, event: Event, seconds: float | None) -> Line | None:
+        if event.kind == "warning":
+            return None if event.message in self._said else Line(f"Warning: {event.message}", "warning")
+        if event.kind == "rollback_started":
+            return Line("Rolling back.", "warning")
+        if event.kind not in _STEPS or (self._is_live and event.kind == "step_started"):
+            return None
+        word, tone = _STEPS[event.kind]
+        # Why a step failed is told once, by the error at the end.
+        detail = f": {event.message}" if event.kind == "step_retrying" else ""
+        took = "" if seconds is None else f" in {duration(seconds)}"
+        count = f"[{event.done:>{len(str(event.total))}}/{event.total}]"
+        return Line(f"{count} {word:<8} {_subject(event)}{took}{detail}", tone)

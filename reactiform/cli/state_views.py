@@ -1,0 +1,147 @@
+"""The `state` commands that read."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple
+
+from cyclopts import Parameter
+
+from reactiform import urns
+from reactiform.cli import records, showing, terminal
+from reactiform.cli.failures import CommandError
+from reactiform.cli.flags import COMMON, Common, File, Serial, ShowSecrets, repeated
+from reactiform.cli.program import Program
+from reactiform.cli.running import run
+from reactiform.errors import StateError
+from reactiform.plan import selection
+from reactiform.render.text import Line
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record
+from reactiform.text import counted, quoted
+from reactiform.values.marks import reveal
+from reactiform.values.paths import format_path
+
+Names = Annotated[
+    tuple[str, ...], repeated("NAME"), Parameter(name="NAME", help="Resources, groups or stacks, by name or URN.")
+]
+
+_GUARDS = ("protect", "holds_data", "retain_on_delete")
+
+
+class Entry(NamedTuple):
+    record: Record
+    marks: tuple[str, ...]
+
+    @property
+    def headline(self) -> str:
+        return urns.label(self.record.urn) + "".join(f" [{mark}]" for mark in self.marks)
+
+    @property
+    def facts(self) -> dict[str, object]:
+        return {"kind": "resource", "urn": self.record.urn, "type": self.record.type, "marks": self.marks}
+
+
+async def load(program: Program, serial: int | None = None) -> Ledger:
+    store = program.workspace._setup.store(program.app.name)
+    return await (store.load() if serial is None else store.load_earlier(serial))
+
+
+def entries(program: Program, ledger: Ledger, names: Sequence[str] = ()) -> list[Entry]:
+    """The records under `names`, or all of them. A name with none is an error."""
+    known = selection.Names(program.app._graph, ledger)
+    named = {urn for name in names for urn in known.urns(name, "NAME")}
+    chosen = frozenset(named)
+    found = [record for record in ledger.records().values() if not names or selection.within(record.urn, chosen)]
+    if empty := named.difference(around for record in found for around in urns.containers(record.urn)):
+        raise CommandError(f"{urns.label(min(empty))} is declared, but the state has nothing of it.")
+    return [Entry(record, tuple(_marks(ledger, record))) for record in sorted(found, key=lambda it: it.urn)]
+
+
+def _marks(ledger: Ledger, record: Record) -> Iterator[str]:
+    if record.kind == "data":
+        yield "data"
+    if record.instance in ledger.objects and not ledger.is_current(record.instance):
+        yield "replaced"
+    if record.instance in ledger.intents:
+        yield "interrupted"
+    if record.tainted:
+        yield "tainted"
+    if record.dirty == "drift":
+        yield "drifted"
+    yield from (guard for guard in _GUARDS if getattr(record.options, guard))
+
+
+def list_(file: File, names: Names = (), /, *, serial: Serial = None, common: Common = COMMON) -> int:
+    """List what the state records."""
+
+    async def work(program: Program) -> None:
+        found = entries(program, await load(program, serial), names)
+        terminal.report((entry.headline for entry in found), (entry.facts for entry in found))
+        if not found:
+            terminal.complain(Line(f"The state of app {quoted(program.app.name)} is empty.", "note"))
+
+    return run(file, common, work)
+
+
+def show(
+    file: File,
+    names: Names = (),
+    /,
+    *,
+    serial: Serial = None,
+    show_secrets: ShowSecrets = False,
+    common: Common = COMMON,
+) -> int:
+    """Print recorded attributes."""
+
+    async def work(program: Program) -> None:
+        ledger = await load(program, serial)
+        everything = ledger.records()
+        for number, entry in enumerate(entries(program, ledger, names)):
+            record = entry.record
+            values = {"inputs": record.inputs, "attributes": record.outputs or record.inputs}
+            values = reveal(values) if show_secrets else values
+            needs = sorted({everything[it].urn for it in _through_barriers(ledger, record.edges) if it in everything})
+            lines = [*[Line("")] * bool(number), Line(entry.headline, "change"), Line(f"  # {record.urn}", "note")]
+            scope = f", in {record.provider.scope}" if record.provider.scope else ""
+            lines.append(Line(f"  # provider {quoted(record.provider.name)}{scope}", "note"))
+            lines += (Line(f"  # depends on {urns.label(urn)}", "note") for urn in needs[:10])
+            lines += [Line(f"  # and on {len(needs) - 10} more", "note")] * (len(needs) > 10)
+            lines += (
+                Line(f"  {format_path((key,))} = {showing.whole(it)}") for key, it in values["attributes"].items()
+            )
+            terminal.report(lines, [entry.facts | {"provider": record.provider.name, "needs": needs, **values}])
+
+    return run(file, common, work)
+
+
+def _through_barriers(ledger: Ledger, edges: Sequence[str]) -> set[str]:
+    found, pending = set(), list(edges)
+    while pending:
+        if (edge := pending.pop()) not in found:
+            found.add(edge)
+            pending += ledger.barriers.get(edge, ())
+    return found
+
+
+def history(file: File, /, *, common: Common = COMMON) -> int:
+    """List the earlier states that are kept."""
+
+    async def work(program: Program) -> None:
+        kept = await program.workspace.history(program.app)
+        terminal.report(
+            [Line("serial  saved", "note")] * bool(kept)
+            + [Line(f"{it.serial:>6}  {showing.moment(it.time)}") for it in kept],
+            ({"kind": "history", **records.fields(it, "serial", "time")} for it in kept),
+        )
+        try:
+            state = await program.workspace.state(program.app)
+        except StateError as error:  # That is when the history is needed most.
+            terminal.complain(Line(f"Warning: {error}", "warning"))
+        else:
+            size = counted(len(state.resources), "resource")
+            terminal.report(
+                [f"App {quoted(state.app)} is at serial {state.serial}, with {size}."],
+                [{"kind": "state", "app": state.app, "serial": state.serial}],
+            )
+
+    return run(file, common, work)
