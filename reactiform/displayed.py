@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from types import ModuleType
+from typing import Any
 
 
 def _displays() -> ModuleType:
@@ -33,8 +34,13 @@ class DisplayedError(Displayed):
         return lines
 
 
+def running_shell() -> Any:
+    """The IPython shell that this runs in, if any."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def source_name(file: str) -> str:
     """What a user calls a source file. A cell is compiled under a made-up name, and is known by its number."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = running_shell()
     cell = shell and shell.compile.format_code_name(file)
     return str(cell[1]) if cell else os.path.basename(file)

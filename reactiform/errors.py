@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from reactiform.displayed import DisplayedError
 
-class ReactiformError(Exception):
+
+class ReactiformError(DisplayedError, Exception):
     """The base of every error in this module."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import final
 
+from reactiform.displayed import Displayed
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.options import members
 from reactiform.dsl.resources import DataSource, Resource
@@ -15,7 +16,7 @@ from reactiform.urns import check_name
 
 
 @final
-class App:
+class App(Displayed):
     """A named set of stacks. Constructing one checks the whole declaration, and has no other effect."""
 
     __slots__ = ("_graph", "_name", "_stacks")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import weakref
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
 
 import attrs
 
+from reactiform.displayed import Displayed, source_name
 from reactiform.dsl.fields import output, required
 from reactiform.dsl.futures import Concealed, Constant, Field, Future
 from reactiform.dsl.options import NO_OPTIONS, Member, Options, checked
@@ -32,7 +32,7 @@ def _positional(*, default: Any = None, kw_only: bool = False) -> Any:
 
 # Not `frozen_default`, under which mypy reads an inherited field as the type that it takes. See `_ReadOnly` in fields.
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(required, output, _positional))
-class Declaration(Member):
+class Declaration(Member, Displayed):
     """What resources and data sources share. It has no public attribute, so that a field may have any name."""
 
     __slots__ = ("__weakref__", "_bindings", "_holes", "_id", "_inputs", "_options", "_origin")
@@ -137,7 +137,7 @@ def named(declaration: Declaration) -> str:
 
 def located(declaration: Declaration) -> str:
     file, line = declaration._origin
-    return f"{named(declaration)} declared at {printable(os.path.basename(file))}:{line}"
+    return f"{named(declaration)} declared at {printable(source_name(file))}:{line}"
 
 
 def _evolving(given: dict[str, Any]) -> tuple[str, Options]:

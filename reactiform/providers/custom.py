@@ -22,13 +22,14 @@ from reactiform.contracts.provider import (
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.errors import DeclarationError, ResourceError
 from reactiform.text import quoted
+from reactiform.wording import spelled
 
 RequestT = TypeVar("RequestT")
 Handler = Callable[[RequestT], Awaitable[Mapping[str, object] | None]]
 
 _NOTHING = Result()
 # Stored with an object that a handler made, to tell it from one whose values were only passed through.
-_MADE_BY_HANDLER = True
+MADE_BY_HANDLER = True
 
 
 class _Registration(Generic[RequestT]):
@@ -85,7 +86,7 @@ class CustomProvider(Provider):
     def create(self, request: Any, *, idempotent: bool = False) -> Any:
         """`idempotent` promises that a repeated call with the same `request.token` makes no second object."""
         if type(request) is CreateRequest:
-            return self._change("create", request, _MADE_BY_HANDLER)
+            return self._change("create", request, MADE_BY_HANDLER)
         return self._registration("create", request, self._idempotent, idempotent)
 
     @overload
@@ -151,7 +152,7 @@ class CustomProvider(Provider):
         if handler is None:
             return _NOTHING
         outputs = await handler(request)
-        return None if outputs is None else Result(outputs=outputs, private=_MADE_BY_HANDLER)
+        return None if outputs is None else Result(outputs=outputs, private=MADE_BY_HANDLER)
 
     async def _delete(self, request: DeleteRequest) -> None:
         if handler := self._handlers["delete"].get(request.type):
@@ -160,7 +161,7 @@ class CustomProvider(Provider):
             # Removing a type's code along with its last resource must not quietly abandon the object.
             raise ResourceError(
                 f"provider {quoted(self.name)} no longer has any handler for this type. Keep the handlers until the "
-                "object is deleted, or let it go with forget()."
+                f"object is deleted, or let it go with {spelled('forget()')}."
             )
 
 

@@ -11,7 +11,7 @@ from reactiform import urns
 from reactiform.plan.changes import Action, Change, DriftChange, OutputChange
 from reactiform.text import counted, quoted
 from reactiform.values.compare import differences
-from reactiform.values.marks import Values
+from reactiform.values.marks import Secret, Unknown, Values
 from reactiform.values.paths import ABSENT, format_path, value_at
 
 Tone = Literal["plain", "add", "change", "remove", "note", "warning", "refusal"]
@@ -25,7 +25,11 @@ class Line(NamedTuple):
     tone: Tone = "plain"
 
 
-_LOOKS: dict[Action, tuple[str, str, Tone]] = {
+class Mark(str):
+    """Words that stand in for a value, which may be set apart from users' own text."""
+
+
+LOOKS: dict[Action, tuple[str, str, Tone]] = {
     "create": ("+", "to create", "add"),
     "resume": ("+", "to resume", "add"),
     "import": ("<-", "to import", "add"),
@@ -46,7 +50,7 @@ def joined(lines: Iterable[Line]) -> str:
 
 def summary(app: str, changes: Sequence[Change], outputs: Sequence[OutputChange], has_effect: bool) -> str:
     counts = collections.Counter(change.action for change in changes)
-    parts = [f"{counts[action]} {words}" for action, (_, words, _) in _LOOKS.items() if counts[action]]
+    parts = [f"{counts[action]} {words}" for action, (_, words, _) in LOOKS.items() if counts[action]]
     parts += [f"{counted(len(outputs), 'output')} to change"] * bool(outputs)
     nothing = "no resource changes, but the state is brought up to date" if has_effect else "no changes"
     return f"App {quoted(app)}: {', '.join(parts) or nothing}."
@@ -63,7 +67,7 @@ def plan_lines(
     for change in changes:
         yield from _change_lines(change)
     for output in outputs:
-        sign, _, tone = _LOOKS[output.action]
+        sign, _, tone = LOOKS[output.action]
         values = {"create": f" = {shown(output.after)}", "update": f": {_arrow(output.before, output.after)}"}
         name = f"output {quoted(output.name)} of stack {quoted(output.stack)}"
         yield Line(f"{sign:>3} {name}{values.get(output.action, '')}", tone)
@@ -74,14 +78,18 @@ def plan_lines(
     yield Line(summary(app, changes, outputs, has_effect))
 
 
+def notes(change: Change) -> list[str]:
+    moved = [f"moved from {urns.label(change.moved_from)}"] if change.moved_from else []
+    return [*moved, *change.reasons] + [
+        "the new object is created before the old one goes"
+    ] * change.create_before_delete
+
+
 def _change_lines(change: Change) -> Iterator[Line]:
-    sign, _, tone = _LOOKS[change.action]
+    sign, _, tone = LOOKS[change.action]
     sign = "+/-" if change.action == "replace" and change.create_before_delete else sign
     yield Line(f"{sign:>3} {change.action.replace('_', ' ')} {urns.label(change.urn)}", tone)
-    notes = [f"moved from {urns.label(change.moved_from)}"] if change.moved_from else []
-    notes += change.reasons
-    notes += ["the new object is created before the old one goes"] * change.create_before_delete
-    yield from (Line(f"      # {note}", "note") for note in notes)
+    yield from (Line(f"      # {note}", "note") for note in notes(change))
     if change.before is None:
         for name, value in (change.after or {}).items():
             yield Line(f"      {format_path((name,))} = {shown(value)}")
@@ -107,22 +115,31 @@ def drift_lines(app: str, changes: Sequence[DriftChange]) -> Iterator[Line]:
 
 
 def _arrow(before: Any, after: Any) -> str:
+    lead, before, after = from_first_difference(before, after)
+    return f"{lead}{shown(before)} -> {lead}{shown(after)}"
+
+
+def from_first_difference(before: Any, after: Any) -> tuple[str, Any, Any]:
+    """Two long texts would be cut before the place where they differ, so they lose their start to a lead of dots."""
     if type(before) is str and type(after) is str and max(len(before), len(after)) > _WIDEST:
-        # Two long texts would otherwise be cut before the place where they differ.
         start = max(0, len(os.path.commonprefix([before, after])) - _CONTEXT)  # noqa: RUF071 - they are not paths.
-        lead = "..." if start else ""
-        return f"{lead}{shown(before[start:])} -> {lead}{shown(after[start:])}"
-    return f"{shown(before)} -> {shown(after)}"
+        return "..." if start else "", before[start:], after[start:]
+    return "", before, after
 
 
 def shown(value: Any) -> str:
     """A value on one line, cut if it is long."""
-    text = ""
+    return "".join(shown_pieces(value))
+
+
+def shown_pieces(value: Any) -> Iterator[str]:
+    room = _WIDEST
     for piece in _pieces(value):
-        text += piece
-        if len(text) > _WIDEST:
-            return text[:_WIDEST] + "..."
-    return text
+        if len(piece) > room:
+            yield type(piece)(piece[:room] + "...")
+            return
+        room -= len(piece)
+        yield piece
 
 
 def _pieces(value: Any) -> Iterator[str]:
@@ -140,5 +157,7 @@ def _pieces(value: Any) -> Iterator[str]:
         yield repr(value[:_WIDEST])
     elif type(value) is int and value.bit_length() > 4 * _WIDEST:
         yield hex(value)
+    elif value is ABSENT:
+        yield Mark("(not set)")
     else:
-        yield "(not set)" if value is ABSENT else str(value)
+        yield Mark(value) if type(value) in (Secret, Unknown, Mark) else str(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar, final
 
+from reactiform.displayed import Displayed
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import Place, plain_value
 from reactiform.dsl.combinators import lifted
@@ -13,6 +14,7 @@ from reactiform.dsl.futures import Future, sources
 from reactiform.dsl.resources import Declaration, located
 from reactiform.errors import NotDeployedError
 from reactiform.plan.diff import without_ignored
+from reactiform.render.timings import Timings
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.state.view import outputs_by_stack
@@ -81,11 +83,12 @@ def number_in(app: App, declaration: Declaration) -> int:
 
 
 @final
-class Deployment:
+class Deployment(Displayed):
     """A fixed view: later runs do not change it. Get one from `deploy`, `apply` or `load`."""
 
-    def __init__(self, reading: _Reading) -> None:
+    def __init__(self, reading: _Reading, timings: Timings | None) -> None:
         self._reading = reading
+        self._timings = timings
         empty: dict[str, dict[str, Any]] = {stack.name: {} for stack in reading.app.stacks}
         self._outputs = empty | outputs_by_stack(reading.ledger)
 
@@ -124,6 +127,7 @@ class Bound:
         *,
         checked: list[bool] | None = None,
         unfinished: set[int] | None = None,
+        timings: Timings | None = None,
     ) -> None:
         self._setup = setup
         self._checked = checked
@@ -131,11 +135,19 @@ class Bound:
         self._latest = (version, self._first)
         self._life = setup.lives.setdefault(app.name, Life())
         self.place = Place(setup.backend.address, app.name)
-        self.deployment = Deployment(self._first)
+        self.deployment = Deployment(self._first, timings)
 
     @property
     def is_destroyed(self) -> bool:
         return self._life.is_over
+
+    def as_run_left(self, declaration: Declaration) -> Values | None:
+        """The attributes of a declaration that the run deployed or found up to date. The backend is not asked."""
+        first, graph = self._first, self._first.app._graph
+        index = graph.number[declaration]
+        record = first.ledger.current.get(graph.nodes[index].urn)
+        is_settled = self._checked and self._checked[index] and index not in first.unfinished
+        return record.outputs if record and is_settled and not self.is_destroyed else None
 
     async def _now(self) -> _Reading:
         first, store = self._first, self._setup.store(self.place.app)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, final
 
 import attrs
 
+from reactiform.displayed import Displayed
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Memory
 from reactiform.errors import DeclarationError, StateError
@@ -35,7 +36,7 @@ class Origin(NamedTuple):
 
 
 @final
-class Plan:
+class Plan(Displayed):
     """What applying would do. Get one from `Workspace.plan` or `Plan.from_bytes`; `print` it to see it."""
 
     def __init__(self, origin: Origin | None, data: bytes = b"", contents: saved.Contents | None = None) -> None:
@@ -50,6 +51,10 @@ class Plan:
         if self._opened is None:
             raise StateError(f"{_WHERE} is encrypted. To look at it: plan = await plan.decrypt(encryption).")
         return self._opened
+
+    @property
+    def _is_readable(self) -> bool:
+        return bool(self._origin or self._opened)
 
     @property
     def app(self) -> str:
@@ -83,7 +88,7 @@ class Plan:
         return text.joined(self._lines())
 
     def __repr__(self) -> str:
-        if not (self._origin or self._opened):
+        if not self._is_readable:
             return "<Plan, encrypted>"
         return f"<Plan. {text.summary(self.app, self.changes, self.output_changes, bool(self))}>"
 
@@ -106,7 +111,7 @@ class Plan:
 
     async def decrypt(self, encryption: Encryption | None, /) -> Plan:
         """The same plan, readable. One that is readable already is returned as it is."""
-        if self._origin or self._opened:
+        if self._is_readable:
             return self
         parcel = Parcel(self._data, "plan", _WHERE)
         return Plan(None, self._data, saved.decode_contents(parcel.body(await key_of(parcel, encryption)), _WHERE))
@@ -114,7 +119,7 @@ class Plan:
 
 @final
 @attrs.frozen(repr=False)
-class Drift:
+class Drift(Displayed):
     """The objects that differ from their records. It is false if there are none."""
 
     app: str

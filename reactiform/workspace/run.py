@@ -11,8 +11,11 @@ from typing import Any, TypeVar, final
 import anyio
 
 from reactiform import urns
-from reactiform.dispatch.execution import Execution
+from reactiform.dispatch.execution import Execution, steps_of
+from reactiform.dispatch.pacing import aside
 from reactiform.dispatch.progress import Progress, logger
+from reactiform.dispatch.tracing import RunSpan
+from reactiform.displayed import Displayed
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import Place, bind_result, bind_run, plain_value
 from reactiform.dsl.combinators import lifted
@@ -21,6 +24,7 @@ from reactiform.dsl.resources import Declaration
 from reactiform.errors import AppError, DeclarationError, NotDeployedError, ReactiformError
 from reactiform.events import Event
 from reactiform.plan.blueprint import Blueprint
+from reactiform.render.timings import Timings
 from reactiform.state.ledger import Ledger
 from reactiform.text import counted, listing, quoted
 from reactiform.workspace.approval import Terms, approve
@@ -34,9 +38,12 @@ Planning = Callable[[Session, Ledger], Awaitable[Blueprint]]
 
 _current: contextvars.ContextVar[Run | None] = contextvars.ContextVar("current_run", default=None)
 
+watchers: list[Callable[[Run], None]] = []
+"""Told of each run as it starts. Only `%load_ext reactiform.notebook` adds one."""
+
 
 @final
-class Run:
+class Run(Displayed):
     """Get one from `async with workspace.start(app) as run`. It goes on in tasks of its own."""
 
     def __init__(self, setup: Setup, app: App, operation: str, planning: Planning, terms: Terms) -> None:
@@ -44,6 +51,10 @@ class Run:
         self._app = app
         self._terms = terms
         self._progress = Progress(app.name)
+        self._timings = Timings(self._progress._events)
+        self._on_plan: Callable[[Blueprint], None] | None = None
+        self._is_destroy = operation == "destroy"
+        self._is_over = False
         self._session = Session(setup, app, self._progress)
         self._loop = asyncio.get_running_loop()
         self._before_changes = anyio.CancelScope()
@@ -56,11 +67,17 @@ class Run:
         self._was_asked = False
         self._source = _Source(self)
         self._declarations = [node.declaration for node in app._graph.nodes[: app._graph.declared]]
-        if operation != "destroy":
+        if not self._is_destroy:
             bind_run(self._declarations, self._source)
-        self._work = asyncio.create_task(self._main(operation, planning))
+        self._span = RunSpan(operation, app.name)
+        self._work = asyncio.create_task(self._main(operation, planning), context=self._span.context)
         self._work.add_done_callback(self._conclude)
         self._reporter = asyncio.create_task(self._report(setup.on_event)) if setup.on_event else None
+        for watcher in watchers:
+            try:
+                watcher(self)
+            except Exception:
+                logger.exception("Progress could not be shown, and the run goes on.")
 
     async def get(self, future: Future[T], /) -> T:
         """The plain value of a Future, as soon as the resources that it reads are ready and recorded."""
@@ -129,6 +146,20 @@ class Run:
 
     async def _leave(self, error: BaseException | None) -> None:
         """Wait until all is over, also when the caller is cancelled, and raise what the caller has not yet seen."""
+        try:
+            await self._wait_out(error)
+        except asyncio.CancelledError as cancellation:
+            self._explain(cancellation)
+            raise
+        if isinstance(error, asyncio.CancelledError):
+            self._explain(error)
+
+    def _explain(self, cancellation: asyncio.CancelledError) -> None:
+        """Interrupting a kernel cancels the cell, which then shows how the run ended in place of our frames."""
+        if isinstance(self._error, AppError):
+            vars(cancellation)["_render_traceback_"] = self._error._render_traceback_
+
+    async def _wait_out(self, error: BaseException | None) -> None:
         last = self._reporter or self._work
 
         def hurry() -> None:
@@ -181,11 +212,14 @@ class Run:
         for warning in blueprint.warnings:
             if warning not in session.calls.warnings:
                 self._progress.warn(warning)
-        may_lose_data = approve(blueprint, terms)
+        if self._on_plan:
+            self._on_plan(blueprint)
+        may_lose_data = await aside(blueprint.size, approve, blueprint, terms)
+        steps = await steps_of(blueprint, terms.on_failure) if blueprint else None
         await anyio.lowlevel.checkpoint()
         execution = None
         with anyio.CancelScope(shield=True):
-            if blueprint:
+            if steps:
                 await session.store.open(ledger)
                 execution = self._execution = Execution(
                     blueprint,
@@ -197,7 +231,9 @@ class Run:
                     on_failure=terms.on_failure,
                     token=terms.token,
                     may_lose_data=may_lose_data,
+                    steps=steps,
                 )
+                self._timings.follow(blueprint, steps)
             self._progress.emit("planned")
             if execution:
                 if self._is_cancelled:
@@ -213,9 +249,11 @@ class Run:
             session.memory,
             checked=None if blueprint.scope.destroy else blueprint.selected,
             unfinished=execution.unfinished() if execution and not is_complete else None,
+            timings=self._timings,
         )
         if execution and not is_complete:
-            self._error = self._failure(execution)
+            with anyio.CancelScope(shield=True):
+                self._error = await aside(blueprint.size, self._failure, execution)
         elif blueprint.scope.destroy and not blueprint.scope.is_partial:
             self._setup.lives.pop(self._app.name).is_over = True
 
@@ -259,7 +297,9 @@ class Run:
             is_cancelled = isinstance(self._error, AppError) and self._error.cancelled
             text = str(self._error) if isinstance(self._error, ReactiformError) else type(self._error).__name__
             self._progress.emit("run_cancelled" if is_cancelled else "run_failed", message=text)
+        self._span.end(self._error)
         self._progress.close()
+        self._is_over = True
 
 
 class _Source:

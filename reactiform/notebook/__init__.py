@@ -1,0 +1,24 @@
+"""Displays for Jupyter. Objects show as HTML with no set-up; `%load_ext reactiform.notebook` adds live progress."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from reactiform.notebook.live import Watcher as _Watcher
+from reactiform.workspace.run import watchers as _watchers
+
+__all__ = ["load_ipython_extension", "unload_ipython_extension"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """From now on every deploy, apply and destroy shows its progress in the cell that starts it."""
+    unload_ipython_extension(shell)
+    watcher = _Watcher(shell)
+    shell.events.register("pre_run_cell", watcher.begin_cell)
+    _watchers.append(watcher)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    for watcher in [watcher for watcher in _watchers if isinstance(watcher, _Watcher)]:
+        shell.events.unregister("pre_run_cell", watcher.begin_cell)
+        _watchers.remove(watcher)

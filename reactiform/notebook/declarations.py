@@ -1,0 +1,142 @@
+"""What a program declares: resources, Futures, groups, stacks and apps."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import attrs
+
+from reactiform.dsl.app import App
+from reactiform.dsl.futures import Concealed, Constant, Field, Future, Interpolated, filled, sources
+from reactiform.dsl.options import Options
+from reactiform.dsl.resources import Declaration
+from reactiform.dsl.tree import Container, Stack
+from reactiform.notebook import markup
+from reactiform.notebook.markup import (
+    MOST_FIELDS,
+    MOST_ROWS,
+    Content,
+    View,
+    badge,
+    card,
+    code,
+    footnote,
+    left_out,
+    quiet,
+)
+from reactiform.notebook.picture import picture
+from reactiform.render.graphs import outline
+from reactiform.render.text import Mark
+from reactiform.text import counted, listing
+from reactiform.values.marks import MASK, Values
+from reactiform.values.paths import ABSENT
+from reactiform.workspace.deployment import Bound
+
+
+def _reference(future: Future[Any]) -> str:
+    """One level only, as an expression may be of any depth."""
+    if isinstance(future, Concealed):
+        return MASK
+    return f"{future.owner._id}.{future.name}" if isinstance(future, Field) else future._describe()
+
+
+def _expression(future: Future[Any]) -> Mark:
+    if not isinstance(future, Interpolated):
+        return Mark(markup.name(_reference(future)))
+    holes = (f"{{{_reference(argument)}}}" for argument in future._args)
+    return Mark("".join(literal + ("" if form is None else next(holes)) for literal, form in future.pieces))
+
+
+def _template(template: Any) -> Content:
+    return markup.value(filled(template, _expression))
+
+
+def _last_deployed(declaration: Declaration) -> Values | None:
+    """Its attributes after its last run. A mere `load` will not do: it has not marked what is newly secret."""
+    bindings = declaration._bindings
+    if bindings is None or bindings.running or len(bindings.deployed) != 1:
+        return None
+    (bound,) = bindings.deployed
+    return bound.as_run_left(declaration) if isinstance(bound, Bound) else None
+
+
+def declaration_view(declaration: Declaration) -> View:
+    schema, deployed = declaration._schema, _last_deployed(declaration)
+    inputs = declaration._inputs
+    outputs = [spec.name for spec in schema.fields.values() if spec.role == "output"]
+    options = declaration._options
+    provider = getattr(options.provider, "name", options.provider) or schema.provider
+    if deployed is not None:
+        rows = ((name, markup.value(deployed[name])) for name in sorted(deployed, key=lambda name: name in inputs))
+        results = markup.section("After its last deploy", markup.fields(rows, len(deployed)))
+    else:
+        results = footnote("Outputs: ", code(listing(outputs, most=MOST_FIELDS)))
+    html = card(
+        markup.name(declaration._id),
+        (
+            quiet(markup.name(type(declaration).__name__), provider and f" from {markup.name(provider)}"),
+            " ",
+            _options(options),
+        ),
+        markup.fields(((name, _template(value)) for name, value in inputs.items()), len(inputs)),
+        results if outputs or deployed else None,
+    )
+    return View(html, repr(declaration))
+
+
+def _options(options: Options) -> Content:
+    given = {name: value for name, value in attrs.asdict(options, recurse=False).items() if value not in (None, ())}
+    return [
+        badge(f"{name}=False" if value is False else name, "note")
+        for name, value in given.items()
+        if name != "provider"
+    ]
+
+
+def future_view(future: Future[Any]) -> View:
+    reads = sources(future)
+    rows: list[tuple[str, Content]] = []
+    if isinstance(future, Field) and (deployed := _last_deployed(future.owner)) is not None:
+        rows.append(("after its last deploy", markup.value(deployed.get(future.name, ABSENT))))
+    elif reads and not isinstance(future, Field):
+        rows.append(("reads", listing([markup.name(repr(source)) for source in reads])))
+    html = card(
+        "Future",
+        _template(future.template if isinstance(future, Constant) else future),
+        markup.table(((quiet(label), content) for label, content in rows), (26, 74)) if rows else None,
+        footnote("Use ", code("await"), " for its value", ", once it is deployed." if reads else "."),
+    )
+    return View(html, repr(future))
+
+
+def container_view(container: Container) -> View:
+    members = getattr(container, "_tree_members", ())
+    rows = (
+        (
+            markup.tag("strong", markup.name(member._id if isinstance(member, Declaration) else member._tree_name)),
+            quiet(markup.name(type(member).__name__)),
+        )
+        for member in members[:MOST_ROWS]
+    )
+    outputs = container._tree_outputs if isinstance(container, Stack) else {}
+    values = markup.fields(
+        ((name, _template(getattr(it, "template", it))) for name, it in outputs.items()), len(outputs)
+    )
+    html = card(
+        markup.name(getattr(container, "_tree_name", "?")),
+        quiet(f"{markup.name(type(container).__name__)} of {counted(len(members), 'member')}"),
+        markup.table(rows, (26, 74)),
+        left_out(len(members) - MOST_ROWS, "member"),
+        markup.section("Outputs", values) if outputs else None,
+    )
+    return View(html, repr(container))
+
+
+def app_view(app: App) -> View:
+    graph = app._graph
+    kinds = collections.Counter(node.declaration._kind for node in graph.nodes[: graph.declared])
+    counts = [counted(len(app.stacks), "stack"), counted(kinds["resource"], "resource")]
+    counts += [counted(kinds["data"], "data source")] * bool(kinds["data"])
+    html = card(f"App {markup.name(app.name)}", quiet(", ".join(counts)), picture(outline(app.name, graph)))
+    return View(html, f"{markup.clipped(repr(app), 500)}: {', '.join(counts)}")

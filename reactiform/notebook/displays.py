@@ -1,0 +1,43 @@
+"""Which view shows what. `reactiform.displayed` comes here when IPython asks for one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from reactiform.displayed import running_shell
+from reactiform.dsl.app import App
+from reactiform.dsl.futures import Future
+from reactiform.dsl.resources import Declaration
+from reactiform.dsl.tree import Container
+from reactiform.errors import ReactiformError
+from reactiform.notebook import declarations, diffs, failures, runs, states
+from reactiform.notebook.markup import View
+from reactiform.state.view import State
+from reactiform.workspace.deployment import Deployment
+from reactiform.workspace.plan import Drift, Plan
+from reactiform.workspace.run import Run
+
+_VIEWS: dict[type, Callable[[Any], View]] = {
+    Declaration: declarations.declaration_view,
+    Future: declarations.future_view,
+    Container: declarations.container_view,
+    App: declarations.app_view,
+    Plan: diffs.plan_view,
+    Drift: diffs.drift_view,
+    Run: runs.run_view,
+    Deployment: states.deployment_view,
+    State: states.state_view,
+    ReactiformError: failures.error_view,
+}
+
+
+def bundle(subject: object) -> dict[str, str]:
+    return next(view for kind, view in _VIEWS.items() if isinstance(subject, kind))(subject).bundle()
+
+
+def raised(error: ReactiformError) -> list[str]:
+    """A traceback can only be text, so the timeline of a failed run goes out beside it."""
+    if (shell := running_shell()) and (view := failures.course_view(error)):
+        view.show(shell)
+    return failures.traceback_lines(error)

@@ -1,0 +1,76 @@
+"""Progress that redraws itself in the cell that started the run."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+import uuid
+from typing import Any
+
+from reactiform.dispatch.progress import logger
+from reactiform.notebook.cautions import cautions
+from reactiform.notebook.markup import View, footnote
+from reactiform.notebook.runs import run_view
+from reactiform.plan.blueprint import Blueprint
+from reactiform.workspace.run import Run
+
+_INTERVAL = 0.25
+# However slow drawing is, it gets no more than one part in this many of the run's time.
+_SHARE = 20
+_MOST_RUNS = 10
+
+
+class Watcher:
+    """Gives each run a display, up to a limit for each cell."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._runs = 0
+
+    def begin_cell(self, *info: object) -> None:
+        self._runs = 0
+
+    def __call__(self, run: Run) -> None:
+        self._runs += 1
+        if self._runs <= _MOST_RUNS:
+            _Live(self._shell, run)
+        elif self._runs == _MOST_RUNS + 1:
+            words = f"Runs after the first {_MOST_RUNS} of this cell are not shown."
+            View(footnote(words), words).show(self._shell)
+
+
+class _Live:
+    """It reads the run's events on a timer, so the run does nothing for it and never waits for it."""
+
+    def __init__(self, shell: Any, run: Run) -> None:
+        self._shell = shell
+        self._run = run
+        self._id = uuid.uuid4().hex
+        self._cautions: list[str] = []
+        self._loop = asyncio.get_running_loop()
+        run_view(run).show(shell, self._id)
+        self._timer = self._loop.call_later(_INTERVAL, self._tick)
+        run._on_plan = self._note
+        # This comes before whoever waits for the run, so the last state is out before the cell ends.
+        run._work.add_done_callback(self._finish)
+
+    def _note(self, blueprint: Blueprint) -> None:
+        self._cautions = cautions(blueprint, self._run._setup.providers)
+
+    def _tick(self) -> None:
+        began = time.thread_time()
+        if self._draw():
+            self._timer = self._loop.call_later(max(_INTERVAL, _SHARE * (time.thread_time() - began)), self._tick)
+
+    def _finish(self, task: object) -> None:
+        self._timer.cancel()
+        self._run._on_plan = None
+        self._run._timings.was_shown = self._draw()
+
+    def _draw(self) -> bool:
+        try:
+            run_view(self._run, self._cautions).show(self._shell, self._id, is_update=True)
+        except Exception:
+            logger.exception("Progress could not be shown, and the run goes on.")
+            return False
+        return True

@@ -1,0 +1,105 @@
+"""A run, while it lasts and when it is over."""
+
+from __future__ import annotations
+
+import time
+
+from reactiform import urns
+from reactiform.errors import AppError
+from reactiform.notebook import markup
+from reactiform.notebook.markup import Content, View, card, colour, left_out, notices, quiet, tag
+from reactiform.notebook.timeline import badges, duration, elapsed, tally, timeline
+from reactiform.render.text import Tone
+from reactiform.text import quoted
+from reactiform.workspace.run import Run
+
+_MOST_RUNNING = 8
+
+
+def run_view(run: Run, cautions: list[str] | None = None) -> View:
+    run._timings.update()
+    warnings = [*(cautions or ()), *run._timings.warnings]
+    return _ended(run, warnings) if run._is_over else _under_way(run, warnings)
+
+
+def _under_way(run: Run, warnings: list[str]) -> View:
+    timings = run._timings
+    now = max(0, time.time() - timings.first.time) if timings.first else 0
+    done, total = (timings.latest.done, timings.latest.total) if timings.latest else (0, 0)
+    running = timings.running
+    if run._is_cancelled:
+        doing = "Stopping"
+    elif timings.planned_at is None:
+        doing = "Planning"
+    else:
+        doing = "Rolling back" if timings.is_rolling_back else "Destroying" if run._is_destroy else "Deploying"
+    count = f"{done:,} of {total:,} steps, " * bool(total) + duration(now)
+    rows = [
+        (
+            markup.resource(span.urn),
+            (span.action, " ", quiet(markup.clipped(span.message or "", 200))),
+            tag("div", duration(max(0, now - span.start)), style="text-align:right"),
+        )
+        for span in running[:_MOST_RUNNING]
+    ]
+    counts = timings.counts
+    parts: dict[Tone, int] = {
+        "add": counts["succeeded"],
+        "refusal": counts["failed"] + counts["interrupted"],
+        "note": counts["skipped"],
+        "plain": len(running),
+    }
+    grace = f"Nothing new starts. Calls in flight get up to {run._setup.grace_period:g} s to finish."
+    html = card(
+        f"{doing} {markup.name(run._app.name)}",
+        quiet(count),
+        _bar(parts, total),
+        markup.table(rows, (40, 49, 11)) if rows else None,
+        left_out(len(running) - _MOST_RUNNING, "running step"),
+        markup.footnote(grace) if run._is_cancelled else None,
+        notices("Failure", timings.failures, "refusal"),
+        notices("Warning", warnings, "warning"),
+    )
+    lines = (f"  {span.action} {urns.label(span.urn)}" for span in running[:_MOST_RUNNING])
+    return View(html, markup.plain([f"{doing} app {quoted(run._app.name)}: {count}", *lines]))
+
+
+def _bar(parts: dict[Tone, int], total: int) -> Content:
+    whole = max(total, sum(parts.values()))
+    segments = (
+        tag(
+            "div",
+            style=f"float:left;height:8px;width:{10_000 * count // whole / 100}%;"
+            f"background-color:{colour(tone, 0.45 if tone == 'plain' else 1)}",
+        )
+        for tone, count in parts.items()
+        if count
+    )
+    style = f"height:8px;margin:6px 0;border-radius:4px;overflow:hidden;background-color:{colour('note', 0.2)}"
+    return tag("div", segments, style=style)
+
+
+def _ended(run: Run, warnings: list[str]) -> View:
+    timings, error = run._timings, run._error
+    if error is None:
+        how = "destroyed" if run._is_destroy else "deployed" if run._execution else "is up to date"
+    elif isinstance(error, AppError) and error.cancelled:
+        how = "was cancelled"
+    elif run._execution is None:
+        how = "was not changed"
+    else:
+        how = "failed and was rolled back" if timings.is_rolling_back else "failed"
+    bars, path = timeline(timings)
+    html = card(
+        f"{markup.name(run._app.name)} {how}",
+        badges(timings),
+        notices("Warning", warnings, "warning"),
+        bars,
+        # Closed, because the cell goes on to show the error, unless it catches it or has long ended.
+        markup.section("Error", markup.code(str(error)), is_open=False)
+        if isinstance(error, AppError) and error.errors
+        else None,
+    )
+    counts = "".join(f", {words}" for words, _ in tally(timings))
+    first = f"App {quoted(run._app.name)} {how} in {duration(elapsed(timings))}{counts}."
+    return View(html, markup.plain([first, *path, *(f"Warning: {warning}" for warning in warnings)]))

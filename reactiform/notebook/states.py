@@ -1,0 +1,88 @@
+"""What exists: a deployment, and an app's state."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from reactiform import urns
+from reactiform.notebook import markup
+from reactiform.notebook.markup import MOST_ROWS, Content, View, badge, card, left_out, notices, quiet, section, tag
+from reactiform.notebook.timeline import timeline
+from reactiform.render.text import shown
+from reactiform.state.records import Record
+from reactiform.state.view import State
+from reactiform.text import counted, quoted
+from reactiform.workspace.deployment import Deployment
+
+_MOST_ATTRIBUTES = 400
+
+
+def _flat(outputs: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Any]]:
+    return [(f"{stack}.{name}", value) for stack, values in outputs.items() for name, value in values.items()]
+
+
+def _outputs(outputs: list[tuple[str, Any]]) -> Content:
+    rows = ((name, markup.value(value)) for name, value in outputs)
+    return section("Outputs", markup.fields(rows, len(outputs), MOST_ROWS)) if outputs else None
+
+
+def deployment_view(deployment: Deployment) -> View:
+    records = [record for record in deployment._reading.ledger.current.values() if record.kind == "resource"]
+    outputs, timings = _flat(deployment.outputs), deployment._timings
+    bars, path = timeline(timings, is_open=not timings.was_shown) if timings else (None, [])
+    count = counted(len(records), "resource")
+    # No attributes: after a `load`, a record may hold in the clear what the program has since made secret.
+    names = markup.table(((markup.resource(it.urn), _flags(it)) for it in records[:MOST_ROWS]), (60, 40))
+    listed = section("Resources", names, left_out(len(records) - MOST_ROWS, "resource"), is_open=False)
+    html = card(
+        f"Deployment of {markup.name(deployment.app)}",
+        quiet(count),
+        _outputs(outputs),
+        listed if records else None,
+        bars,
+    )
+    lines = (f"  {name} = {shown(value)}" for name, value in outputs)
+    return View(
+        html, markup.plain(itertools.chain([f"Deployment of app {quoted(deployment.app)}: {count}"], lines, path))
+    )
+
+
+def _flags(record: Record) -> Content:
+    return (
+        badge("tainted", "remove") if record.tainted else None,
+        badge("drifted" if record.dirty == "drift" else "to be read again", "change") if record.dirty else None,
+        badge("protected", "note") if record.options.protect else None,
+    )
+
+
+def state_view(state: State) -> View:
+    old = {record.instance for record in state.old}
+    every = [*state.old, *state.resources.values(), *state.data.values()]
+    # When not all fit, those that need attention come first.
+    records = sorted(every, key=lambda it: not (it.instance in old or it.tainted or it.dirty))[:MOST_ROWS]
+    most = min(2 * markup.MOST_FIELDS, _MOST_ATTRIBUTES // max(len(records), 1))
+    interrupted = [f"{call.operation} of {urns.label(call.urn)}" for call in state.interrupted]
+    about = f"{counted(len(state.resources), 'resource')} at serial {state.serial}"
+    html = card(
+        f"State of {markup.name(state.app)}",
+        quiet(about if state.lineage else "never deployed"),
+        notices("Unfinished call", interrupted, "warning", "state.interrupted"),
+        [_record(record, record.instance in old, most) for record in records],
+        left_out(len(every) - len(records), "record", "state.resources"),
+        _outputs(_flat(state.outputs)),
+    )
+    lines = itertools.chain(
+        [f"State of app {quoted(state.app)}: {about}"],
+        (f"  unfinished: {call}" for call in interrupted),
+        (f"  {urns.label(it.urn)}{', tainted' * it.tainted}{', old' * (it.instance in old)}" for it in every),
+    )
+    return View(html, markup.plain(lines))
+
+
+def _record(record: Record, is_old: bool, most: int) -> Content:
+    heading = markup.resource(record.urn), " ", badge("awaits deletion", "remove") if is_old else None, _flags(record)
+    rows = ((name, markup.value(value)) for name, value in record.outputs.items())
+    summary = tag("summary", heading, style="cursor:pointer")
+    return tag("details", summary, markup.fields(rows, len(record.outputs), most), style="margin-top:2px")

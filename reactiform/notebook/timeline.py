@@ -1,0 +1,96 @@
+"""A run that has ended: a bar for each step, with the critical path marked."""
+
+from __future__ import annotations
+
+import collections
+
+from reactiform import urns
+from reactiform.notebook import markup
+from reactiform.notebook.markup import Content, badge, colour, footnote, left_out, quiet, tag
+from reactiform.render.text import Tone
+from reactiform.render.timings import Span, Timings
+from reactiform.text import counted, listing
+
+_MOST_BARS = 30
+_CRITICAL = "◆"
+_DONE: dict[str, tuple[str, Tone]] = {
+    "create": ("created", "add"),
+    "resume": ("resumed", "add"),
+    "import": ("imported", "add"),
+    "update": ("updated", "change"),
+    "delete": ("deleted", "remove"),
+    "forget": ("forgotten", "change"),
+}
+_TROUBLE: dict[str, Tone] = {"failed": "refusal", "interrupted": "warning", "skipped": "note"}
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 59.95 else "{} min {} s".format(*divmod(round(seconds), 60))
+
+
+def elapsed(timings: Timings) -> float:
+    return max(0, timings.latest.time - timings.first.time) if timings.first and timings.latest else 0
+
+
+def tally(timings: Timings) -> list[tuple[str, Tone]]:
+    """How many steps came to what."""
+    counts: collections.Counter[tuple[str, Tone]] = collections.Counter()
+    for span in timings.ended:
+        if span.outcome != "succeeded":
+            counts[span.outcome, _TROUBLE[span.outcome]] += 1
+        else:
+            counts[("undone", "change") if span.is_undo else _DONE.get(span.action, (span.action, "note"))] += 1
+    return [(f"{count:,} {words}", tone) for (words, tone), count in counts.items()]
+
+
+def badges(timings: Timings) -> Content:
+    return [badge(words, tone) for words, tone in tally(timings)], quiet(f"in {duration(elapsed(timings))}")
+
+
+def timeline(timings: Timings, *, is_open: bool = True) -> tuple[Content, list[str]]:
+    """As HTML, and as lines of text."""
+    timings.update()
+    if not timings.ended:
+        return None, []
+    path = timings.critical_path()
+    critical = set(path)
+    telling = sorted(
+        timings.ended,
+        key=lambda span: (span.outcome not in ("failed", "interrupted"), span not in critical, -span.seconds),
+    )
+    shown = sorted(telling[:_MOST_BARS], key=lambda span: (span.is_undo, span.outcome == "skipped", span.start))
+    begin = timings.planned_at or 0
+    length = max(max(span.end for span in timings.ended) - begin, 1e-6)
+    rows = [_row(span, span in critical, begin, length) for span in shown]
+    about = f"{counted(len(path), 'step')}, {duration(sum(span.seconds for span in path))} of {duration(length)}"
+    html = markup.section(
+        "Timeline",
+        markup.table(rows, (36, 14, 39, 11)),
+        left_out(len(telling) - len(shown), "step"),
+        footnote(f"{_CRITICAL} Critical path: {about}. " * bool(path), f"Before the first step: {duration(begin)}."),
+        is_open=is_open,
+    )
+    names = listing([markup.name(urns.parse(span.urn).id) for span in path], separator=" -> ")
+    return html, [f"Critical path ({about}): {names}"] * bool(path)
+
+
+def _row(span: Span, is_critical: bool, begin: float, length: float) -> list[Content]:
+    action = f"{span.action} (undo)" if span.is_undo else span.action
+    mark = tag(
+        "span", _CRITICAL if is_critical else "", style=f"display:inline-block;width:16px;color:{colour('plain')}"
+    )
+    label = mark, markup.resource(span.urn)
+    if span.outcome == "skipped":
+        return [label, quiet(action), quiet("skipped"), None]
+    tone: Tone = _TROUBLE.get(span.outcome) or ("change" if span.is_undo else "plain" if is_critical else "note")
+    width = max(100 * span.seconds / length, 0.6)
+    offset = min(max(100 * (span.start - begin) / length, 0), 100 - width)
+    bar = tag(
+        "div",
+        style=f"margin-top:4px;margin-left:{offset:.1f}%;width:{width:.1f}%;height:12px;border-radius:2px;"
+        f"background-color:{colour(tone, 0.55 if tone == 'note' else 1)}",
+    )
+    what = action if span.outcome == "succeeded" else badge(span.outcome, tone)
+    return [label, what, bar, tag("div", duration(span.seconds), style="text-align:right;white-space:nowrap")]
