@@ -28,6 +28,7 @@ from reactiform.values.compare import identical
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import Values, has_secret, has_unknown
 from reactiform.values.secrecy import secrets_in
+from reactiform.wording import spelled
 
 
 class Planner:
@@ -143,7 +144,7 @@ class Planner:
         for need in self._unavailable.intersection(self._graph.needs[index]):
             raise NotDeployedError(
                 f"{self._graph.label(index)} needs {self._graph.label(need)}, which is not deployed and is outside "
-                "stacks= or targets=. Include it, or deploy it first."
+                f"{spelled('stacks=')} or {spelled('targets=')}. Include it, or deploy it first."
             )
 
     def edges(self, index: int) -> tuple[str, ...]:
@@ -175,7 +176,7 @@ class Planner:
         if edges != record.edges:
             is_dirty = is_dirty or has_lost_dependency(self._ledger, record)
             upset_by = self._replaced_dependency(index, record)
-        forced = "replace= names it" if scope.replace and within(node.urn, scope.replace) else None
+        forced = f"{spelled('replace=')} names it" if scope.replace and within(node.urn, scope.replace) else None
         if is_dirty or forced or record.tainted or not decider.is_as_recorded(node, connection, record, inputs):
             try:
                 decision = await decider.change(
@@ -191,7 +192,8 @@ class Planner:
         if not connection.is_known and record.provider.scope and decision.verdict != "replace":
             self._blueprint.warnings.append(
                 f"{self._graph.label(index)} lives in {quoted(record.provider.scope)}, and its provider's config is "
-                "about to change. If that changes the scope, its step fails: name it in replace= to have it moved."
+                "about to change. If that changes the scope, its step fails: "
+                f"name it in {spelled('replace=')} to have it moved."
             )
         if is_replayed:
             decision.declared = None

@@ -137,8 +137,13 @@ class Blueprint:
             or self.stale_data
             or self.publishing
             or self.unpublishing
-            or any(decision and decision.verdict != "none" for decision in self.decisions)
+            or any(it and it.verdict != "none" and not it.confirms_import for it in self.decisions)
         )
+
+    @property
+    def confirms_imports(self) -> bool:
+        """Whether it is worth applying even if it is empty: later plans then need not ask about imported objects."""
+        return any(decision and decision.confirms_import for decision in self.decisions)
 
     def mark_first(self, texts: list[str]) -> None:
         """Mark what has become secret in all that is about to change, as the step that would do so may fail."""

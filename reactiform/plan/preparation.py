@@ -10,6 +10,7 @@ from reactiform.errors import DeclarationError
 from reactiform.plan.selection import Scope
 from reactiform.state.entries import Begin, Close, Entry
 from reactiform.state.ledger import Ledger
+from reactiform.wording import spelled
 
 
 def close_interrupted(ledger: Ledger) -> list[Entry]:
@@ -47,7 +48,7 @@ def find_moves(graph: Graph, ledger: Ledger, scope: Scope) -> dict[str, str]:
                 continue
             raise DeclarationError(
                 f"{subject}: {urns.label(sources[0])} cannot move here, because an object is recorded here already. "
-                "Drop the option to have the old one deleted, or forget() one of the two."
+                f"Drop the option to have the old one deleted, or {spelled('forget()')} one of the two."
             )
         if sources:
             moves[sources[0]] = node.urn

@@ -19,6 +19,7 @@ from reactiform.plan.guards import rename_warnings, unasked_deletion
 from reactiform.plan.selection import Names, Targets, within
 from reactiform.state.ledger import Ledger
 from reactiform.text import counted, listing, printable, quoted
+from reactiform.wording import spelled
 from reactiform.workspace.plan import Plan
 from reactiform.workspace.session import Locking, Session
 from reactiform.workspace.setup import check_choice, check_count
@@ -51,7 +52,7 @@ def approve(blueprint: Blueprint, terms: Terms) -> Callable[[str], bool]:
     """Raise `UnsafeChangeError` with all that is refused, or else say whose data may be lost."""
     names = Names(blueprint.declared, blueprint.ledger)
     may_delete = _consent(terms.allow_delete, names, "allow_delete=")
-    may_lose_data = _consent(terms.allow_data_loss, names, "allow_data_loss=")
+    may_lose_data = _consent(terms.allow_data_loss, names, spelled("allow_data_loss="))
     refusals = [
         refusal
         for refusal in blueprint.refusals
