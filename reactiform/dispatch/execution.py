@@ -47,7 +47,7 @@ class Execution:
         on_failure: OnFailure,
         token: str | None,
         may_lose_data: Callable[[str], bool],
-        steps: Steps | None = None,
+        steps: Steps,
     ) -> None:
         self._blueprint = blueprint
         self._connections = connections
@@ -59,7 +59,7 @@ class Execution:
         self._journal = Journal(store, ledger, self._progress, self._stop)
         seed = token and f"{token}\0{store.backend.address}"
         self._changer = Changer(self._journal, connections, seed, store.encryption is not None)
-        self._steps = steps or Steps(blueprint, deletes_last=on_failure == "rollback")
+        self._steps = steps
         self._applier = Applier(blueprint, self._steps, self._journal, self._changer, connections, memory, concurrency)
         if on_failure != "continue":
             self._applier.on_failure = self._stop

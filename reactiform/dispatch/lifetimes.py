@@ -29,17 +29,21 @@ class Holder:
 
     def __init__(self) -> None:
         self._held: dict[int, Provider] = {}
+        self._is_released = False
 
     async def hold(self, provider: Provider) -> None:
         usage = _usage(provider)
-        if id(provider) not in self._held:
-            self._held[id(provider)] = provider
-            with _mutex:
+        with _mutex:
+            # A run may get here just after its workspace was left, and nobody would release that again.
+            if id(provider) not in self._held and not self._is_released:
+                self._held[id(provider)] = provider
                 usage.holders += 1
         while usage.is_closing:  # noqa: ASYNC110 - whoever is closing it may be on another event loop.
             await anyio.sleep(_POLL)
 
     async def release(self) -> None:
+        with _mutex:
+            self._is_released = True
         with anyio.CancelScope(shield=True):
             while self._held:
                 _, provider = self._held.popitem()
