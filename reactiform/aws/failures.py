@@ -93,6 +93,8 @@ def _answered(response: Mapping[str, Any], call: str, region: str | None) -> Aws
     code, status = str(details.get("Code") or ""), metadata.get("HTTPStatusCode", 0)
     said = printable(str(details.get("Message") or "")).rstrip(".")
     kind = _KINDS.get(code) or ("throttled" if status == 429 else "server" if status >= 500 else "refused")
+    if status == 501:  # Not implemented, by a store that is only like S3.
+        kind = "refused"
     if code == "InvalidSignatureException" and said.startswith(("Signature expired", "Signature not yet current")):
         kind = "clock"
     elif kind == "credentials" and "scoped to a valid region" in said:

@@ -1,7 +1,9 @@
 """Stores of state, each with its own lock, and what it takes to write another."""
 
+from reactiform.backends.dynamo import DynamoLock
 from reactiform.backends.file import FileBackend
 from reactiform.backends.memory import MemoryBackend
+from reactiform.backends.s3 import S3Backend
 from reactiform.contracts.backend import (
     AppendRequest,
     Apps,
@@ -20,6 +22,7 @@ __all__ = [
     "Apps",
     "AppsRequest",
     "Backend",
+    "DynamoLock",
     "FileBackend",
     "HolderRequest",
     "Lease",
@@ -27,6 +30,7 @@ __all__ = [
     "Loaded",
     "Lock",
     "MemoryBackend",
+    "S3Backend",
     "SaveRequest",
     "Saved",
     "UnlockRequest",

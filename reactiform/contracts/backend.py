@@ -87,7 +87,8 @@ class Backend(abc.ABC):
     `save` and `append` change nothing if they raise `LockError` with the reason `"lost"`, for a lease of the
     backend's own lock that has ended, or `StateError`, for a version that is not the current one; the first
     goes before the second. To rename or append to a name that does not exist is a `StateError` as well. Every change
-    gives a new version, even an empty one. After any other error the change may or may not have been made.
+    gives a new version, even an empty one. After any other error the change may or may not have been made, and so it
+    is if a reply was lost and another writer has written since. Nothing that a lock does gives a new version.
     """
 
     @property
@@ -113,6 +114,9 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     async def apps(self, request: AppsRequest) -> Apps:
         """The apps for which anything was ever saved."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Let go of idle connections. The backend may be in use elsewhere, and may be used again."""
 
 
 def conflict_error(app: str) -> StateError:

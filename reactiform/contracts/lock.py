@@ -6,6 +6,7 @@ import abc
 import time
 from typing import final
 
+import anyio
 from msgspec import Struct
 
 from reactiform.errors import LockError, LockHolder
@@ -19,7 +20,7 @@ class AcquireRequest(Struct, frozen=True, kw_only=True):
 
 
 @final
-class Lease(Struct, frozen=True, kw_only=True):
+class Lease(Struct, frozen=True, kw_only=True, weakref=True):
     """Proof of one acquisition."""
 
     app: str
@@ -28,6 +29,10 @@ class Lease(Struct, frozen=True, kw_only=True):
     """The `address` of the lock that granted it."""
     token: str
     """Different for every acquisition, even under one holder id."""
+    duration: float | None = None
+    """For a lease that expires, the seconds that it lasts unless it is renewed."""
+    identity: str | None = None
+    """What tells this lock from all others on any machine, where its address does not. A state records it."""
 
 
 @final
@@ -67,6 +72,42 @@ class Lock(abc.ABC):
     @abc.abstractmethod
     async def unlock(self, request: UnlockRequest) -> None:
         """End the lease held under `lock_id`. Do nothing if the lock is free; raise `LockError` for another id."""
+
+    async def renew(self, request: Lease) -> None:
+        """Start a lease's duration again, or raise `LockError` with the reason `"lost"` if the lease has ended.
+
+        One that has expired has not ended until somebody else takes the lock.
+        """
+        if (holder := await self.holder(HolderRequest(app=request.app))) != request.holder:
+            raise lost_error(request.app, holder)
+
+    async def keep(self, request: Lease) -> None:
+        """Renew a lease that has a duration until this is cancelled. The engine calls it for as long as it needs one.
+
+        It raises `LockError` with the reason `"lost"` once the lease has ended, or has expired and cannot be renewed.
+        """
+        assert request.duration is not None
+        renewed = time.monotonic()
+        while True:
+            await anyio.sleep(request.duration / 4)
+            began = time.monotonic()
+            try:
+                with anyio.fail_after(request.duration):
+                    await self.renew(request)
+                renewed = began
+            except LockError:
+                raise
+            except Exception as error:
+                # From before the attempt: a process that was suspended in the middle of one deserves another.
+                if began - renewed > request.duration:
+                    raise LockError(
+                        f"The lock of app {quoted(request.app)} has expired, as it could not be renewed. "
+                        f"{printable(str(error)) or 'No answer came.'}",
+                        reason="lost",
+                    ) from error
+
+    async def close(self) -> None:  # noqa: B027
+        """Let go of idle connections. The lock may be in use elsewhere, and may be used again."""
 
 
 def held_error(app: str, holder: LockHolder) -> LockError:

@@ -10,7 +10,7 @@ from typing import final
 from reactiform.backends.file.disk import in_thread
 from reactiform.backends.file.folder import AppFolder
 from reactiform.backends.file.lock import AppLock, FolderLock
-from reactiform.backends.file.names import folder_for, may_hold_app
+from reactiform.backends.names import folder_for, may_hold_app
 from reactiform.contracts.backend import (
     AppendRequest,
     Apps,

@@ -19,7 +19,8 @@ from typing import TypeVar
 from reactiform.backends.changes import absent_error, kept
 from reactiform.backends.file import disk
 from reactiform.backends.file.head import Head, damaged_error, decode, encode
-from reactiform.backends.file.names import files_for, folder_for, generation_of
+from reactiform.backends.file.names import files_for, generation_of
+from reactiform.backends.names import folder_for
 from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
 from reactiform.errors import StateError
 from reactiform.text import quoted

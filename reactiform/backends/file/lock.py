@@ -23,7 +23,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from reactiform.backends.file import disk
-from reactiform.backends.file.names import folder_for
+from reactiform.backends.names import folder_for
 from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
 from reactiform.errors import LockHolder, StateError
 from reactiform.text import quoted

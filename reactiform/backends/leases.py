@@ -1,0 +1,147 @@
+"""Locks that expire, on any store that can compare and swap.
+
+No machine's own clock is compared with another's: a lease ends at a time of the store's clock, which every reply
+gives. And time decides only when the lock may be taken over. What keeps the earlier holder out is the fence.
+"""
+
+from __future__ import annotations
+
+import abc
+import math
+import uuid
+from collections.abc import Callable
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from reactiform.aws import Aws
+from reactiform.aws.thread import on_sdk_thread
+from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
+from reactiform.errors import DeclarationError, LockHolder
+
+_LONGEST = 86_400
+
+
+class Tenure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A lease as it is stored."""
+
+    token: str
+    holder: LockHolder
+    expires: Annotated[float, Meta(ge=0)]
+
+
+Decide = Callable[[Tenure | None, float], Tenure | None]
+"""From the stored tenure and the store's time to the next tenure. The same object means no change."""
+
+
+def require_own(tenure: Tenure | None, lease: Lease) -> None:
+    if tenure is None or tenure.token != lease.token:
+        raise lost_error(lease.app, None if tenure is None else tenure.holder)
+
+
+def _holder(tenure: Tenure | None, now: float) -> LockHolder | None:
+    return tenure.holder if tenure and now < tenure.expires else None
+
+
+class ExpiringLock(Lock):
+    def __init__(self, aws: Aws, address: str, duration: float) -> None:
+        if isinstance(duration, bool) or not isinstance(duration, int | float) or not 1 <= duration <= _LONGEST:
+            raise DeclarationError(f"lease_duration must be from 1 to {_LONGEST} seconds, but got {duration!r}.")
+        self._aws = aws
+        self._address = address
+        self._duration = duration
+
+    @abc.abstractmethod
+    async def _update(self, doing: str, app: str, lease: Lease | None, decide: Decide) -> None:
+        """`doing` completes "Cannot ... app". `decide` may be called several times."""
+
+    async def _identity(self, app: str) -> str | None:
+        return None
+
+    @property
+    def address(self) -> str:
+        return self._address
+
+    def _tenure(self, lease: Lease, now: float) -> Tenure:
+        # The store's time was rounded down.
+        return Tenure(token=lease.token, holder=lease.holder, expires=now + 1 + (lease.duration or self._duration))
+
+    @on_sdk_thread
+    async def acquire(self, request: AcquireRequest) -> Lease:
+        lease = Lease(
+            app=request.app,
+            holder=request.holder,
+            lock=self._address,
+            token=uuid.uuid4().hex,
+            duration=self._duration,
+            identity=await self._identity(request.app),
+        )
+
+        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+            holder = _holder(tenure, now)
+            if holder and holder.id != request.holder.id:
+                raise held_error(request.app, holder)
+            return tenure if holder and tenure and tenure.token == lease.token else self._tenure(lease, now)
+
+        await self._update("lock", request.app, lease, decide)
+        return lease
+
+    @on_sdk_thread
+    async def renew(self, request: Lease) -> None:
+        sent: list[Tenure] = []
+
+        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+            require_own(tenure, request)
+            if tenure in sent and _holder(tenure, now):
+                return tenure
+            sent.append(self._tenure(request, now))
+            return sent[-1]
+
+        await self._update("renew the lock of", request.app, request, decide)
+
+    @on_sdk_thread
+    async def keep(self, request: Lease) -> None:
+        async with self._aws.in_use():
+            await super().keep(request)
+
+    @on_sdk_thread
+    async def release(self, request: Lease) -> None:
+        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+            return None if tenure and tenure.token == request.token else tenure
+
+        await self._update("release the lock of", request.app, request, decide)
+
+    @on_sdk_thread
+    async def holder(self, request: HolderRequest) -> LockHolder | None:
+        found: list[LockHolder | None] = []
+
+        def look(tenure: Tenure | None, now: float) -> Tenure | None:
+            found.append(_holder(tenure, now))
+            return tenure
+
+        await self._update("read the lock of", request.app, None, look)
+        return found[-1]
+
+    @on_sdk_thread
+    async def unlock(self, request: UnlockRequest) -> None:
+        ended: set[str] = set()
+
+        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+            if tenure is None or (ended and tenure.token not in ended):
+                return tenure  # If a lease was found before, this is a later one, and that one is over.
+            if tenure.holder.id == request.lock_id:
+                ended.add(tenure.token)
+                return None
+            if holder := _holder(tenure, now):
+                raise held_error(request.app, holder)
+            return tenure
+
+        await self._update("unlock", request.app, None, decide)
+
+    async def close(self) -> None:
+        await self._aws.close()
+
+
+def patience(duration: object) -> float:
+    """How long a connection may be silent: one that hangs must leave time to renew the lease on another."""
+    return min(max(10, duration / 4), 60) if isinstance(duration, int | float) and math.isfinite(duration) else 60

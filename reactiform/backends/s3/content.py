@@ -1,0 +1,154 @@
+"""Loading and changing an app's blobs. Everything here runs on the SDK's thread."""
+
+from __future__ import annotations
+
+import logging
+import zlib
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from reactiform.backends.changes import absent_error, kept
+from reactiform.backends.leases import require_own
+from reactiform.backends.s3.bucket import Bucket, each
+from reactiform.backends.s3.heads import RESTORE, Cursor, Heads, data_folder
+from reactiform.backends.s3.layout import Blob, Head, garbage, segment, series_in, unique
+from reactiform.backends.swapping import Seen
+from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
+from reactiform.errors import StateError
+from reactiform.text import printable, quoted
+
+LONGEST_TAIL = 8192
+_READ_ATTEMPTS = 100
+# Whoever takes a lock over must read the head and then write it, and would never get between the writes of a busy
+# holder that does not read. So the holder reads too, now and then.
+_READ_EVERY = 8
+
+Change = SaveRequest | AppendRequest
+Uploads = dict[str, bytes]
+
+
+class Content:
+    def __init__(self, bucket: Bucket, heads: Heads) -> None:
+        self._bucket = bucket
+        self._heads = heads
+
+    async def load(self, request: LoadRequest) -> Loaded:
+        folder = data_folder(request.app)
+        segments: dict[str, bytes | None] = {}
+
+        async def fetch(name: str) -> None:
+            segments[name] = (await self._bucket.get(folder + name)).value
+
+        for _ in range(_READ_ATTEMPTS):
+            seen = await self._heads.read(request.app)
+            head = seen.value
+            wanted = {name: head.blobs[name] for name in request.names if name in head.blobs}
+            needed = {part: name for name, blob in wanted.items() for part in blob.segments()}
+            for part, name in needed.items():
+                # It was not cleaned up after a later commit, then, since this head is later still.
+                if part in segments and segments[part] is None:
+                    raise StateError(
+                        f"{self._bucket.shown(folder + part)} is missing (it held {quoted(name)}). {RESTORE}"
+                    )
+            await each(fetch, needed.keys() - segments.keys())
+            if all(segments[part] is not None for part in needed):
+                cursor = self._heads.cursor(request.lease)
+                cursor.seen = cursor.seen or seen
+                blobs = {name: self._joined(folder, name, blob, segments) for name, blob in wanted.items()}
+                return Loaded(version=head.version, names=tuple(sorted(head.blobs)), blobs=blobs)
+        raise StateError(
+            f"The state of app {quoted(request.app)} changed during each of {_READ_ATTEMPTS} attempts to read it. "
+            "Try again when its writer has finished."
+        )
+
+    def _joined(self, folder: str, name: str, blob: Blob, segments: dict[str, bytes | None]) -> bytes:
+        data = b"".join([*(segments[part] or b"" for part in blob.segments()), blob.tail])
+        if zlib.crc32(data) != blob.crc32:
+            where = self._bucket.shown(folder)
+            raise StateError(f"{quoted(name)} in {where} is damaged (it does not match its checksum). {RESTORE}")
+        return data
+
+    async def save(self, request: SaveRequest) -> Saved:
+        def prepare(head: Head, cursor: Cursor, uploads: Uploads) -> dict[str, Blob]:
+            blobs = kept(head.blobs, request)
+            for name, data in request.put.items():
+                series = unique(head.generation + 1)
+                blobs[name] = Blob(crc32=zlib.crc32(data), series={series: 1} if data else {})
+                if data:
+                    uploads[segment(series, 0)] = bytes(data)
+            return blobs
+
+        return await self._change(request, prepare)
+
+    async def append(self, request: AppendRequest) -> Saved:
+        def prepare(head: Head, cursor: Cursor, uploads: Uploads) -> dict[str, Blob]:
+            if (blob := head.blobs.get(request.name)) is None:
+                raise absent_error(request.app, request.name, "append to")
+            blob = replace(blob, crc32=zlib.crc32(request.data, blob.crc32), tail=blob.tail + request.data)
+            if len(blob.tail) > LONGEST_TAIL:
+                if cursor.series is None or cursor.series != blob.latest_series():
+                    cursor.series = unique(head.generation + 1)
+                count = blob.series.get(cursor.series, 0)
+                uploads[segment(cursor.series, count)] = blob.tail
+                blob = replace(blob, series=blob.series | {cursor.series: count + 1}, tail=b"")
+            return head.blobs | {request.name: blob}
+
+        return await self._change(request, prepare)
+
+    def _admit(self, head: Head, request: Change) -> None:
+        if request.lease.lock == self._bucket.address:
+            require_own(head.lease, request.lease)
+        if request.version != head.version:
+            raise conflict_error(request.app)
+
+    async def _change(self, request: Change, prepare: Callable[[Head, Cursor, Uploads], dict[str, Blob]]) -> Saved:
+        cursor = self._heads.cursor(request.lease)
+        async with cursor.changing:
+            try:
+                seen = cursor.seen
+                if seen is None or seen.value.version != request.version:
+                    before = await self._heads.swap(request.app, cursor, lambda seen: None, afresh=True)
+                else:
+                    before = seen.value
+                self._admit(before, request)
+                uploads: Uploads = {}
+                blobs = prepare(before, cursor, uploads)
+                if uploads and not before.stamp:
+                    await self._heads.swap(request.app, cursor, lambda seen: None if seen.tag else seen.value)
+                folder = data_folder(request.app)
+                await each(lambda name: self._bucket.put(folder + name, uploads[name]), uploads)
+                saved, after = await self._commit(request, cursor, before.generation + 1, blobs)
+            except BaseException:
+                # A segment may still be on its way, so its key must not be given other content.
+                cursor.seen = cursor.series = None
+                raise
+        if series_in(before) - series_in(after):
+            await self._clean_up(after)
+        return saved
+
+    async def _commit(
+        self, request: Change, cursor: Cursor, generation: int, blobs: dict[str, Blob]
+    ) -> tuple[Saved, Head]:
+        version = unique(generation)
+
+        def decide(seen: Seen[Head]) -> Head | None:
+            if seen.value.version == version:
+                return None
+            self._admit(seen.value, request)
+            return replace(seen.value, generation=generation, version=version, blobs=blobs)
+
+        head = await self._heads.swap(request.app, cursor, decide, afresh=generation % _READ_EVERY == 0)
+        return Saved(version=version), head
+
+    async def _clean_up(self, head: Head) -> None:
+        """This also finds what crashed and fenced writers left. A failure leaves it all to the next time."""
+        folder = data_folder(head.app)
+        try:
+            with self._bucket.explained(f"delete the unused objects of app {quoted(head.app)}"):
+                await self._bucket.delete([folder + name for name in garbage(head, await self._bucket.names(folder))])
+        except StateError as error:
+            where = printable(self._bucket.shown(folder))
+            logging.getLogger("reactiform").warning(
+                "The state is saved, but unused objects stay in %s. %s", where, error
+            )

@@ -1,0 +1,82 @@
+"""Changing one remote value by compare-and-swap, over a network that loses replies."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import email.utils
+import random
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from reactiform.aws import AwsError
+from reactiform.aws.access import ATTEMPTS, pause
+from reactiform.errors import StateError
+
+T = TypeVar("T")
+
+_CONTESTS = 500
+
+_jitter = random.SystemRandom()
+
+
+class Seen(NamedTuple, Generic[T]):
+    value: T
+    tag: str | None
+    """What a write must name to replace this value. It never comes back, and is `None` if nothing is stored."""
+    now: float
+    """The store's own time when it answered, rounded down to a second."""
+
+
+class Refused(Exception):
+    """The condition of a write did not hold, or another write was under way."""
+
+
+async def swap(
+    read: Callable[[], Awaitable[Seen[T]]],
+    write: Callable[[T, str | None], Awaitable[Seen[T]]],
+    decide: Callable[[Seen[T]], T | None],
+    seen: Seen[T] | None = None,
+) -> Seen[T]:
+    """Store what `decide` makes of the current value, unless that is `None`. `seen` is a guess at the current value.
+
+    No write is repeated blindly: after any failure the value is read again, and `decide` must recognise its own work.
+    """
+    seen, failures = seen or await read(), 0
+    for _ in range(_CONTESTS):
+        if (value := decide(seen)) is None:
+            return seen
+        try:
+            return await write(value, seen.tag)
+        except Refused as error:
+            failure: Exception = StateError(f"The store keeps refusing a write whose condition holds. {error}")
+        except AwsError as error:
+            if not error.is_transient:
+                raise
+            failure = error
+        await asyncio.sleep(_jitter.uniform(0, 0.01))
+        tag, seen = seen.tag, await read()
+        if seen.tag == tag:
+            if (failures := failures + 1) == ATTEMPTS:
+                raise failure
+            await pause(failures - 1)
+            seen = await read() if failures > 3 else seen  # A long pause has left the store's time behind.
+    raise StateError(f"Other writers came first {_CONTESTS} times in a row. Try again when they have finished.")
+
+
+def time_of(reply: Mapping[str, Any]) -> float:
+    try:
+        return email.utils.parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"]).timestamp()
+    except (KeyError, ValueError):
+        raise StateError(
+            "The store's reply has no valid Date header, by which leases are timed. Check endpoint_url= and any proxy."
+        ) from None
+
+
+@contextlib.contextmanager
+def explained(doing: str, advice: Callable[[AwsError], str]) -> Iterator[None]:
+    """`doing` completes the sentence "Cannot ..."."""
+    try:
+        yield
+    except AwsError as error:
+        raise StateError(f"Cannot {doing}: {error} {advice(error)}".rstrip()) from error
