@@ -4,21 +4,11 @@ from __future__ import annotations
 
 import platform
 import statistics
-from collections.abc import Sequence
 
 import cyclopts
 
 from benchmarks import measure, workloads
-
-
-def _spread(values: Sequence[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
-
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
+from benchmarks.reporting import spread, table
 
 
 async def against_floor(size: int, repeats: int) -> None:
@@ -32,9 +22,9 @@ async def against_floor(size: int, repeats: int) -> None:
             if shape != "chain":  # There every commit holds one resource, which measures the disk.
                 durables.append((await measure.phases(parents, deploy_only=True, durable=True))["deploy"])
         rates = [f"{size / statistics.median(times):,.0f}" if times else "" for times in (floors, deploys, durables)]
-        rows.append([shape, *rates, _spread([ours / bare for ours, bare in zip(deploys, floors, strict=True)], ".1f")])
+        rows.append([shape, *rates, spread([ours / bare for ours, bare in zip(deploys, floors, strict=True)], ".1f")])
     header = ["Shape", "Floor, per s", "Memory, per s", "File, per s", "Time in memory over the floor's"]
-    _table(f"Deploying {size:,} resources at concurrency 100", header, rows)
+    table(f"Deploying {size:,} resources at concurrency 100", header, rows)
 
 
 async def growth(size: int, repeats: int) -> None:
@@ -51,7 +41,7 @@ async def growth(size: int, repeats: int) -> None:
             cells.append(f"{few * 1e6:.0f}, {many * 1e6:.0f} ({many / few:.2f})")
         rows.append([shape, *cells])
     title = f"Microseconds for each resource at {size:,} and at {size * 10:,}, and their ratio"
-    _table(title, ["Shape", *(phase.capitalize() for phase in measure.PHASES)], rows)
+    table(title, ["Shape", *(phase.capitalize() for phase in measure.PHASES)], rows)
 
 
 async def against_critical_path(size: int, repeats: int) -> None:
@@ -63,9 +53,9 @@ async def against_critical_path(size: int, repeats: int) -> None:
             await measure.phases(parents, latency=workloads.skewed, concurrency=1000, durable=durable, deploy_only=True)
             for _ in range(repeats)
         ]
-        rows.append(["file" if durable else "memory", _spread([run["deploy"] / bound for run in runs], ".3f")])
+        rows.append(["file" if durable else "memory", spread([run["deploy"] / bound for run in runs], ".3f")])
     title = f"Deploying {size:,} skewed resources at concurrency 1,000, with a critical path of {bound:.2f} s"
-    _table(title, ["Backend", "Time over the critical path"], rows)
+    table(title, ["Backend", "Time over the critical path"], rows)
 
 
 async def main(*, size: int = 10_000, repeats: int = 7, growth_repeats: int = 3) -> None:

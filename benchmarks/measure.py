@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks import workloads
+from benchmarks.reporting import check
 from benchmarks.workloads import Latency, Parents
 from reactiform import Workspace
 from reactiform.backends import FileBackend, MemoryBackend
@@ -25,16 +26,11 @@ def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
     seconds[name] = time.perf_counter() - start
 
 
-def _check(found: object, expected: object) -> None:
-    if found != expected:
-        raise RuntimeError(f"The work was not done: expected {expected!r:.200}, but found {found!r:.200}.")
-
-
 async def floor(parents: Parents) -> float:
     seconds: dict[str, float] = {}
     with _timed(seconds, "floor"):
         results = await workloads.floor(parents)
-    _check(results[-1]["deps"], [f"id-{parent}" for parent in parents[-1]])
+    check(results[-1]["deps"], [f"id-{parent}" for parent in parents[-1]])
     return seconds["floor"]
 
 
@@ -59,27 +55,27 @@ async def phases(
             app = workloads.declare(parents)
         with _timed(seconds, "deploy"):
             await workspace.deploy(app)
-        _check(calls, {"create": len(parents)})
+        check(calls, {"create": len(parents)})
         await _check_state(workspace, parents)
         if deploy_only:
             return seconds
         with _timed(seconds, "no change"):
             await workspace.deploy(app)
-        _check(calls, {"create": len(parents)})
+        check(calls, {"create": len(parents)})
         app = workloads.declare(parents, renamed=len(parents) // 2)
         with _timed(seconds, "one change"):
             await workspace.deploy(app)
-        _check(calls, {"create": len(parents), "update": 1})
+        check(calls, {"create": len(parents), "update": 1})
         with _timed(seconds, "destroy"):
             await workspace.destroy(app)
-        _check(calls, {"create": len(parents), "update": 1, "delete": len(parents)})
+        check(calls, {"create": len(parents), "update": 1, "delete": len(parents)})
         await _check_state(workspace, [])
     return seconds
 
 
 async def _check_state(workspace: Workspace, parents: Parents) -> None:
     records = (await workspace.state("bench")).resources.values()
-    _check(
+    check(
         {record.outputs["id"]: record.outputs["deps"] for record in records},
         {f"id-{index}": [f"id-{parent}" for parent in mine] for index, mine in enumerate(parents)},
     )

@@ -22,7 +22,7 @@ passphrase = os.environ.get("CA_PASSPHRASE") or sys.exit("Set CA_PASSPHRASE, whi
 providers = [
     TerraformProvider("hashicorp/tls", "~> 4.0"),
     TerraformProvider("hashicorp/random", "~> 3.6"),
-    TerraformProvider("hashicorp/local", "~> 2.5", name="files"),  # "local" is the built-in provider's name.
+    TerraformProvider("hashicorp/local", "~> 2.5"),
 ]
 workspace = Workspace(FileBackend(HERE / ".reactiform"), providers=providers, encryption=Passphrase(passphrase))
 

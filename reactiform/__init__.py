@@ -1,5 +1,6 @@
 """Infrastructure as code as a plain async Python library."""
 
+from reactiform.aws.kms import AwsKms
 from reactiform.contracts.provider import Provider
 from reactiform.dsl.app import App
 from reactiform.dsl.combinators import (
@@ -51,6 +52,7 @@ __all__ = [
     "UNKNOWN",
     "App",
     "AppError",
+    "AwsKms",
     "Change",
     "CustomProvider",
     "DataSource",

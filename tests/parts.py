@@ -39,6 +39,12 @@ def protocol6_plugin_dir():
 
 
 @pytest.fixture(scope="session")
+def other_plugin_dir():
+    """The helm and restapi plugins, and release 3.1.0 of random."""
+    return parts.required(parts.OWN_TOOLS / "other" / "plugins")
+
+
+@pytest.fixture(scope="session")
 def tofu(plugin_dir):
     """The path of OpenTofu, whose `init` takes plugins from `plugin_dir` alone."""
     return parts.program("tofu")

@@ -1,6 +1,5 @@
 import ast
 import inspect
-import json
 import re
 from pathlib import Path
 
@@ -12,14 +11,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def samples(path):
     text = path.read_text(encoding="utf-8")
-    if path.suffix == ".ipynb":
-        return ["".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
     return re.findall(r"^```python\n(.*?)^```$", text, flags=re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "path", [path for path in (*PAGES, *ROOT.glob("notebooks/*.ipynb")) if samples(path)], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", [path for path in PAGES if samples(path)], ids=lambda path: path.name)
 async def test_the_samples_of_a_page_run_in_order(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "sample", "__file__": str(tmp_path / "sample.py")}

@@ -5,7 +5,7 @@ HEAVY = {
     *("aioboto3", "aiobotocore", "boto3", "botocore"),
     *("grpc", "grpclib"),
     *("rich", "cyclopts"),
-    "cryptography",
+    *("cryptography", "opentelemetry", "temporalio"),
     *("IPython", "ipywidgets"),
 }
 

@@ -14,10 +14,10 @@ from msgspec import Struct
 from reactiform.errors import DeclarationError
 from reactiform.urns import check_name
 
-Checkpoint = Callable[[Mapping[str, object]], Awaitable[None]]
+Checkpoint = Callable[[Mapping[str, object], object], Awaitable[None]]
 
 
-async def _no_checkpoint(attributes: Mapping[str, object]) -> None:
+async def _no_checkpoint(attributes: Mapping[str, object], private: object) -> None:
     """A request that was built by hand has no journal behind it."""
 
 
@@ -63,6 +63,7 @@ class ConfigureRequest(Struct, frozen=True, kw_only=True):
 class Configured(Struct, frozen=True, kw_only=True):
     scope: str | None = None
     """Where objects live under this configuration, such as an account and a region. Never a secret."""
+    warnings: tuple[str, ...] = ()
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -79,6 +80,13 @@ class Request(Struct, frozen=True, kw_only=True):
     def __repr__(self) -> str:
         # The values may be secrets, and here they bear no marks.
         return f"{type(self).__name__}({self.urn!r})"
+
+
+@final
+class ValidateRequest(Request, frozen=True, kw_only=True):
+    """Parts of `inputs` and of `config` may be `UNKNOWN`."""
+
+    is_data: bool = False
 
 
 @final
@@ -110,9 +118,9 @@ class _ChangeRequest(Request, frozen=True, kw_only=True):
     """`Planned.private` for exactly these inputs."""
     _checkpoint: Checkpoint = _no_checkpoint
 
-    async def checkpoint(self, attributes: Mapping[str, object]) -> None:
+    async def checkpoint(self, attributes: Mapping[str, object], *, private: object = None) -> None:
         """Record what is known so far, such as an id, before a long wait. It is durable when this returns."""
-        await self._checkpoint(attributes)
+        await self._checkpoint(attributes, private)
 
 
 @final
@@ -194,6 +202,9 @@ class Provider:
 
     async def close(self) -> None:
         """Let go of processes and connections: no run is using this provider. `configure` may follow later."""
+
+    async def validate(self, request: ValidateRequest) -> None:
+        """Raise if the inputs are wrong. A plan asks this where it cannot yet call `configure`, `plan` or `data`."""
 
     async def plan(self, request: PlanRequest) -> Planned:
         """Check the inputs, raising if they are wrong, and judge the change. This must change nothing."""

@@ -249,11 +249,12 @@ class Applier:
             if schema.type not in connection.traits:
                 await connection.prepare(node.urn, schema.type)
                 wanted = replace(wanted, provider=connection.settings)
+            withheld = self._decider.withheld.get(node.urn)
             if self._has_early_deletes and schema.identity:
                 async with self._changer.identities.turn(wanted, is_delete=False):
-                    record = await self._changer.create(connection, wanted, schema.secret, decision.planned)
+                    record = await self._changer.create(connection, wanted, schema.secret, decision.planned, withheld)
             else:
-                record = await self._changer.create(connection, wanted, schema.secret, decision.planned)
+                record = await self._changer.create(connection, wanted, schema.secret, decision.planned, withheld)
         else:
             record = await self._keep(index, node, connection, decision)
         self._settle(index, node, record)
@@ -287,9 +288,9 @@ class Applier:
                 self._check_storable(prior.outputs, node.urn)
                 self._changer.put(prior)
             wanted = self._decider.wanted(node, connection, decision.inputs, prior.instance, edges)
-            secret = node.declaration._schema.secret
+            secret, withheld = node.declaration._schema.secret, self._decider.withheld.get(node.urn)
             return await self._changer.update(
-                connection, prior, decision.prior_inputs, wanted, secret, decision.planned
+                connection, prior, decision.prior_inputs, wanted, secret, decision.planned, withheld
             )
         record = self._decider.restated(node, connection, prior, decision.inputs, edges)
         if why_restated(self._ledger.current[node.urn], record) is not None:

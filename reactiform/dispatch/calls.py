@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import random
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import anyio
@@ -76,9 +76,9 @@ class Calls:
         self._scrubbing = len(self.secrets)
         return self._scrubber.scrub(text) if self.secrets else text
 
-    def warn(self, urn: str, warnings: tuple[str, ...]) -> None:
-        for warning in warnings:
-            self.warnings.append(f"{urns.label(urn)}: {self.masked(warning)}")
+    def warn(self, urn: str | None, warnings: Iterable[str]) -> None:
+        for warning in map(self.masked, warnings):
+            self.warnings.append(f"{urns.label(urn)}: {warning}" if urn else warning)
             self.progress.warn(self.warnings[-1], urn)
 
     async def make(
@@ -93,17 +93,21 @@ class Calls:
         known = len(self.secrets)
         request = build()
         saw_secret = len(self.secrets) > known
+        notes: Iterable[str] = ()
         try:
             with _UNLIMITED if limit is None else anyio.move_on_after(limit):
                 for attempt in itertools.count(1):
                     try:
                         return await method(request)
+                    except asyncio.CancelledError as cancellation:
+                        notes = getattr(cancellation, "__notes__", ())
+                        raise
                     except RetryableError as error:
                         is_wanted = attempt < MAX_ATTEMPTS and may_retry()
                         if not (is_wanted and await self._back_off(operation, request.urn, attempt, error)):
                             raise
                     request = build()
-            raise TimeoutError(f"it did not finish within its timeout of {limit:g} s")
+            raise TimeoutError("\n".join([f"it did not finish within its timeout of {limit:g} s", *notes]))
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise

@@ -19,10 +19,12 @@ from reactiform.dispatch.identities import Identities
 from reactiform.dispatch.journal import Journal
 from reactiform.errors import OutcomeUnknownError, ResourceError, ResourceNotFound, RetryableError
 from reactiform.plan.attributes import Answer, after_create, after_read, after_update
+from reactiform.plan.withheld import Withheld
 from reactiform.state.entries import Begin, Close, Drop, Put
 from reactiform.state.records import Intent, Operation, Policy, Record
 from reactiform.values.compare import identical
 from reactiform.values.marks import Values, has_secret
+from reactiform.wording import spelled
 
 _TOKENS = uuid.UUID("0c8a1f0e-6a57-4f0b-9d5e-7c1b3e2a4d68")
 
@@ -73,13 +75,16 @@ class Changer:
         if not isinstance(error, OutcomeUnknownError):
             self._journal.append(Close(intent.record.instance, intent.token, "failed"))
 
-    def _answer(self, result: object, intent: Intent) -> Answer:
+    def _answer(self, result: object, intent: Intent, withheld: Withheld | None) -> Answer:
         record = intent.record
         try:
             answer = self._calls.answer(result, intent.operation, record.urn, record.type)
         except BadResult as error:
+            error.answer = withheld.kept_from(error.answer) if withheld else error.answer
             error.answer = error.answer if self.may_store_secrets else _without_secrets(error.answer)
             raise
+        if withheld:
+            answer = withheld.kept_from(answer)
         if self._calls.secrets and not self.may_store_secrets and has_secret([answer.outputs, answer.private]):
             problem = "its provider returned a secret, which needs Workspace(encryption=...)."
             message = f"{urns.label(record.urn)}: {problem}"
@@ -87,13 +92,13 @@ class Changer:
         return answer
 
     async def _checkpoint(
-        self, intent: Intent, attributes: Mapping[str, object], so_far: Callable[[Answer], Record]
+        self, intent: Intent, result: Result, withheld: Withheld | None, so_far: Callable[[Answer], Record]
     ) -> None:
         if self._ledger.intents.get(intent.record.instance) is not intent:
             return  # The call is over, and something that it left running is late.
         problem = None
         try:
-            answer = self._answer(Result(outputs=attributes), intent)
+            answer = self._answer(result, intent, withheld)
         except BadResult as error:
             answer, problem = error.answer, error  # The id may well be in the part that can be stored.
         self.put(so_far(answer), intent.token, partial=True)
@@ -101,32 +106,42 @@ class Changer:
         if problem:
             raise problem
 
-    async def create(self, connection: Connection, wanted: Record, secret: tuple[str, ...], planned: Any) -> Record:
-        idempotent = connection.traits[wanted.type].idempotent
+    async def create(
+        self, connection: Connection, wanted: Record, secret: tuple[str, ...], planned: Any, withheld: Withheld | None
+    ) -> Record:
+        # A replay sends what the intent holds, and that is not all if anything is withheld.
+        idempotent = connection.traits[wanted.type].idempotent and not withheld
         intent = Intent("create", self._token("create", wanted), wanted, idempotent, secret)
         await self._begin(intent)
-        return await self._send_create(connection, intent, planned, wanted.options.timeout, is_replay=False)
+        return await self._send_create(connection, intent, planned, withheld, wanted.options.timeout, is_replay=False)
 
     async def replay(self, intent: Intent, limit: float | None) -> None:
         connection, _ = await self._connections.recorded(intent.record)
         connection.check_scope(intent.record)
         self._progress.emit("step_started", intent.record.urn, "resume")
-        await self._send_create(connection, intent, None, limit, is_replay=True)
+        await self._send_create(connection, intent, None, None, limit, is_replay=True)
 
     async def _send_create(
-        self, connection: Connection, intent: Intent, planned: Any, limit: float | None, *, is_replay: bool
+        self,
+        connection: Connection,
+        intent: Intent,
+        planned: Any,
+        withheld: Withheld | None,
+        limit: float | None,
+        *,
+        is_replay: bool,
     ) -> Record:
         wanted, calls = intent.record, self._calls
 
         def so_far(answer: Answer) -> Record:
             known = self._ledger.objects.get(wanted.instance)
             if known is not None:
-                private = known.private if answer.private is None else answer.private
-                answer = Answer(known.outputs | answer.outputs, private)
+                answer = Answer(known.outputs, known.private).followed_by(answer)
             return after_create(wanted, answer, intent.secret, has_secrets=bool(calls.secrets or known))
 
-        async def checkpoint(attributes: Mapping[str, object]) -> None:
-            await self._checkpoint(intent, attributes, lambda answer: replace(so_far(answer), tainted=True))
+        async def checkpoint(attributes: Mapping[str, object], private: object) -> None:
+            result = Result(outputs=attributes, private=private)
+            await self._checkpoint(intent, result, withheld, lambda answer: replace(so_far(answer), tainted=True))
 
         def may_retry() -> bool:
             # Once there is an object, only an idempotent create can be sent again without making another.
@@ -136,7 +151,7 @@ class Changer:
             return CreateRequest(
                 urn=intent.first_urn or wanted.urn,
                 type=wanted.type,
-                inputs=calls.plain(wanted.inputs),
+                inputs=calls.plain(withheld.added_to(wanted.inputs) if withheld else wanted.inputs),
                 token=intent.token,
                 config=connection.plain_config(),
                 planned=planned,
@@ -145,7 +160,7 @@ class Changer:
 
         try:
             result = await calls.make("create", connection.provider.create, build, limit, may_retry)
-            record = so_far(self._answer(result, intent))
+            record = so_far(self._answer(result, intent, withheld))
         except BadResult as error:
             self.put(replace(so_far(error.answer), tainted=True), intent.token)
             raise _advised(error, "The object is recorded without that, as tainted.") from None
@@ -155,7 +170,9 @@ class Changer:
                 _advised(error, "It exists, and is recorded as tainted: the next deploy replaces it.")
             elif is_replay:
                 # That this attempt failed says nothing about the one that was interrupted.
-                _advised(error, "The create stays interrupted. Deploy again, or settle it with recover().")
+                _advised(
+                    error, f"The create stays interrupted. Deploy again, or settle it with {spelled('recover()')}."
+                )
             elif not (intent.idempotent and isinstance(error, RetryableError)):
                 self._close(intent, error)
             raise
@@ -170,24 +187,28 @@ class Changer:
         prior_inputs: Values,
         wanted: Record,
         secret: tuple[str, ...],
-        planned: Any,
+        planned: Any = None,
+        withheld: Withheld | None = None,
     ) -> Record:
         calls = self._calls
         intent = Intent("update", self._token("update", wanted), wanted)
         await self._begin(intent)
+        checkpointed = Answer({})
 
         def so_far(answer: Answer) -> Record:
-            checkpointed.update(answer.outputs)
+            nonlocal checkpointed
+            checkpointed = checkpointed.followed_by(answer)
             return after_read(self._ledger.objects[wanted.instance], answer)
 
-        async def checkpoint(attributes: Mapping[str, object]) -> None:
-            await self._checkpoint(intent, attributes, so_far)
+        async def checkpoint(attributes: Mapping[str, object], private: object) -> None:
+            result = Result(outputs=attributes, private=private)
+            await self._checkpoint(intent, result, withheld, so_far)
 
         def build() -> UpdateRequest:
             return UpdateRequest(
                 urn=wanted.urn,
                 type=wanted.type,
-                inputs=calls.plain(wanted.inputs),
+                inputs=calls.plain(withheld.added_to(wanted.inputs) if withheld else wanted.inputs),
                 token=intent.token,
                 config=connection.plain_config(),
                 prior=calls.plain(prior.outputs),
@@ -197,10 +218,9 @@ class Changer:
                 _checkpoint=checkpoint,
             )
 
-        checkpointed: Values = {}
         try:
             result = await calls.make("update", connection.provider.update, build, wanted.options.timeout)
-            answer = self._answer(result, intent)
+            answer = self._answer(result, intent, withheld)
         except BadResult as error:
             self.put(
                 replace(after_update(prior, prior_inputs, wanted, error.answer, secret), dirty="update"), intent.token
@@ -209,9 +229,7 @@ class Changer:
         except ResourceError as error:
             self._close(intent, error)
             raise
-        record = after_update(
-            prior, prior_inputs, wanted, Answer(checkpointed | answer.outputs, answer.private), secret
-        )
+        record = after_update(prior, prior_inputs, wanted, checkpointed.followed_by(answer), secret)
         self.put(record, intent.token)
         self._journal.report_success(wanted.urn, "update")
         return record

@@ -34,6 +34,7 @@ from reactiform.text import quoted, suggestion
 from reactiform.values.compare import fingerprint, identical
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Values, has_unknown
+from reactiform.wording import spelled
 
 
 @functools.cache
@@ -96,6 +97,7 @@ class Connection:
         except Exception as error:
             self._failure = error
             raise
+        self._calls.warn(None, (f"Provider {quoted(self.provider.name)}: {it}" for it in configured.warnings))
         self.settings = replace(self.settings, scope=configured.scope)
         self.is_ready = True
 
@@ -112,7 +114,7 @@ class Connection:
         return (
             f"{urns.label(record.urn)} lives in {quoted(was)}, but provider {quoted(self.provider.name)} now points at "
             f"{quoted(now)}. Point it back. To move the resource, give it a second provider under another name, which "
-            "replaces it; to leave the old object where it is, forget() it."
+            f"replaces it; to leave the old object where it is, {spelled('forget()')} it."
         )
 
     def check_scope(self, record: Record) -> None:
@@ -185,10 +187,10 @@ class Connections:
             await holder.hold(provider)
 
     def _find(self, name: str, urn: str, advice: str) -> Provider:
-        if name == "local":
+        if name == "reactiform.local":
             self._providers.setdefault(name, _local())
         if name not in self._providers:
-            hint = suggestion(name, {*self._providers, "local"})
+            hint = suggestion(name, self._providers)
             raise DeclarationError(f"{urns.label(urn)}: there is no provider {quoted(name)}.{hint} {advice}")
         return self._providers[name]
 
@@ -197,7 +199,7 @@ class Connections:
         needs: dict[str, tuple[int, ...]] = {}
         for node in graph.nodes[: graph.declared]:
             if (name := provider_name(node)) not in needs:
-                provider = self._find(name, node.urn, "Pass it in Workspace(providers=[...]).")
+                provider = self._find(name, node.urn, f"Pass it in {spelled('Workspace(providers=[...])')}.")
                 holes = [hole for holes in self._template(provider)[1].values() for hole in holes]
                 needs[name] = graph.read_by(Constant(None, holes), f"The config of provider {quoted(name)}")
         return graph.with_needs(lambda node: needs[provider_name(node)]) if any(needs.values()) else graph
@@ -233,7 +235,8 @@ class Connections:
         return connection, connection.traits.get(record.type) or await connection.prepare(record.urn, record.type)
 
     def configured(self, settings: Settings, urn: str) -> Connection:
-        advice = "The state has this object under it, so keep it in Workspace(providers=[...]) until that is gone."
+        where = spelled("Workspace(providers=[...])")
+        advice = f"The state has this object under it, so keep it in {where} until that is gone."
         return self._connection(self._find(settings.name, urn, advice), settings.config)
 
     def _connection(self, provider: Provider, config: Values) -> Connection:

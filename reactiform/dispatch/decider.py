@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from reactiform import urns
-from reactiform.contracts.provider import Planned, PlanRequest, Traits
+from reactiform.contracts.provider import Planned, PlanRequest, Traits, ValidateRequest
 from reactiform.dispatch.connections import Connection, Connections, provider_name
 from reactiform.dsl.evaluator import Evaluator, FieldError
 from reactiform.dsl.options import Options
@@ -17,6 +17,7 @@ from reactiform.errors import DeclarationError, ResourceError, ResourceNotFound,
 from reactiform.plan.attributes import Answer, after_create, after_read, marked
 from reactiform.plan.blueprint import NEW_INSTANCE
 from reactiform.plan.diff import Decision, Verdict, expected_outputs, inputs_as_found, judge, policy_of, without_ignored
+from reactiform.plan.withheld import Withheld
 from reactiform.state.records import Policy, Record
 from reactiform.text import quoted
 from reactiform.values.compare import differs, identical
@@ -36,6 +37,8 @@ class Decider:
         self._observed = observed
         self._policies: dict[tuple[Options, Schema], Policy] = {}
         self.by_provider: dict[str, Connection] = {}
+        self.withheld: dict[str, Withheld] = {}
+        """By URN, what `resolve` has left out of the inputs."""
 
     async def resolve(self, node: Placed) -> tuple[Values, Connection]:
         """A node's inputs and its provider, given all that it needs."""
@@ -47,7 +50,7 @@ class Decider:
             self.by_provider[name] = connection
         declaration = node.declaration
         if not declaration._holes:
-            return declaration._inputs, connection
+            return self._recordable(node, declaration._inputs), connection
         try:
             inputs = await self._evaluator.fields(declaration._inputs, declaration._holes)
         except FieldError as error:
@@ -56,8 +59,18 @@ class Decider:
             for field in declaration._schema.required:
                 if field not in inputs:
                     raise DeclarationError(f"{_label(node)}, field {field}: is required, but its Future gave None.")
-            return inputs, connection
+            return self._recordable(node, inputs), connection
         raise failure
+
+    def _recordable(self, node: Placed, inputs: Values) -> Values:
+        patterns = node.declaration._schema.write_only
+        if not (patterns and (withheld := Withheld(patterns, inputs))):
+            return inputs
+        self.withheld[node.urn] = withheld
+        return withheld.left_out_of(inputs)
+
+    def _sent(self, node: Placed, inputs: Values) -> Values:
+        return self.withheld[node.urn].added_to(inputs) if node.urn in self.withheld else inputs
 
     def wanted(
         self, node: Placed, connection: Connection, inputs: Values, instance: str, edges: tuple[str, ...]
@@ -129,8 +142,18 @@ class Decider:
         wanted = self.wanted(node, connection, inputs, NEW_INSTANCE, ())
         answer = self._observed.get(node.urn)
         if answer is None:
-            answer = self._observed[node.urn] = await connection.data(wanted)
+            answer = await connection.data(replace(wanted, inputs=self._sent(node, inputs)))
+            if node.urn in self.withheld:
+                answer = self.withheld[node.urn].kept_from(answer)
+            self._observed[node.urn] = answer
         return replace(after_create(wanted, answer, node.declaration._schema.secret), private=None)
+
+    async def later_read(self, node: Placed, connection: Connection, inputs: Values, cause: str) -> Decision:
+        """A data source that is read during the apply, once `cause` has changed."""
+        await connection.prepare(node.urn, node.declaration._schema.type, is_data=True)
+        await self.validate(node, connection, inputs)
+        reasons = (f"it depends on {cause}, which changes",)
+        return Decision("read", inputs, with_secret_outputs(node, inputs), reasons=reasons)
 
     async def create(self, node: Placed, connection: Connection, inputs: Values) -> Decision:
         schema = node.declaration._schema
@@ -141,7 +164,9 @@ class Decider:
             planned = await self._ask(node, connection, inputs, None, None)
             decision.planned = planned.private
             decision.outputs = self._planned_outputs(node, planned, inputs)
-        if connection.is_known and not (node.declaration._holes and has_unknown(inputs)):
+        elif not connection.is_known:
+            await self.validate(node, connection, inputs)
+        if connection.is_known and not (node.declaration._holes and has_unknown(self._sent(node, inputs))):
             decision.declared = inputs
         if schema.secret_outputs:
             decision.outputs = with_secret_outputs(node, decision.outputs)
@@ -169,7 +194,8 @@ class Decider:
         if forced:
             return await self._replacement(node, connection, record, record.inputs, inputs, (forced,))
         connection.check_scope(record)
-        if (read or node.ignored) and can_ask and traits.readable:
+        # Another version of the provider may lay the attributes out differently.
+        if (read or node.ignored or was.version != now.version) and can_ask and traits.readable:
             answer = await self._observe(connection, record)
             if answer is None:
                 decision = await self.create(node, connection, inputs)
@@ -186,13 +212,15 @@ class Decider:
         planned: Planned | None = _NO_SAY
         if connection.has_say:
             planned = await self._ask(node, connection, after, record, before) if can_ask else None
+        if not can_ask:
+            await self.validate(node, connection, after)
         verdict, reasons = judge(node, record, before, after, traits, planned)
         if verdict == "replace":
             return await self._replacement(node, connection, record, before, inputs, reasons)
         outputs = record.outputs
         if verdict != "record":
             outputs = self._expected(node, verdict, record, before, after, planned if verdict == "update" else None)
-        is_final = can_ask and not has_unknown(inputs)
+        is_final = can_ask and not has_unknown(self._sent(node, inputs))
         return Decision(
             verdict, after, outputs, record, before, reasons, inputs if is_final else None, planned and planned.private
         )
@@ -219,6 +247,7 @@ class Decider:
         if not traits.readable:
             raise DeclarationError(f"{_label(node)}, option import_id: its provider cannot read this type.")
         if not connection.is_known:
+            await self.validate(node, connection, inputs)
             reasons = ("it is read once its provider's config is known",)
             return Decision("update", inputs, with_secret_outputs(node, {}), reasons=reasons, importing=True)
         known = {name: value for name, value in inputs.items() if not has_unknown(value)}
@@ -240,6 +269,23 @@ class Decider:
         decision.reasons = (f"it exists as {quoted(import_id)}", *decision.reasons)
         return decision
 
+    async def validate(self, node: Placed, connection: Connection, inputs: Values) -> None:
+        """For what cannot be planned or read yet, so that a mistake in it is still refused before any change."""
+        calls, schema = self._calls, node.declaration._schema
+        token = next(self._connections.ids)
+
+        def build() -> ValidateRequest:
+            return ValidateRequest(
+                urn=node.urn,
+                type=schema.type,
+                inputs=calls.plain(self._sent(node, inputs)),
+                token=token,
+                config=connection.plain_config(),
+                is_data=schema.kind == "data",
+            )
+
+        await calls.make("plan", connection.provider.validate, build, node.options.timeout)
+
     async def _ask(
         self, node: Placed, connection: Connection, inputs: Values, record: Record | None, before: Values | None
     ) -> Planned:
@@ -250,7 +296,7 @@ class Decider:
             return PlanRequest(
                 urn=node.urn,
                 type=node.declaration._schema.type,
-                inputs=calls.plain(inputs),
+                inputs=calls.plain(self._sent(node, inputs)),
                 token=token,
                 config=connection.plain_config(),
                 prior=calls.plain(record.outputs) if record else None,

@@ -19,6 +19,7 @@ from reactiform.state.entries import Close, Drop
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record, is_same_object
 from reactiform.values.compare import differs
+from reactiform.wording import spelled
 
 
 class Rollback:
@@ -119,7 +120,7 @@ class Rollback:
             if policy.protect or policy.retain_on_delete:
                 raise _left(new, "it is protected" if policy.protect else "it is retained")
             if policy.holds_data and not self._may_lose_data(new.urn):
-                raise _left(new, "it holds data, and allow_data_loss does not name it")
+                raise _left(new, f"it holds data, and {spelled('allow_data_loss')} does not name it")
         if old is not None:
             self._changer.put(old)
         self._progress.total += 1

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, Never, Protocol, Self, TypeVar, final, overload
 
 import attrs
 
 from reactiform.dsl.futures import Field, Future
+from reactiform.errors import DeclarationError
+from reactiform.values.paths import Pattern, parse_pattern
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -80,7 +82,7 @@ class InputMap(_Annotation[dict[str, T]]):
         ) -> None: ...
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen
 class FieldSpec:
     """One field's flags, and the descriptor that gives its Future. `name` is its wire name."""
 
@@ -90,32 +92,57 @@ class FieldSpec:
     secret: bool = False
     identity: bool = False
     stable: bool = False
+    write_only: tuple[Pattern, ...] = ()
+    """From the field down, so the empty pattern is all of it."""
+
+    def __attrs_post_init__(self) -> None:
+        if () in self.write_only and (self.replace or self.identity):
+            raise DeclarationError("A write_only field is never compared, so it cannot be replace or identity too.")
 
     def __get__(self, instance: Any, owner: object = None) -> Any:
         return self if instance is None else Field(instance, self.name)
 
 
 def required(
-    *, replace: bool = False, secret: bool = False, identity: bool = False, stable: bool = False, name: str = ""
+    *,
+    replace: bool = False,
+    secret: bool = False,
+    identity: bool = False,
+    stable: bool = False,
+    write_only: bool | Sequence[str] = False,
+    name: str = "",
 ) -> Any:
     """An input that must be given.
 
     `replace`: changing it needs a new object. `secret`: its value is masked and encrypted. `identity`: it is part of
     what names the object in the cloud. `stable`: an update leaves it as it is, unless it is itself what changed.
+    `write_only`: it is sent with each create and update, and never recorded or compared; or the paths of such parts.
     `name`: what the provider and the state call it.
     """
-    return FieldSpec(role="required", name=name, replace=replace, secret=secret, identity=identity, stable=stable)
+    return FieldSpec("required", name, replace, secret, identity, stable, _patterns(write_only))
 
 
 def optional(
-    *, replace: bool = False, secret: bool = False, identity: bool = False, stable: bool = False, name: str = ""
+    *,
+    replace: bool = False,
+    secret: bool = False,
+    identity: bool = False,
+    stable: bool = False,
+    write_only: bool | Sequence[str] = False,
+    name: str = "",
 ) -> Any:
     """An input that may be left out, which is the same as `None`. The provider may then fill it in. See `required`."""
-    return FieldSpec(role="optional", name=name, replace=replace, secret=secret, identity=identity, stable=stable)
+    return FieldSpec("optional", name, replace, secret, identity, stable, _patterns(write_only))
 
 
 def output(
     *, secret: bool = False, identity: bool = False, stable: bool = False, name: str = "", init: Literal[False] = False
 ) -> Any:
     """A field that only the provider sets. See `required`; `init` is there for type checkers to read."""
-    return FieldSpec(role="output", name=name, secret=secret, identity=identity, stable=stable)
+    return FieldSpec("output", name, secret=secret, identity=identity, stable=stable)
+
+
+def _patterns(write_only: bool | Sequence[str]) -> tuple[Pattern, ...]:
+    if isinstance(write_only, bool):
+        return ((),) if write_only else ()
+    return tuple(map(parse_pattern, [write_only] if isinstance(write_only, str) else write_only))

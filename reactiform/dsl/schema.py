@@ -36,6 +36,7 @@ class Schema:
         self.secret_outputs = tuple(spec.name for spec in specs if spec.secret and spec.role == "output")
         self.identity = tuple(spec.name for spec in specs if spec.identity)
         self.stable = tuple(spec.name for spec in specs if spec.stable)
+        self.write_only = tuple((spec.name, *inner) for spec in specs for inner in spec.write_only)
 
     def on_wire(self, pattern: Pattern) -> Pattern | None:
         """`pattern`, which may begin with either name of an input, or `None` if it begins with no input."""

@@ -21,6 +21,9 @@ class Answer(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     outputs: Values
     private: Any = None
 
+    def followed_by(self, later: Answer) -> Answer:
+        return Answer(self.outputs | later.outputs, self.private if later.private is None else later.private)
+
 
 def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str], prior: Record | None) -> Values:
     """`outputs`, with every part marked that is, was or contains a secret. `names` are the secret fields.

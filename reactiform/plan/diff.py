@@ -43,6 +43,12 @@ class Decision(Struct, gc=False):
     importing: bool = False
     provider: str = ""
 
+    @property
+    def confirms_import(self) -> bool:
+        """Whether it only records that an imported object is as declared, which is no change to show."""
+        is_quiet = self.verdict == "record" and not self.reasons
+        return is_quiet and self.prior is not None and self.prior.dirty == "imported"
+
 
 def policy_of(node: Placed) -> Policy:
     options = node.options
@@ -145,6 +151,13 @@ def expected_outputs(node: Placed, verdict: Verdict, record: Record, before: Val
 
 def why_restated(old: Record, new: Record) -> tuple[str, ...] | None:
     """What users would want to know of the difference between two records, or `None` if there is none."""
+    # An import asks no provider, so it could only estimate the rest.
+    if (
+        old.dirty == "imported"
+        and (old.options, old.provider.name) == (new.options, new.provider.name)
+        and identical([old.outputs, old.provider.config], [new.outputs, new.provider.config])
+    ):
+        return ()
     reasons = []
     if old.options != new.options:
         names = [name for name, value in asdict(new.options).items() if value != getattr(old.options, name)]

@@ -12,16 +12,18 @@ from reactiform.state.records import Record, identity_key
 from reactiform.text import quoted
 from reactiform.values.compare import fingerprint
 from reactiform.values.marks import Values, has_secret
+from reactiform.wording import spelled
 
 
 def refusals(blueprint: Blueprint) -> Iterator[Refusal]:
+    retry = spelled('on_interrupted="retry"')
     for intent in blueprint.interrupted:
         if not intent.idempotent:
             yield Refusal(
                 intent.record.urn,
                 f"{urns.label(intent.record.urn)} was being created when its run ended, and may or may not exist "
-                f"(token {intent.token}). Look, then call recover() to adopt or forget it. "
-                'Or pass on_interrupted="retry" to send the create again.',
+                f"(token {intent.token}). Look, then call {spelled('recover()')} to adopt or forget it. "
+                f"Or pass {retry} to send the create again.",
                 "on_interrupted",
             )
     for deletion in blueprint.deletions.values():
@@ -46,7 +48,7 @@ def _guards(blueprint: Blueprint, deletion: Deletion) -> Iterator[Refusal]:
         message = "but is protected. Lift that first, with a deploy of Options(protect=False) that deletes nothing."
         yield Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}, {message}")
     elif policy.holds_data and not policy.retain_on_delete:
-        message = "and it holds data. To accept the loss, name it in allow_data_loss."
+        message = f"and it holds data. To accept the loss, name it in {spelled('allow_data_loss')}."
         yield Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}, {message}", "allow_data_loss")
 
 
@@ -58,7 +60,7 @@ def refuse_secret(value: object, urn: str) -> None:
 
 def unasked_deletion(blueprint: Blueprint, deletion: Deletion) -> Refusal:
     urn = deletion.record.urn
-    message = "If that is meant, name it in allow_delete, or apply a plan that shows it."
+    message = f"If that is meant, {spelled('name it in allow_delete, or apply a plan that shows it')}."
     return Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}. {message}", "allow_delete")
 
 
@@ -107,7 +109,8 @@ def _still_used(blueprint: Blueprint) -> Iterator[Refusal]:
                 yield Refusal(
                     records[root].urn,
                     f"{urns.label(records[root].urn)} {_fate(blueprint, blueprint.deletions[root])}, but "
-                    f"{urns.label(records[user].urn)} depends on it and is outside stacks= or targets=. Include that.",
+                    f"{urns.label(records[user].urn)} depends on it and is outside "
+                    f"{spelled('stacks=')} or {spelled('targets=')}. Include that.",
                 )
 
 
@@ -124,7 +127,7 @@ def _cycle_through_excluded(blueprint: Blueprint) -> Iterator[Refusal]:
             yield Refusal(
                 urn,
                 f"{urns.label(urn)} is recorded as depending on a resource that would now depend on it. "
-                "Include it in stacks= or targets=, so that both change together.",
+                f"Include it in {spelled('stacks=')} or {spelled('targets=')}, so that both change together.",
             )
 
 

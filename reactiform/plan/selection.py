@@ -15,6 +15,7 @@ from reactiform.dsl.tree import Container, Stack
 from reactiform.errors import DeclarationError
 from reactiform.state.ledger import Ledger
 from reactiform.text import listing, quoted, suggestion
+from reactiform.wording import spelled
 
 Target: TypeAlias = Declaration | Container | str
 """A resource, a group or a stack, or the URN of one, or a logical id that only one of them has."""
@@ -80,7 +81,9 @@ class Names:
             if not isinstance(name, str):
                 raise DeclarationError(f"stacks= takes stacks or their names. For {item!r}, use targets=.")
             if name not in known:
-                raise DeclarationError(f"stacks=: there is no stack {quoted(name)}.{suggestion(name, known)}")
+                raise DeclarationError(
+                    f"{spelled('stacks=')}: there is no stack {quoted(name)}.{suggestion(name, known)}"
+                )
             found.add(known[name])
         return frozenset(found)
 

@@ -12,7 +12,7 @@ from reactiform.values.compare import fingerprint
 from reactiform.values.marks import Values, unwrapped
 
 Operation = Literal["create", "update", "delete"]
-Dirty = Literal["drift", "update", "delete", "interrupted_delete", "unverified"]
+Dirty = Literal["drift", "update", "delete", "interrupted_delete", "unverified", "imported"]
 
 
 class Stored(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):

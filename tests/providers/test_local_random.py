@@ -40,7 +40,7 @@ async def test_a_password_does_not_follow_from_the_token():
     assert re.fullmatch(r"[a-zA-Z\d]{32}", first)
 
 
-class Misspelt(Resource, type="local_fiel", provider="local"):
+class Misspelt(Resource, type="local_fiel", provider="reactiform.local"):
     pass
 
 

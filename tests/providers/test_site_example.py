@@ -85,7 +85,7 @@ async def test_the_manifest_never_names_a_missing_file(copy):
 
     methods = {name: watched(getattr(local, name)) for name in ("describe", "plan", "create", "update", "delete")}
     copy.ws = Workspace(
-        FileBackend(copy.state), providers=[type("Watched", (Provider,), methods)("local")], concurrency=1
+        FileBackend(copy.state), providers=[type("Watched", (Provider,), methods)("reactiform.local")], concurrency=1
     )
     (copy.site / "index.html").write_text("new")
     (copy.site / "logo.svg").rename(copy.site / "mark.svg")

@@ -61,7 +61,7 @@ def test_the_vpc_has_a_subnet_in_each_zone(run, moto_url, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", moto_url)
     ec2, iam, s3 = (boto3.Session().client(service, endpoint_url=moto_url) for service in ("ec2", "iam", "s3"))
     run("deploy", "vpc.py", "--yes")
-    made = json.loads(run("outputs", "vpc.py", "--json").stdout)["main"]
+    made = json.loads(run("outputs", "vpc.py", "--json").stdout)["outputs"]["main"]
     inside = [{"Name": "vpc-id", "Values": [made["vpc"]]}]
 
     def existing():

@@ -24,7 +24,7 @@ from reactiform.providers.local.process import MAX_STDOUT, run
 from reactiform.text import quoted
 
 
-class Command(Resource, type="local_command", provider="local"):
+class Command(Resource, type="local_command", provider="reactiform.local"):
     """A program that runs once, with no shell. A change of any input but `delete` replaces it, and so runs it again."""
 
     create: InputList[str | os.PathLike[str]] = required(replace=True)

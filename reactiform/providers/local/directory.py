@@ -26,9 +26,10 @@ from reactiform.dsl.resources import Resource
 from reactiform.errors import ResourceError, ResourceNotFound
 from reactiform.providers.local import places
 from reactiform.text import listing, quoted
+from reactiform.wording import spelled
 
 
-class Directory(Resource, type="local_directory", provider="local"):
+class Directory(Resource, type="local_directory", provider="reactiform.local"):
     """A folder, without its content: it is deleted only when it is empty. Its import id is its path."""
 
     path: Input[str | os.PathLike[str]] = required()
@@ -102,7 +103,7 @@ def _remove(place: str) -> None:
     if names := sorted(os.listdir(place)):
         raise ResourceError(
             f"{quoted(place)} still holds {listing([quoted(name) for name in names])}, so it is left alone. "
-            "Empty it, or keep it with forget() or Options(retain_on_delete=True)."
+            f"Empty it, or keep it with {spelled('forget()')} or Options(retain_on_delete=True)."
         )
     os.rmdir(place)
     places.sync_parent(place)

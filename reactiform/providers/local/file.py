@@ -38,7 +38,7 @@ from reactiform.values.marks import UNKNOWN
 _CHUNK = 2**20
 
 
-class File(Resource, type="local_file", provider="local"):
+class File(Resource, type="local_file", provider="reactiform.local"):
     """A file that holds `content`, or a copy of `source`. Its import id is its path."""
 
     path: Input[str | os.PathLike[str]] = required()

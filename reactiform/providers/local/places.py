@@ -22,6 +22,7 @@ from reactiform.errors import ResourceAlreadyExists, ResourceError
 from reactiform.providers.local.checks import bad, check_path, is_given
 from reactiform.text import quoted
 from reactiform.values.marks import UNKNOWN
+from reactiform.wording import spelled
 
 _STAMP_PERIOD_NS = 10_000_000
 PERMISSIONS = 0o777
@@ -88,7 +89,9 @@ async def expect(place: str, is_kind: Callable[[int], bool], kind: str) -> os.st
     status = await run_sync(status_of, place)
     if status and not is_kind(status.st_mode):
         found = "a link, not" if stat.S_ISLNK(status.st_mode) else "not"
-        raise ResourceError(f"{quoted(place)} is {found} {kind}, so it is left alone. Move it away, or forget() it.")
+        raise ResourceError(
+            f"{quoted(place)} is {found} {kind}, so it is left alone. Move it away, or {spelled('forget()')} it."
+        )
     return status
 
 

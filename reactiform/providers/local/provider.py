@@ -23,28 +23,29 @@ from reactiform.providers.local.file import File, Files
 from reactiform.providers.local.randomness import RandomId, RandomIds, RandomPassword, RandomPasswords
 from reactiform.text import quoted, suggestion
 
+_NAME = "reactiform.local"
 _BY_TYPE: dict[str, Provider] = {
-    File._schema.type: Files("local"),
-    Directory._schema.type: Directories("local"),
-    Command._schema.type: Commands("local"),
-    RandomId._schema.type: RandomIds("local"),
-    RandomPassword._schema.type: RandomPasswords("local"),
+    File._schema.type: Files(_NAME),
+    Directory._schema.type: Directories(_NAME),
+    Command._schema.type: Commands(_NAME),
+    RandomId._schema.type: RandomIds(_NAME),
+    RandomPassword._schema.type: RandomPasswords(_NAME),
 }
 
 
 @final
 class LocalProvider(Provider):
-    """The provider named "local". A workspace has it without being given it."""
+    """A workspace has this one without being given it. Its name leaves "local" to the plugin of that name."""
 
     def __init__(self) -> None:
-        super().__init__("local")
+        super().__init__(_NAME)
 
     async def describe(self, request: DescribeRequest) -> Traits:
         if request.is_data:
-            raise ResourceError('provider "local" has no data sources. For files, use read_file() or file_hash().')
+            raise ResourceError("the local provider has no data sources. For files, use read_file() or file_hash().")
         if request.type not in _BY_TYPE:
             hint = suggestion(request.type, _BY_TYPE)
-            raise ResourceError(f'provider "local" has no type {quoted(request.type)}.{hint}')
+            raise ResourceError(f"the local provider has no type {quoted(request.type)}.{hint}")
         return await _BY_TYPE[request.type].describe(request)
 
     async def plan(self, request: PlanRequest) -> Planned:

@@ -14,7 +14,7 @@ from reactiform.values.marks import Secret
 _LONGEST = 1024
 
 
-class RandomId(Resource, type="local_random_id", provider="local"):
+class RandomId(Resource, type="local_random_id", provider="reactiform.local"):
     """`prefix`, then `length` (16) random hexadecimal digits. A change of any input draws again."""
 
     length: Input[int | None] = optional(replace=True)
@@ -23,7 +23,7 @@ class RandomId(Resource, type="local_random_id", provider="local"):
     value: Output[str] = output(stable=True)
 
 
-class RandomPassword(Resource, type="local_random_password", provider="local"):
+class RandomPassword(Resource, type="local_random_password", provider="reactiform.local"):
     """A secret of `length` (32) characters, with a small letter, a capital, a digit and one of `symbols`, if given."""
 
     length: Input[int | None] = optional(replace=True)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from reactiform.contracts.provider import DataRequest, Planned, Request, Result
+from reactiform.contracts.provider import Configured, DataRequest, Planned, Request, Result, ValidateRequest
 from reactiform.errors import ResourceError
 from reactiform.providers.terraform.catalog import Catalog
 from reactiform.providers.terraform.operations import Operations
 from reactiform.providers.terraform.plugins import Plugin
 from reactiform.providers.terraform.schema import Block
+from reactiform.providers.terraform.scopes import scope_of
 from reactiform.providers.terraform.session import Session
 from reactiform.text import quoted, suggestion
 from reactiform.values.compare import fingerprint
@@ -56,17 +57,27 @@ class Driver:
             raise ResourceError(f"{self._plugin.source} {self._plugin.version} has no {kind} {quoted(type)}.{hint}")
         return blocks[type]
 
-    async def configure(self, config: Values) -> None:
+    async def configure(self, config: Values) -> Configured:
+        async def read(type: str) -> Mapping[str, object]:
+            request = DataRequest(urn="", type=type, inputs={}, token="", config=config)
+            return (await self.run(Operations.data, request)).outputs
+
         try:
-            await (await self._session(config)).ready()
+            await (session := await self._session(config)).ready()
         except ResourceError as error:
             error.args = (self._masked(str(error)),)
             raise
+        scope = await scope_of(self._plugin.source, config | self._credentials, read)
+        return Configured(scope=scope, warnings=tuple(map(self._masked, session.warnings)))
 
     async def run(self, operation: Callable[[Operations, RequestT], Awaitable[T]], request: RequestT) -> T:
         try:
             session, here = await self._session(request.config), self._here()
-            key = (session, request.type, type(request) is DataRequest)
+            key = (
+                session,
+                request.type,
+                request.is_data if isinstance(request, ValidateRequest) else type(request) is DataRequest,
+            )
             if key not in here.operations:
                 block = await self.block(request.type, key[2])
                 here.operations[key] = Operations(session, request.type, block)
@@ -74,6 +85,9 @@ class Driver:
                 result = await operation(here.operations[key], request)
         except ResourceError as error:
             error.args = (self._masked(str(error)),)
+            raise
+        except asyncio.CancelledError as cancellation:
+            cancellation.__notes__ = list(map(self._masked, getattr(cancellation, "__notes__", ())))
             raise
         if isinstance(result, Planned | Result) and result.warnings:
             return cast(T, replace(result, warnings=tuple(map(self._masked, result.warnings))))

@@ -17,6 +17,7 @@ from reactiform.contracts.provider import (
     ReadRequest,
     Result,
     UpdateRequest,
+    ValidateRequest,
 )
 from reactiform.errors import OutcomeUnknownError, ResourceError
 from reactiform.providers.terraform.diagnostics import check, path_of
@@ -42,7 +43,6 @@ class _Object(msgspec.Struct, frozen=True):
     private: bytes = b""
     identity: Any = None
     legacy: bool = False
-    was_upgraded: bool = False
 
 
 class _Change(msgspec.Struct, frozen=True):
@@ -74,6 +74,12 @@ class Operations:
         self._meta = None if session.catalog.schema.meta is None else NULL
         self._validated: dict[bytes, tuple[str, ...]] = {}
 
+    async def validate(self, request: ValidateRequest) -> None:
+        if request.is_data:
+            await self._validate("validate_data", pack(self._config(request.inputs, "config")))
+        else:
+            await self._validate("validate", pack(self._config(request.inputs, "edit")), client_capabilities=CLIENT)
+
     async def plan(self, request: PlanRequest) -> Planned:
         prior = None if request.prior is None else await self._recall(request.prior, request.private)
         change = await self._plan(request.inputs, prior)
@@ -82,7 +88,7 @@ class Operations:
             replace=change.replace,
             outputs=Outputs(self._block, change.state).values,
             private=None if is_open(request.inputs) else change,
-            warnings=self._session.take_warnings() + change.warnings,
+            warnings=change.warnings,
         )
 
     async def create(self, request: CreateRequest) -> Result:
@@ -139,7 +145,7 @@ class Operations:
 
     async def data(self, request: DataRequest) -> Result:
         config = pack(self._config(request.inputs, "config"))
-        warnings = self._session.take_warnings() + await self._validate("validate_data", config)
+        warnings = await self._validate("validate_data", config)
         response = await self._call("read_data", config=config, provider_meta=self._meta, client_capabilities=CLIENT)
         warnings += check(response)
         if (state := unpack(self._block, response.state)) is None:
@@ -223,22 +229,22 @@ class Operations:
         if type(state) is not dict:
             check(response)
             raise OutcomeUnknownError("the plugin gave neither an object nor an error.")
+        identity, is_legacy = untyped(response.new_identity.identity_data), response.legacy_type_system
         try:
             warnings = check(response)
             if is_open(state):
                 names = listing([name for name, value in state.items() if is_open(value)])
                 raise ResourceError(f"the plugin left {names} unknown after applying, which is a fault in it.")
         except ResourceError:
-            # A checkpoint cannot record a new schema version. The engine reads the object before its next change.
-            if not (prior and prior.was_upgraded):
-                await request.checkpoint(Outputs(self._block, _known(state)).values)
+            partial = _Object(_known(state), response.private, identity or (prior and prior.identity), is_legacy)
+            result = self._result(partial, recorded, ())
+            await request.checkpoint(result.outputs, private=result.private)
             raise
-        if not response.legacy_type_system:
+        if not is_legacy:
             broken = [name for name, value in change.state.items() if value != state[name] and not is_open(value)]
             if broken:
                 warnings += (f"the plugin gave {listing(broken)} another value than it planned.",)
-        identity = untyped(response.new_identity.identity_data)
-        return self._result(_Object(state, response.private, identity, response.legacy_type_system), recorded, warnings)
+        return self._result(_Object(state, response.private, identity, is_legacy), recorded, warnings)
 
     def _result(self, found: _Object, recorded: Values, warnings: tuple[str, ...]) -> Result:
         outputs = Outputs(self._block, found.state)
@@ -280,7 +286,7 @@ class Operations:
         check(response := await self._call("upgrade", version=version, raw_state=raw))
         if type(state := unpack(block, response.upgraded_state)) is not dict:
             raise ResourceError(f"the plugin gave nothing when asked to upgrade its state from version {version}.")
-        return _Object(state, kept.private, identity, kept.legacy, version != block.version)
+        return _Object(state, kept.private, identity, kept.legacy)
 
 
 def _identity(identity: Any) -> dict[str, Packed] | None:

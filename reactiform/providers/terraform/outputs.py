@@ -96,7 +96,7 @@ def with_types(prior: Values, kept: Kept, *, for_json: bool = False) -> Values:
                 parent = parent[key]
             value = parent[path[-1]]
         except (LookupError, TypeError):
-            continue  # A checkpoint records attributes alone, so they can be newer than `kept`.
+            continue  # The attributes were edited by recover().
         text = spelling.encode()
         parent[path[-1]] = {"type": msgspec.Raw(text), "value": value} if for_json else Dynamic(text, value)
     return prior

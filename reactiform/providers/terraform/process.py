@@ -144,8 +144,9 @@ class Process:
                 self._fate = f"lost its connection ({error})"
             await self.close()
             raise OutcomeUnknownError(self._obituary()) from None
-        except asyncio.CancelledError:
+        except asyncio.CancelledError as cancellation:
             self._has_abandoned = True
+            cancellation.add_note(f"It was waiting for {self._label}.{self._pipes.log()}")
             raise
         finally:
             self._busy -= 1

@@ -25,6 +25,7 @@ from reactiform.contracts.provider import (
     Result,
     Traits,
     UpdateRequest,
+    ValidateRequest,
 )
 from reactiform.errors import DeclarationError
 from reactiform.providers.terraform.plugins import Plugin, find_plugin
@@ -119,12 +120,14 @@ class TerraformProvider(Provider):
         return Traits()
 
     async def configure(self, request: ConfigureRequest) -> Configured:
-        await (await self._drive()).configure(request.config)
-        return Configured()
+        return await (await self._drive()).configure(request.config)
 
     async def close(self) -> None:
         if self._driver:
             await self._driver.close()
+
+    async def validate(self, request: ValidateRequest) -> None:
+        await (await self._drive()).run(lambda type, request: type.validate(request), request)
 
     async def plan(self, request: PlanRequest) -> Planned:
         return await (await self._drive()).run(lambda type, request: type.plan(request), request)

@@ -13,7 +13,7 @@ from reactiform.providers.terraform.catalog import Catalog, launch
 from reactiform.providers.terraform.diagnostics import check
 from reactiform.providers.terraform.messages import CLIENT
 from reactiform.providers.terraform.process import Process
-from reactiform.providers.terraform.values import conform
+from reactiform.providers.terraform.values import conform, is_open
 from reactiform.providers.terraform.wire import pack
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import Values
@@ -32,12 +32,15 @@ class Session:
         except BadValue as error:
             raise ResourceError(error.explain("the provider's config")) from None
         self._config = pack(settings)
+        self._is_open = is_open(settings)
+        """Under a configuration that is not known yet, the plugin is only asked to validate."""
         # Credentials rotate, and configuring tries them anyway.
         self._outline = pack(settings | dict.fromkeys(credentials, True))["msgpack"]
         self._turn = asyncio.Lock()
         self._process: Process | None = None
         self._started: list[Process] = []
-        self._warnings: tuple[str, ...] = ()
+        self.warnings: tuple[str, ...] = ()
+        """Those about the configuration."""
 
     async def call(self, method: str, **fields: Any) -> Any:
         process = self._process
@@ -60,11 +63,6 @@ class Session:
                 self._process = process
             return self._process
 
-    def take_warnings(self) -> tuple[str, ...]:
-        """Those about the configuration, once."""
-        warnings, self._warnings = self._warnings, ()
-        return warnings
-
     async def close(self) -> None:
         for process in self._started:
             await process.close()
@@ -73,6 +71,8 @@ class Session:
         catalog, config = self.catalog, self._config
         if catalog.schema.needs_schema_call:
             check(await process.call("schema"))
+        if self._is_open:
+            return
         warnings: tuple[str, ...] = ()
         if not await anyio.to_thread.run_sync(catalog.knows_as_valid, self._outline):
             start = time.monotonic()
@@ -84,4 +84,4 @@ class Session:
                 "configure", terraform_version=_TERRAFORM_VERSION, config=config, client_capabilities=CLIENT
             )
         )
-        self._warnings = tuple(f"the provider's config: {warning}" for warning in warnings)
+        self.warnings = warnings

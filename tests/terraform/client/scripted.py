@@ -44,7 +44,7 @@ def inner():
     ]
 
 
-LOCK = [attribute("key"), attribute("pin", flags="optional sensitive")]
+LOCK = [attribute("key"), attribute("pin", flags="optional sensitive"), attribute("code", flags="optional write_only")]
 THING = {
     "attributes": [
         attribute("id", flags="computed"),
@@ -131,6 +131,8 @@ class Plugin:
             state |= {"id": OPEN, "zone": self.settings["zone"], "made": OPEN}
         for item in objects_in(state):
             item["serial"] = item["serial"] or OPEN
+        for lock in state["locks"] or ():
+            lock["code"] = None
         return {
             "planned_state": dump(state | {"password": None}),
             "requires_replace": [{"steps": [{"attribute_name": "name"}]}],
@@ -152,6 +154,7 @@ class Plugin:
             item["serial"] = uuid.uuid4().hex if type(item["serial"]) is not str else item["serial"]
         (HOME / state["id"]).write_bytes(msgspec.msgpack.encode(state))
         (HOME / "password").write_text(load(request.config)["password"] or "")
+        (HOME / "codes").write_text(json.dumps([lock["code"] for lock in load(request.config)["locks"] or ()]))
         answer = {"new_state": dump(state), "private": request.planned_private, "new_identity": identity(state["id"])}
         print("about to", state["act"], file=sys.stderr, flush=True)
         match state["act"]:

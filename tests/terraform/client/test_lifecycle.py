@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from reactiform import AppError, Input, InputList, Options, Resource, ResourceError, Secret, optional, required
-from reactiform.backends import MemoryBackend
+from reactiform.backends import FileBackend, MemoryBackend
 from reactiform.providers import CreateRequest, UpdateRequest
 from tests.terraform.client.support import actions, only_record, shop, workspace
 
@@ -116,7 +116,52 @@ async def test_sensitive_parts_are_secret_and_write_only_ones_are_sent_but_not_r
     outputs = (await only_record(ws)).outputs
     assert (scripted.home / "password").read_text() == "hunter2"
     assert "password" not in outputs
-    assert outputs["locks"] == [{"key": "k", "pin": Secret("pin-code")}]
+    assert outputs["locks"] == [{"key": "k", "pin": Secret("pin-code"), "code": None}]
+
+
+async def test_write_only_values_reach_the_plugin_and_neither_a_plan_nor_the_state(scripted, thing, tmp_path):
+    def app(password, size):
+        return shop(thing("a", name="a", size=size, password=password, locks=[{"key": "k", "code": f"{password}!"}]))
+
+    async with workspace(scripted.provider(), backend=FileBackend(tmp_path)) as ws:
+        plan = await ws.plan(app("hunter2", 1))
+        assert b"hunter2" not in plan.to_bytes()
+        await ws.apply(plan)
+        assert (scripted.home / "codes").read_text() == '["hunter2!"]'
+        assert not await ws.plan(app("hunter3", 1))
+        await ws.deploy(app("hunter3", 2))
+    assert (scripted.home / "password").read_text() == "hunter3"
+    assert (scripted.home / "codes").read_text() == '["hunter3!"]'
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"thing-" in stored
+    assert b"hunter" not in stored
+
+
+async def test_a_new_release_lays_out_the_recorded_outputs_anew(scripted, thing):
+    backend, new = MemoryBackend(), scripted.provider(2)
+    await workspace(scripted.provider(), backend=backend).deploy(shop(thing("a", name="a", size=5)))
+    it, ws = (await new.bindings()).Thing("a", name="a", capacity=5), workspace(new, backend=backend)
+    assert await (await ws.deploy(shop(it))).get(it.capacity) == 5
+    assert "size" not in (await only_record(ws)).outputs
+    assert not await ws.plan(shop(it))
+
+
+async def test_inputs_are_checked_before_any_change_though_the_config_is_unknown(scripted, thing):
+    first = thing("first", name="a")
+    other = scripted.provider(name="other", config={"zone": first.id})
+    async with workspace(scripted.provider(), other) as ws:
+        with pytest.raises(ResourceError, match=r'list_block\[0\]\.kee: .* Did you mean "key"'):
+            await ws.deploy(shop(first, thing("b", Options(provider=other), name="b", list_block=[{"kee": "k"}])))
+        with pytest.raises(ResourceError, match="Not this key"):
+            await ws.deploy(shop(first, thing("b", Options(provider=other), name="b", act="refuse")))
+    assert "apply" not in scripted.calls()
+
+
+async def test_a_timeout_shows_the_end_of_the_log_without_the_credentials(scripted, thing):
+    async with workspace(scripted.provider(credentials={"token": "about to"})) as ws:
+        await ws.deploy(shop(thing("a", name="a")))
+        with pytest.raises(AppError, match=r"timeout of 3 s\n.*The end of its log:\n(.*\n)*.*\(secret\) wait"):
+            await ws.deploy(shop(thing("a", Options(timeout=3), name="a", act="wait")))
 
 
 async def test_warnings_and_errors_name_the_attribute(scripted, thing):
@@ -133,7 +178,8 @@ async def test_a_create_that_fails_halfway_is_recorded_and_then_replaced(scripte
         with pytest.raises(AppError, match="never became ready"):
             await ws.deploy(shop(thing("a", name="a", act="fail")))
         [first] = scripted.objects()
-        assert (await only_record(ws)).outputs["id"] == first.name
+        record = await only_record(ws)
+        assert (record.outputs["id"], record.private["private"]) == (first.name, b"\xffplanned")
         await ws.deploy(shop(thing("a", name="a")), allow_delete=True)
     [second] = scripted.objects()
     assert second != first
@@ -186,4 +232,4 @@ async def test_credentials_are_neither_recorded_nor_shown(scripted, thing):
         await workspace(scripted.provider(credentials={"token": "old-token"})).plan(shop(thing("a", name="a")))
     assert "old-token" not in str(caught.value.__cause__)
     plan = await workspace(scripted.provider(credentials={"token": "aging-token"})).plan(shop(thing("a", name="a")))
-    assert [warning for warning in plan.warnings if "config: The token (secret) has expired" in warning]
+    assert [warning for warning in plan.warnings if 'Provider "scripted": The token (secret) has expired' in warning]

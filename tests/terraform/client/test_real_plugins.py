@@ -1,6 +1,6 @@
 import pytest
 
-from reactiform import Options, ReactiformError, ResourceError, Workspace, secret
+from reactiform import Options, ReactiformError, ResourceError, UnsafeChangeError, Workspace, secret
 from reactiform.backends import MemoryBackend
 from reactiform.providers.terraform import TerraformProvider
 from tests.terraform.client.support import actions, only_record, shop, workspace
@@ -53,7 +53,7 @@ async def test_a_plugins_own_validation_names_the_attribute(real):
 
 
 async def test_a_file_is_read_by_a_data_source_and_made_again_once_it_is_gone(real, tmp_path):
-    provider, path = real("local", name="files"), tmp_path / "note"
+    provider, path = real("local"), tmp_path / "note"
     local = await provider.bindings()
     file = local.File("note", filename=path, content="e\u0301")
     read = local.data.File("read", filename=file.filename)
@@ -83,7 +83,7 @@ async def test_the_legacy_sdk_shows_no_false_drift_and_takes_write_only_values(r
             aws.SsmParameter("key", name="client-key", type="SecureString", value_wo=value, value_wo_version=version),
         )
 
-    async with workspace(provider) as ws:
+    async with workspace(provider, backend=(backend := MemoryBackend())) as ws:
         await ws.deploy(app(80, 443))
         assert not await ws.drift("shop")
         assert not {"update", "replace"} & set(actions(await ws.plan(app(443, 80), refresh=True)))
@@ -97,8 +97,12 @@ async def test_the_legacy_sdk_shows_no_false_drift_and_takes_write_only_values(r
         await ws.apply(plan)
         records = {record.type: record for record in (await ws.state("shop")).resources.values()}
         assert {rule["to_port"] for rule in records["aws_security_group"].outputs["ingress"]} == {22, 80}
-        assert "value_wo" not in records["aws_ssm_parameter"].outputs
+        assert "value_wo" not in records["aws_ssm_parameter"].outputs | records["aws_ssm_parameter"].inputs
         assert await ws.read(aws.data.SsmParameter("read", name="client-key").value) == "value-2"
+        assert records["aws_security_group"].provider.scope == "account 123456789012, region us-east-1"
+        moved = real("aws", config=config | {"region": "eu-west-1"})
+        with pytest.raises(UnsafeChangeError, match='now points at "account 123456789012, region eu-west-1"'):
+            await workspace(moved, backend=backend).deploy(app(80, 22, version=2))
         await ws.destroy("shop")
 
 
@@ -118,3 +122,21 @@ async def test_a_real_plugin_of_protocol_6_creates_updates_and_deletes(protocol6
         assert path.read_text() == "two"
         await ws.destroy("shop")
     assert not path.exists()
+
+
+async def test_state_from_an_early_release_is_upgraded_and_keeps_its_values(real, other_plugin_dir):
+    backend = MemoryBackend()
+
+    async def deploy(provider):
+        password = (await provider.bindings()).Password("a", length=20)
+        deployment = await workspace(provider, backend=backend).deploy(shop(password))
+        return await deployment.get(password.result), await only_record(workspace(backend=backend))
+
+    early = TerraformProvider("hashicorp/random", "3.1.0", plugin_dirs=[other_plugin_dir])
+    before, old = await deploy(early)
+    after, new = await deploy(real("random"))
+    assert (after, new.instance) == (before, old.instance)
+    assert (old.private["schema_version"], "numeric" in old.outputs) == (0, False)
+    assert (new.private["schema_version"], new.outputs["numeric"]) == (3, True)
+    with pytest.raises(ResourceError, match="newer schema"):
+        await deploy(early)

@@ -7,7 +7,9 @@ import re
 from reactiform.text import printable_lines, quoted
 
 
-def literal(value: str | bool) -> str:
+def literal(value: str | bool | list[str]) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(quoted, value))}]"
     return quoted(value) if isinstance(value, str) else repr(value)
 
 

@@ -9,8 +9,10 @@ from msgspec import Struct
 from reactiform.providers.terraform.bindings import names, well_known
 from reactiform.providers.terraform.schema import Attribute, Block, Nested
 from reactiform.urns import Kind
+from reactiform.values.paths import Pattern, format_path
 
 Member = Attribute | Nested
+Keywords = dict[str, str | bool | list[str]]
 Role = Literal["required", "optional", "output"]
 
 
@@ -18,14 +20,14 @@ class FieldOutline(Struct, frozen=True):
     wire_name: str
     member: Member
     role: Role
-    keywords: dict[str, str | bool]
+    keywords: Keywords
     """The arguments of `required()`, `optional()` or `output()`."""
 
 
 class Outline(Struct, frozen=True):
     kind: Kind
     description: str
-    keywords: dict[str, str | bool]
+    keywords: Keywords
     """The class keywords."""
     fields: dict[str, FieldOutline]
     """By Python name."""
@@ -37,16 +39,18 @@ def outline(kind: Kind, type: str, block: Block, provider: str) -> Outline:
     fields = {}
     for wire, name in names.field_names(found).items():
         member = found[wire]
-        keywords: dict[str, str | bool] = {}
+        keywords: Keywords = {}
         if name != wire or name.endswith("_"):
             keywords["name"] = wire
-        if _is_secret(member):
+        if _is_secret(member) or (isinstance(member, Attribute) and member.write_only):
             keywords["secret"] = True
+        if paths := _write_only(member):
+            keywords["write_only"] = paths == [()] or [format_path(path) for path in paths]
         if is_resource and well_known.IDENTITY.get(type) == wire:
             keywords["identity"] = True
         role = "output" if is_resource and _is_implicit_id(wire, member) else role_of(member)
         fields[name] = FieldOutline(wire, member, role, keywords)
-    class_keywords: dict[str, str | bool] = {"type": type, "provider": provider}
+    class_keywords: Keywords = {"type": type, "provider": provider}
     if is_resource and type in well_known.HOLDS_DATA:
         class_keywords["holds_data"] = True
     summary = f"The {'resource' if is_resource else 'data source'} {type}."
@@ -73,7 +77,14 @@ def _is_secret(member: Member) -> bool:
     """A class can mark only whole fields, so one sensitive attribute at any depth makes its field secret."""
     if isinstance(member, Nested):
         return any(map(_is_secret, members(member.block).values()))
-    return member.sensitive or member.write_only or (member.nested is not None and _is_secret(member.nested))
+    return not member.write_only and (member.sensitive or (member.nested is not None and _is_secret(member.nested)))
+
+
+def _write_only(member: Member) -> list[Pattern]:
+    if isinstance(member, Attribute):
+        return [()] if member.write_only else _write_only(member.nested) if member.nested else []
+    each: Pattern = () if member.nesting in ("single", "group") else (...,)
+    return [(*each, name, *rest) for name, inner in members(member.block).items() for rest in _write_only(inner)]
 
 
 def _is_implicit_id(wire: str, member: Member) -> bool:

@@ -8,7 +8,7 @@ from importlib import resources
 from reactiform.providers.terraform.bindings import names
 from reactiform.providers.terraform.bindings.hints import Hints
 from reactiform.providers.terraform.bindings.literals import docstring, literal
-from reactiform.providers.terraform.bindings.outline import Outline, described, outline
+from reactiform.providers.terraform.bindings.outline import Keywords, Outline, described, outline
 from reactiform.providers.terraform.schema import Block, ProviderSchema
 from reactiform.urns import Kind
 
@@ -62,7 +62,7 @@ def _module(name: str, wanted: Outline) -> str:
     return "\n\n\n".join(["\n".join(head), *hints.definitions, "\n".join(lines).rstrip()]) + "\n"
 
 
-def _arguments(keywords: Mapping[str, str | bool]) -> str:
+def _arguments(keywords: Keywords) -> str:
     return ", ".join(f"{keyword}={literal(value)}" for keyword, value in keywords.items())
 
 

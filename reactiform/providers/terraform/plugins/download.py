@@ -13,6 +13,7 @@ import attrs
 import filelock
 from anyio import to_thread
 
+from reactiform.providers.downloads import Download, report
 from reactiform.providers.terraform.plugins.archives import unpack
 from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import (
@@ -25,7 +26,6 @@ from reactiform.providers.terraform.plugins.folders import (
 )
 from reactiform.providers.terraform.plugins.hashes import package_hash, remembered_hash
 from reactiform.providers.terraform.plugins.locks import Hashes, Pin
-from reactiform.providers.terraform.plugins.progress import Download, report
 from reactiform.providers.terraform.plugins.registry import Archive, Registry, open_registry
 from reactiform.providers.terraform.plugins.sources import Source
 from reactiform.providers.terraform.plugins.versions import Constraint

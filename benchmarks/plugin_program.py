@@ -1,0 +1,33 @@
+"""The programs that `benchmarks.plugins` times as whole processes. They run as scripts, in a folder of their own."""
+
+import asyncio
+import json
+import sys
+
+from reactiform import App, Stack, Workspace
+from reactiform.backends import FileBackend
+from reactiform.providers.terraform import TerraformProvider
+
+
+async def deploy_ids(parallelism: str) -> None:
+    from random_bindings import Id
+
+    ids = []
+    for index, parents in enumerate(json.load(sys.stdin)):
+        keepers = {"index": str(index)} | {f"p{parent}": ids[parent].hex for parent in parents}
+        ids.append(Id(f"n{index}", byte_length=8, keepers=keepers))
+    providers = [TerraformProvider("hashicorp/random")]
+    workspace = Workspace(FileBackend("state"), providers=providers, concurrency=int(parallelism))
+    await workspace.deploy(App("bench", Stack("main", ids)))
+    print("Loaded a plugin's client" if "grpclib" in sys.modules else "Needed no plugin")
+
+
+async def plan_bucket(config: str) -> None:
+    from aws_bindings import S3Bucket
+
+    providers = [TerraformProvider("hashicorp/aws", config=json.loads(config))]
+    plan = await Workspace(FileBackend("state"), providers=providers).plan(App("bench", Stack("main", S3Bucket("a"))))
+    print([change.action for change in plan.changes], [name for name in sys.modules if "aws_bindings.s" in name])
+
+
+asyncio.run(globals()[sys.argv[1]](sys.argv[2]))

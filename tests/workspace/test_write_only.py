@@ -1,0 +1,92 @@
+import pytest
+
+from reactiform import (
+    App,
+    AppError,
+    CustomProvider,
+    DeclarationError,
+    Input,
+    InputList,
+    Output,
+    Plaintext,
+    Resource,
+    Secret,
+    Stack,
+    UnsafeChangeError,
+    Workspace,
+    optional,
+    output,
+    required,
+    secret,
+)
+from reactiform.backends import MemoryBackend
+
+
+class Database(Resource, type="database", provider="cloud"):
+    size: Input[int] = required()
+    password: Input[str] = optional(write_only=True)
+    users: InputList[dict] = optional(write_only=["*.password"])
+    id: Output[str] = output()
+
+
+def shop(*resources):
+    return App("shop", Stack("main", *resources))
+
+
+def workspace(answer, **keywords):
+    cloud = CustomProvider("cloud")
+
+    async def handle(request):
+        return answer(request)
+
+    cloud.create(Database, idempotent=True)(handle)
+    cloud.update(Database)(handle)
+    return Workspace(MemoryBackend(), providers=[cloud], **keywords)
+
+
+async def only_record(ws):
+    [record] = (await ws.state("shop")).resources.values()
+    return record
+
+
+async def test_it_is_sent_with_every_change_and_needs_no_encryption():
+    def app(size, password):
+        return shop(Database("db", size=size, password=secret(password), users=[{"name": "ann", "password": password}]))
+
+    sent = []
+    ws = workspace(lambda request: sent.append(request.inputs) or request.inputs)
+    for size, password in (1, "first-word"), (1, "ignored-word"), (2, "last-word"):
+        await ws.deploy(app(size, password))
+    assert [(it["password"], it["users"][0]["password"]) for it in sent] == [("first-word",) * 2, ("last-word",) * 2]
+    record = await only_record(ws)
+    assert record.inputs == record.outputs == {"size": 2, "users": [{"name": "ann"}]}
+
+
+async def test_one_that_is_unknown_in_the_plan_is_sent_once_it_is_known():
+    sent = []
+    ws = workspace(lambda request: sent.append(request.inputs) or {"id": f"made-up-{len(sent)}"})
+    first = Database("first", size=1)
+    await ws.deploy(shop(first, Database("second", size=2, password=first.id)))
+    assert sent[1] == {"size": 2, "password": "made-up-1"}
+
+
+async def test_an_output_that_contains_it_is_secret():
+    ws = workspace(lambda request: {"id": f"db://{request.inputs['password']}@host"}, encryption=Plaintext())
+    await ws.deploy(shop(Database("db", size=1, password="open-sesame")))
+    assert (await only_record(ws)).outputs["id"] == Secret("db://open-sesame@host")
+
+
+async def test_it_is_masked_in_errors_and_a_create_that_lacks_it_is_never_replayed():
+    def lose(request):
+        raise ConnectionError(f"lost while sending {request.inputs['password']}")
+
+    ws, app = workspace(lose), shop(Database("db", size=1, password="open-sesame"))
+    with pytest.raises(AppError, match=r"lost while sending \(secret\)"):
+        await ws.deploy(app)
+    with pytest.raises(UnsafeChangeError):
+        await ws.deploy(app)
+
+
+def test_it_cannot_also_replace():
+    with pytest.raises(DeclarationError, match="never compared"):
+        required(write_only=True, replace=True)
