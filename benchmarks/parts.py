@@ -81,6 +81,7 @@ def offline(home: Path) -> Iterator[Settings]:
             **{name: None for name in os.environ if name.startswith(("AWS_", "TF_", "TG_", "TOFU_", "XDG_", "OTEL_"))},
             **proxies,
             **{name.lower(): value for name, value in proxies.items()},
+            "PYTHONDONTWRITEBYTECODE": None,  # An installed package is not compiled anew at each start.
             "HOME": str(home),
             "REACTIFORM_CACHE_DIR": str(home / "cache"),
             "REACTIFORM_OFFLINE": "1",

@@ -25,3 +25,9 @@ async def test_the_benchmark_notices_work_that_was_not_done(monkeypatch):
 
 def test_the_skewed_graph_has_the_critical_path_that_the_docs_give():
     assert workloads.critical_path(workloads.parents_of("layered", 2000), workloads.skewed) == pytest.approx(1.72)
+
+
+def test_the_comparison_with_tofu_runs_at_a_tiny_size():
+    command = [sys.executable, "-m", "benchmarks.plugins", "--size", "4", "--repeats", "1", "--no-aws"]
+    done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, check=True)
+    assert [done.stdout.count(f"| {work}, ") for work in ("Deploy", "No change")] == [3, 3]

@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from grpclib.client import Channel
 from grpclib.config import Configuration
 from grpclib.const import Cardinality, Status
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from h2.exceptions import H2Error
 
 from reactiform.errors import OutcomeUnknownError, ResourceError
+from reactiform.providers.terraform.channel import PluginChannel
 from reactiform.providers.terraform.handshake import Handshake
 from reactiform.providers.terraform.messages import Protocol, protocol
 from reactiform.text import quoted
@@ -82,7 +82,7 @@ class Process:
     """Made by `start`. One task owns the process, so that it also ends when its event loop does."""
 
     protocol: Protocol
-    _channel: Channel
+    _channel: PluginChannel
 
     def __init__(self, path: Path, name: str) -> None:
         self._label = f"the plugin {quoted(str(path))}"
@@ -222,7 +222,9 @@ class Process:
         greeting = handshake.accept(self._pipes.first_line.decode(errors="replace"))
         self.protocol = protocol(greeting.version)
         config = Configuration(ssl_target_name_override="localhost")
-        self._channel = _Channel(greeting.host, greeting.port, path=greeting.path, ssl=handshake.context, config=config)
+        self._channel = PluginChannel(
+            greeting.host, greeting.port, path=greeting.path, ssl=handshake.context, config=config
+        )
         async with self._channel:
             await self._channel.__connect__()
             self._ready.set()
@@ -258,24 +260,6 @@ class Process:
                 await stream.send_message(request(), end=True)
                 async for printed in stream:
                     self._pipes.pipe_data_received(2, printed.data)
-
-
-class _Channel(Channel):
-    """Stays closed, where its base would connect again and leave a socket that nobody owns."""
-
-    _is_closed = False
-
-    async def __connect__(self) -> Any:
-        if self._is_closed:
-            raise ConnectionError("the channel is closed")
-        return await super().__connect__()
-
-    def close(self) -> None:
-        self._is_closed = True
-        transport = self._protocol and getattr(self._protocol.connection, "_transport", None)
-        super().close()
-        if transport:
-            transport.abort()  # An orderly end of TLS would wait for a peer that may hang.
 
 
 async def _first(*waits: Any, limit: float | None = None) -> None:
