@@ -168,7 +168,11 @@ class Aws:
             read_timeout=self._timeout,
             max_pool_connections=64,
         )
-        making = self._session.client(service, region_name=self._region, endpoint_url=self.endpoint_url, config=config)
+        # Otherwise every new pool reads all the certificate authorities, even where there is no TLS.
+        verify = False if (self.endpoint_url or "").startswith("http:") else None
+        making = self._session.client(
+            service, region_name=self._region, endpoint_url=self.endpoint_url, verify=verify, config=config
+        )
         self._clients[service] = client = await making.__aenter__()
         # Asking for leave to send a body costs each write a round trip.
         client.meta.events.unregister("before-call.s3", add_expect_header)

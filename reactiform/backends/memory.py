@@ -60,6 +60,9 @@ class _MemoryLock(Lock):
                 raise held_error(request.app, current.holder)
             del self._leases[request.app]
 
+    async def renew(self, request: Lease) -> None:
+        self.fence(request.app, request)
+
     def fence(self, app: str, lease: Lease) -> None:
         """Refuse a lease of this lock that has ended. The caller holds the mutex until it has written."""
         if lease.lock == self._address:

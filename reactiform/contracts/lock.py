@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from reactiform.errors import LockError, LockHolder
 from reactiform.text import printable, quoted
+from reactiform.wording import spelled
 
 
 @final
@@ -76,7 +77,8 @@ class Lock(abc.ABC):
     async def renew(self, request: Lease) -> None:
         """Start a lease's duration again, or raise `LockError` with the reason `"lost"` if the lease has ended.
 
-        One that has expired has not ended until somebody else takes the lock.
+        One that has expired has not ended until somebody else takes the lock. Override this if two
+        leases can have equal holders.
         """
         if (holder := await self.holder(HolderRequest(app=request.app))) != request.holder:
             raise lost_error(request.app, holder)
@@ -115,7 +117,8 @@ def held_error(app: str, holder: LockHolder) -> LockError:
     who = printable(f"{holder.user}@{holder.host} (process {holder.pid}) for {holder.operation}")
     return LockError(
         f"App {quoted(app)} is locked by {who} since {since}, under the id {quoted(holder.id)}. "
-        "Wait for it with lock_timeout=, or, if that run is surely over, pass the id to unlock().",
+        f"Wait for it with {spelled('lock_timeout=')}, or, if that run is surely over, "
+        f"pass the id to {spelled('unlock()')}.",
         reason="held",
         holder=holder,
     )

@@ -15,13 +15,15 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.records import Intent
 from reactiform.state.recovery import Recovery, Unsaved, encode_recovery
 from reactiform.text import counted, listing, printable
+from reactiform.wording import spelled
 
 
 class Journal:
     """`ledger` takes each entry at once, and so runs ahead of what is durable.
 
-    Entries that are appended with no `await` between them are committed together. After one failed write nothing more
-    is tried: `on_failure` is called, and `close` puts the results that are left in a recovery file.
+    Entries that are appended with no `await` between them are committed together. After one failed write, or news
+    that the lease is lost, nothing more is tried: `on_failure` is called, and `close` puts the results that are left in
+    a recovery file.
     """
 
     def __init__(self, store: Store, ledger: Ledger, progress: Progress, on_failure: Callable[[], None]) -> None:
@@ -39,6 +41,7 @@ class Journal:
         self._sleeping: asyncio.Future[None] | None = None
         self._is_closing = False
         self._writer = asyncio.create_task(self._write())
+        store.on_lost = self._wake
 
     def append(self, entry: Entry) -> None:
         self.ledger.apply(entry)
@@ -69,6 +72,8 @@ class Journal:
     async def _write(self) -> None:
         try:
             while self._entries or self._waiters or not self._is_closing:
+                if self._store.lost:
+                    raise self._store.lost
                 if not (self._entries or self._waiters):
                     self._sleeping = self._loop.create_future()
                     await self._sleeping
@@ -96,6 +101,7 @@ class Journal:
         self._is_closing = True
         self._wake()
         await asyncio.wait([self._writer])
+        self._store.on_lost = None
         if self._writer.cancelled() and not self.error:
             self.error = StateError("Saving state was cancelled.")
         if self.error:
@@ -127,7 +133,8 @@ class Journal:
             lines = [f"{urns.label(record.urn)}: {printable(repr(record.outputs))}" for record in made]
             return (
                 f"A recovery file could not be written either ({printable(str(error))}). The state knows these calls "
-                f"as interrupted. Keep their results for recover():\n  {listing(lines, most=1000, separator=_LINE)}"
+                f"as interrupted. Keep their results for {spelled('recover()')}:"
+                f"\n  {listing(lines, most=1000, separator=_LINE)}"
             )
         return (
             f"The outcome of {counted(len(last), 'call')} is kept in {printable(str(path))}. "

@@ -42,7 +42,7 @@ class RecoveryFiles:
     def _read(self) -> dict[Path, bytes]:
         found = {}
         try:
-            for path in sorted(self._folder.glob(f"{self._prefix}-*.json")):
+            for path in sorted(it for it in self._folder.glob("*.json") if it.name.startswith(f"{self._prefix}-")):
                 # A reader holds no lock, so a run may have just taken this one in.
                 with contextlib.suppress(FileNotFoundError):
                     found[path] = path.read_bytes()

@@ -5,80 +5,71 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import anyio.to_thread
 
-from reactiform.contracts.backend import AppendRequest, Backend, Loaded, LoadRequest, SaveRequest
-from reactiform.contracts.lock import Lease
+from reactiform.contracts.backend import Backend
+from reactiform.dispatch.blobs import Blobs
+from reactiform.dispatch.pacing import aside
 from reactiform.dispatch.recovery_files import RecoveryFiles
-from reactiform.errors import ReactiformError, StateError
+from reactiform.errors import StateError
 from reactiform.state import codec, recovery
 from reactiform.state.encryption import DataKey, Encryption
 from reactiform.state.entries import Entry
 from reactiform.state.envelope import Damaged, Kind, Parcel, damaged, is_torn, key_of, split_journal, wrap
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.view import HistoryEntry
-from reactiform.text import listing, printable, quoted
-
-T = TypeVar("T")
+from reactiform.text import listing, printable
+from reactiform.wording import spelled
 
 SNAPSHOT = "state.json"
 JOURNAL = "journal.jsonl"
 _HISTORY = re.compile(r"history/([0-9]+)-([0-9]+)\.json")
 _DAMAGED = "damaged/"
+FOLDERS = "terraform/"
+FOLDER_STATES = "terraform/states/"
+FOLDER_RUN = "terraform/running.json"
 
 
-class Store:
+def _kind_of(name: str) -> Kind | None:
+    """The kind of the one document that a blob holds, and `None` for a blob that is not such a document."""
+    if name.startswith(FOLDERS):
+        return "terraform"
+    return "snapshot" if name == SNAPSHOT or _HISTORY.fullmatch(name) or name.startswith(_DAMAGED) else None
+
+
+class Store(Blobs):
     """Call `load` first. To write, give it a lease, and call `open` before the first `append`."""
 
     def __init__(
         self, backend: Backend, app: str, encryption: Encryption | None, recovery_dir: Path | None, keep_history: int
     ) -> None:
-        self.backend = backend
-        self.app = app
+        super().__init__(backend, app)
         self.encryption = encryption
         self.recovery_files = RecoveryFiles(recovery_dir, backend.address, app)
-        self._keep_history = keep_history
-        self.lease: Lease | None = None
-        self.version: str | None = None
+        self.keep_history = keep_history
         self.recovered: list[Path] = []
         """The recovery files whose results the loaded state includes."""
         self.warnings: list[str] = []
         self.key: DataKey | None = None
         """What is written from now on is encrypted with this."""
         self.needs_encrypting = False
-        self._names: set[str] = set()
         self._snapshot: HistoryEntry | None = None
         self._can_append = False
-
-    def _where(self, what: str) -> str:
-        return f"The {what} of app {quoted(self.app)} in {printable(self.backend.address)}"
-
-    async def _ask(self, call: Awaitable[T]) -> T:
-        try:
-            return await call
-        except ReactiformError:
-            raise
-        except Exception as error:
-            problem = f"{type(error).__name__}: {printable(str(error))}"
-            raise StateError(f"{self._where('state')} cannot be reached: {problem}") from error
-
-    async def fetch(self, *names: str) -> Loaded:
-        loaded = await self._ask(self.backend.load(LoadRequest(app=self.app, names=names, lease=self.lease)))
-        self.version, self._names = loaded.version, set(loaded.names)
-        return loaded
 
     async def load(self) -> Ledger:
         loaded = await self.fetch(SNAPSHOT, JOURNAL)
         ledger = Ledger(self.app)
         if loaded.version is not None:
             try:
-                ledger = await self._decode(loaded.blobs)
+                ledger = await self.decode(loaded.blobs)
             except Damaged as error:
-                advice = "Nothing was changed. Put back a good copy, or restore() a state from its history()."
+                advice = (
+                    "Nothing was changed. Put back a good copy, "
+                    f"or {spelled('restore()')} a state from its {spelled('history()')}."
+                )
                 if self._snapshot:
                     advice += f" The state before this journal can be restored too, as serial {self._snapshot.serial}."
                 raise Damaged(f"{error} {advice}") from None
@@ -91,11 +82,11 @@ class Store:
             self.key = await self.encryption._new_key()
         return self.key
 
-    async def _decode(self, blobs: Mapping[str, bytes]) -> Ledger:
+    async def decode(self, blobs: Mapping[str, bytes]) -> Ledger:
         for name in (SNAPSHOT, JOURNAL):
             if name not in blobs:
-                raise damaged(self._where("state"), f"its {name} is missing")
-        parcel = await anyio.to_thread.run_sync(Parcel, blobs[SNAPSHOT], "snapshot", self._where("state"))
+                raise damaged(self.where("state"), f"its {name} is missing")
+        parcel = await anyio.to_thread.run_sync(Parcel, blobs[SNAPSHOT], "snapshot", self.where("state"))
         self.key = await key_of(parcel, self.encryption)
         self._can_append = parcel.is_current_format and not blobs[JOURNAL]
         return await anyio.to_thread.run_sync(self._replay, parcel, blobs[JOURNAL])
@@ -106,12 +97,12 @@ class Store:
         batches = split_journal(journal)
         for number, data in enumerate(batches, 1):
             try:
-                batch = Parcel(data, "batch", self._where(f"journal, batch {number},"))
+                batch = Parcel(data, "batch", self.where(f"journal, batch {number},"))
             except Damaged:
                 if number < len(batches) or not is_torn(data):
                     raise
                 # Nobody was told that it was saved.
-                self.warnings.append(f"{self._where('journal')} ends in a write that was cut short. It does not count.")
+                self.warnings.append(f"{self.where('journal')} ends in a write that was cut short. It does not count.")
                 break
             if batch.header != snapshot.header:
                 raise damaged(batch.where, "it is not encrypted as the snapshot is")
@@ -148,31 +139,31 @@ class Store:
             await self.recovery_files.remove(self.recovered.pop())
 
     async def append(self, ledger: Ledger, entries: Sequence[Entry]) -> None:
-        assert self.lease is not None
         assert ledger.lineage is not None
-        data = wrap(codec.encode_batch(ledger.lineage, ledger.serial + 1, entries), "batch", self.key)
-        request = AppendRequest(app=self.app, version=self.version, lease=self.lease, name=JOURNAL, data=data)
-        self.version = (await self._ask(self.backend.append(request))).version
+        body = await aside(len(entries), codec.encode_batch, ledger.lineage, ledger.serial + 1, entries)
+        await self.extend(JOURNAL, wrap(body, "batch", self.key))
         ledger.serial += 1
 
-    async def compact(self, ledger: Ledger, also: Mapping[str, bytes] = {}, rename: Mapping[str, str] = {}) -> None:
+    async def compact(
+        self, ledger: Ledger, also: Mapping[str, bytes] = {}, rename: Mapping[str, str] = {}, delete: Sequence[str] = ()
+    ) -> None:
         """In one atomic change, save `ledger` as the snapshot, empty the journal, and add to the history."""
-        assert self.lease is not None
         now = time.time()
         data = await anyio.to_thread.run_sync(lambda: wrap(codec.encode_snapshot(ledger, now), "snapshot", self.key))
         if (name := self._name_in_history(ledger)) and name not in also:
-            rename = {SNAPSHOT: name}
-        names = self._names | {*rename.values(), *also}
-        earlier = sorted(filter(_HISTORY.fullmatch, names))
-        expired = tuple(earlier[: max(0, len(earlier) - self._keep_history)])
+            rename = {**rename, SNAPSHOT: name}
+        earlier = sorted(filter(_HISTORY.fullmatch, self.names | {*rename.values(), *also}))
+        expired = earlier[: max(0, len(earlier) - self.keep_history)]
         put = {name: blob for name, blob in also.items() if name not in expired} | {SNAPSHOT: data, JOURNAL: b""}
-        request = SaveRequest(
-            app=self.app, version=self.version, lease=self.lease, rename=rename, delete=expired, put=put
-        )
-        self.version = (await self._ask(self.backend.save(request))).version
-        self._names = names.difference(expired) | put.keys()
+        await self.save(put, rename, [*expired, *delete])
         self._snapshot = HistoryEntry(serial=ledger.serial, time=now)
         self._can_append = True
+
+    async def save_beside(
+        self, put: Mapping[str, bytes], rename: Mapping[str, str], delete: Sequence[str], ledger: Ledger | None = None
+    ) -> None:
+        """One atomic change of blobs that are not the engine's. With `ledger`, `compact` is part of that change."""
+        await (self.save(put, rename, delete) if ledger is None else self.compact(ledger, put, rename, delete))
 
     def _name_in_history(self, ledger: Ledger) -> str | None:
         """Where the stored snapshot goes when `ledger` takes its place, if it is worth keeping."""
@@ -181,36 +172,42 @@ class Store:
 
     async def rekey(self, ledger: Ledger, encryption: Encryption | None) -> None:
         """Write the state and all its history again under `encryption`, as one atomic change."""
-        version = self.version
-        kept = [name for name in self._names if _HISTORY.fullmatch(name) or name.startswith(_DAMAGED)]
-        blobs = dict((await self.fetch(SNAPSHOT, *kept)).blobs)
-        self.version = version
+        blobs = dict((await self.fetch(*filter(_kind_of, self.names))).blobs)
         snapshot = blobs.pop(SNAPSHOT)
         if name := self._name_in_history(ledger):
             blobs[name] = snapshot
         key = await encryption._new_key() if encryption else None
-        for name, data in blobs.items():
-            blobs[name] = await self._rewrapped(name, data, key)
+        blobs = await self.rewrapped(blobs, key)
         self.key, self.needs_encrypting = key, False
         await self.compact(ledger, blobs)
 
-    async def _rewrapped(self, name: str, data: bytes, key: DataKey | None) -> bytes:
+    async def is_encrypted(self, snapshot: bytes) -> bool:
+        return (await anyio.to_thread.run_sync(Parcel, snapshot, "snapshot", self.where("state"))).header is not None
+
+    async def rewrapped(self, blobs: Mapping[str, bytes], key: DataKey | None) -> dict[str, bytes]:
+        """`blobs` with each document under `key`. A journal is left as it is."""
+        return {
+            name: await self._rewrapped(name, data, kind, key) if (kind := _kind_of(name)) else data
+            for name, data in blobs.items()
+        }
+
+    async def _rewrapped(self, name: str, data: bytes, kind: Kind, key: DataKey | None) -> bytes:
         """What cannot be read may hold secrets too, and must not stop a change of key: it is sealed as it is."""
-        if (body := await self._opened(name, data, "snapshot")) is not None:
-            return await anyio.to_thread.run_sync(wrap, body, "snapshot", key)
+        if (body := await self._opened(name, data, kind)) is not None:
+            return await anyio.to_thread.run_sync(wrap, body, kind, key)
         remains = await self._opened(name, data, "remains") or data
         return await anyio.to_thread.run_sync(wrap, remains, "remains", key) if key and remains else remains
 
     async def _opened(self, name: str, data: bytes, kind: Kind) -> bytes | None:
         try:
-            parcel = await anyio.to_thread.run_sync(Parcel, data, kind, self._where(name))
+            parcel = await anyio.to_thread.run_sync(Parcel, data, kind, self.where(name))
             return await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, self.encryption))
         except Damaged:
             return None
 
     def history(self) -> dict[str, HistoryEntry]:
         """By name, oldest first, as of the last `load` or `fetch`."""
-        matches = filter(None, map(_HISTORY.fullmatch, sorted(self._names)))
+        matches = filter(None, map(_HISTORY.fullmatch, sorted(self.names)))
         return {match[0]: HistoryEntry(serial=int(match[1]), time=float(match[2])) for match in matches}
 
     async def load_earlier(self, serial: int) -> Ledger:
@@ -224,10 +221,10 @@ class Store:
             if ledger.serial == serial:
                 return ledger
         known = listing([str(serial) for serial in reversed(names)]) or "none"
-        raise StateError(f"{self._where('history')} has no serial {serial!r}. It has: {known}.")
+        raise StateError(f"{self.where('history')} has no serial {serial!r}. It has: {known}.")
 
     async def _earlier(self, data: bytes, what: str) -> Ledger:
-        parcel = await anyio.to_thread.run_sync(Parcel, data, "snapshot", self._where(what))
+        parcel = await anyio.to_thread.run_sync(Parcel, data, "snapshot", self.where(what))
         body = await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, self.encryption))
         return (await anyio.to_thread.run_sync(codec.decode_snapshot, body, self.app, parcel.where))[0]
 
@@ -235,8 +232,8 @@ class Store:
         """Save `ledger` over a state that cannot be read, whose files are kept under other names."""
         self._snapshot = None
         await self.choose_key()
-        aside = {name: f"{_DAMAGED}{ledger.lineage}/{name}" for name in (SNAPSHOT, JOURNAL) if name in self._names}
-        await self.compact(ledger, rename=aside)
+        new_names = {name: f"{_DAMAGED}{ledger.lineage}/{name}" for name in (SNAPSHOT, JOURNAL) if name in self.names}
+        await self.compact(ledger, rename=new_names)
         if self.key:
             # The history may be from before encryption was turned on, and no later run would look.
             await self.rekey(ledger, self.encryption)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import secrets
+import threading
 from typing import NamedTuple, final
 
 import anyio.to_thread
@@ -55,6 +56,7 @@ class Passphrase(Encryption):
         self._passphrase = Secret(plain if isinstance(plain, bytes) else plain.encode(errors="surrogateescape"))
         self._salt = secrets.token_hex(16)
         self._keys: dict[str, DataKey] = {}
+        self._deriving = threading.Lock()
 
     async def _new_key(self) -> DataKey:
         return await self._derive(self._salt)
@@ -68,9 +70,14 @@ class Passphrase(Encryption):
         return key
 
     async def _derive(self, salt: str) -> DataKey:
-        if salt not in self._keys:
-            self._keys[salt] = await anyio.to_thread.run_sync(self._scrypt, salt)
-        return self._keys[salt]
+        return self._keys.get(salt) or await anyio.to_thread.run_sync(self._derive_once, salt)
+
+    def _derive_once(self, salt: str) -> DataKey:
+        # Runs that start together, on any loops, would each spend the time and the memory.
+        with self._deriving:
+            if salt not in self._keys:
+                self._keys[salt] = self._scrypt(salt)
+            return self._keys[salt]
 
     def _scrypt(self, salt: str) -> DataKey:
         from cryptography.hazmat.primitives.kdf.scrypt import Scrypt

@@ -25,7 +25,7 @@ from reactiform.errors import StateError
 from reactiform.state.encryption import DataKey, Encryption, KeyHeader
 
 T = TypeVar("T")
-Kind = Literal["snapshot", "batch", "plan", "recovery", "remains"]
+Kind = Literal["snapshot", "batch", "plan", "recovery", "remains", "terraform"]
 
 FORMAT = 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import functools
 import getpass
@@ -21,9 +22,10 @@ from reactiform.contracts.lock import AcquireRequest, Lease
 from reactiform.dispatch.calls import Calls
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.lifetimes import Holder
+from reactiform.dispatch.pacing import aside
 from reactiform.dispatch.planner import Planner
 from reactiform.dispatch.progress import Progress
-from reactiform.dispatch.store import Store
+from reactiform.dispatch.store import FOLDER_RUN, FOLDER_STATES, Store
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Memory
 from reactiform.dsl.futures import StackOutput
@@ -33,7 +35,8 @@ from reactiform.plan.blueprint import Blueprint, Refusal
 from reactiform.plan.selection import Names, Scope, Targets
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.view import outputs_by_stack
-from reactiform.text import printable, quoted, suggestion
+from reactiform.text import listing, printable, quoted, suggestion
+from reactiform.wording import spelled
 from reactiform.workspace.setup import Setup, check_kind, check_seconds
 
 _LONGEST_POLL = 1.0
@@ -58,8 +61,8 @@ class Wishes:
     def scope(self, names: Names) -> Scope:
         return Scope(
             None if self.stacks is None else names.stacks(self.stacks),
-            None if self.targets is None else names.urns(self.targets, "targets="),
-            names.urns(self.replace, "replace="),
+            None if self.targets is None else names.urns(self.targets, spelled("targets=")),
+            names.urns(self.replace, spelled("replace=")),
             self.refresh,
             self.destroy,
         )
@@ -86,7 +89,7 @@ def as_app(app: App | str) -> App:
 
 
 class Session:
-    """Leaving it closes the providers that nothing else uses."""
+    """Leaving it closes the providers and connections that nothing else uses."""
 
     def __init__(self, setup: Setup, app: App, progress: Progress | None = None) -> None:
         self.setup = setup
@@ -105,6 +108,8 @@ class Session:
 
     async def __aexit__(self, *error: object) -> None:
         await self._holder.release()
+        if self.setup.holder is None:
+            await self.setup.disconnect()
 
     async def load(self) -> Ledger:
         ledger = await self.store.load()
@@ -114,19 +119,30 @@ class Session:
 
     @contextlib.asynccontextmanager
     async def locked(self, operation: str, locking: Locking) -> AsyncIterator[None]:
-        self.store.lease = lease = await self._acquire(operation, locking)
+        lease = await self._acquire(operation, locking)
+        self.store.hold(self.setup.lock, lease)
+        keeper = asyncio.create_task(self._keep(lease)) if lease.duration else None
         try:
             yield
         finally:
-            self.store.lease = None
+            self.store.hold(self.setup.lock, None)
             with anyio.CancelScope(shield=True):
+                if keeper:
+                    keeper.cancel()
+                    await asyncio.wait([keeper])
                 try:
                     await self.setup.lock.release(lease)
                 except Exception as error:
                     self.calls.progress.warn(
                         f"The lock of app {quoted(self.app.name)} could not be released ({printable(str(error))}). "
-                        f"Pass its id, {quoted(lease.holder.id)}, to unlock()."
+                        f"Pass its id, {quoted(lease.holder.id)}, to {spelled('unlock()')}."
                     )
+
+    async def _keep(self, lease: Lease) -> None:
+        try:
+            await self.setup.lock.keep(lease)
+        except LockError as error:
+            self.store.lose(error)
 
     async def _acquire(self, operation: str, locking: Locking) -> Lease:
         user, host = await anyio.to_thread.run_sync(_whoami)
@@ -154,8 +170,12 @@ class Session:
         imports: dict[str, str] | None = None,
     ) -> tuple[Blueprint, Planner]:
         graph = self.app._graph
-        scope = wanted if isinstance(wanted, Scope) else wanted.scope(Names(graph, ledger))
-        blueprint = Blueprint(ledger, graph if scope.destroy else self.connections.link(graph), scope)
+
+        def draft() -> Blueprint:
+            scope = wanted if isinstance(wanted, Scope) else wanted.scope(Names(graph, ledger))
+            return Blueprint(ledger, graph if scope.destroy else self.connections.link(graph), scope)
+
+        blueprint = await aside(max(len(graph.nodes), len(ledger.objects)), draft)
         blueprint.observed.update(observed or {})
         blueprint.needs_saving = bool(self.store.recovered) or self.store.needs_encrypting
         blueprint.warnings += self.store.warnings
@@ -171,7 +191,26 @@ class Session:
                     "encryption=Passphrase(...), or encryption=Plaintext() to store secrets as they are.",
                 )
             )
+        blueprint.refusals += _terraform_refusals(self.store)
         return blueprint, planner
+
+
+def _terraform_refusals(store: Store) -> list[Refusal]:
+    """An app is managed by the engine or by Terraform, never by both."""
+    held = (name for name in store.names if name.startswith(FOLDER_STATES))
+    if folders := sorted(name.removeprefix(FOLDER_STATES).removesuffix(".json") for name in held):
+        message = (
+            f"Terraform manages app {quoted(store.app)}, in the folders {printable(listing(folders))}. Use "
+            "`reactiform terraform`, or take each folder's state back with `reactiform state import-terraform`."
+        )
+    elif FOLDER_RUN in store.names:
+        message = (
+            f"An interrupted Terraform run may have made objects for app {quoted(store.app)}. "
+            "Finish it with `reactiform terraform apply` or `reactiform terraform destroy`."
+        )
+    else:
+        return []
+    return [Refusal(urns.of_stack(store.app, folders[0] if folders else "terraform"), message)]
 
 
 @functools.cache

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
+import anyio
 import attrs
 
 from reactiform.contracts.backend import Backend
 from reactiform.contracts.lock import Lock
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.lifetimes import Holder
+from reactiform.dispatch.progress import logger
 from reactiform.dispatch.store import Store
 from reactiform.errors import DeclarationError
 from reactiform.events import Event
@@ -44,6 +46,15 @@ class Setup:
 
     def store(self, app: str) -> Store:
         return Store(self.backend, app, self.encryption, self.recovery_dir, self.keep_history)
+
+    async def disconnect(self) -> None:
+        with anyio.CancelScope(shield=True):
+            for part in self.lock, self.backend:
+                try:
+                    await part.close()
+                except Exception as error:
+                    # The operation's outcome matters more.
+                    logger.warning("Closing %r raised %r.", part.address, error)
 
 
 def check_kind(keyword: str, value: object, kind: Any, wanted: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self, TypeVar, final
 
 import anyio
+import attrs
 
 from reactiform.contracts.backend import AppsRequest, Backend
 from reactiform.contracts.lock import HolderRequest, Lock, UnlockRequest
@@ -16,13 +17,14 @@ from reactiform.contracts.provider import Provider
 from reactiform.dispatch.connections import register
 from reactiform.dispatch.execution import OnFailure
 from reactiform.dispatch.lifetimes import Holder
+from reactiform.dispatch.pacing import aside
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import bind_result, plain_value
 from reactiform.dsl.combinators import lifted
 from reactiform.dsl.evaluator import Memory
 from reactiform.dsl.futures import Future
 from reactiform.dsl.resources import Resource
-from reactiform.errors import DeclarationError, LockHolder, NotDeployedError
+from reactiform.errors import DeclarationError, LockHolder, NotDeployedError, StateError
 from reactiform.events import Event
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.selection import Target, Targets
@@ -32,7 +34,7 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.view import HistoryEntry, State, view
 from reactiform.text import printable, quoted
 from reactiform.urns import check_name
-from reactiform.workspace import upkeep
+from reactiform.workspace import moving, upkeep
 from reactiform.workspace.approval import Consent, OnInterrupted, Terms, confirmed
 from reactiform.workspace.deployment import Bound, Deployment
 from reactiform.workspace.jobs import protected
@@ -65,7 +67,7 @@ class Workspace:
         check_kind("A workspace's backend", backend, Backend, 'a Backend, such as FileBackend(".reactiform")')
         check_kind("providers=", providers, Iterable, "a list of providers")
         check_kind("lock=", lock, Lock | None, "a Lock")
-        check_kind("encryption=", encryption, Encryption | None, "Passphrase(...) or Plaintext()")
+        check_kind("encryption=", encryption, Encryption | None, "Passphrase(...), AwsKms(...) or Plaintext()")
         check_kind("on_event=", on_event, Callable | None, "a function")
         check_kind("recovery_dir=", recovery_dir, str | os.PathLike | None, "a path")
         check_count("concurrency", concurrency, 1)
@@ -99,7 +101,12 @@ class Workspace:
         self._entered -= 1
         if not self._entered and (holder := self._setup.holder):
             self._setup.holder = None
-            await protected(holder.release)
+
+            async def close() -> None:
+                await holder.release()
+                await self._setup.disconnect()
+
+            await protected(close)
 
     async def plan(
         self,
@@ -376,7 +383,7 @@ class Workspace:
         """Drop resources from the state, and leave their objects as they are."""
 
         async def entries(session: Session, ledger: Ledger) -> list[Entry]:
-            return upkeep.forgetting_entries(session, ledger, targets)
+            return await aside(len(ledger.objects), upkeep.forgetting_entries, session, ledger, targets)
 
         return await self._editing(app, "forget", Locking(lock_timeout, lock_id), entries)
 
@@ -412,7 +419,7 @@ class Workspace:
         self, app: App | str, encryption: Encryption, *, lock_timeout: float = 0, lock_id: str | None = None
     ) -> None:
         """Write an app's state and history again under `encryption`, which workspaces must use from then on."""
-        check_kind("The new encryption", encryption, Encryption, "Passphrase(...) or Plaintext()")
+        check_kind("The new encryption", encryption, Encryption, "Passphrase(...), AwsKms(...) or Plaintext()")
 
         async def work(session: Session) -> None:
             ledger = await session.load()
@@ -424,6 +431,50 @@ class Workspace:
 
         await self._changing(app, "rekey", Locking(lock_timeout, lock_id), work)
 
+    async def move_state(
+        self, app: App | str, to: Workspace | Backend, *, lock_timeout: float = 0, lock_id: str | None = None
+    ) -> State:
+        """Give an app's state and history to another backend, and leave here only a mark that says where it went.
+
+        A workspace brings its lock and encryption. A bare backend gets its own lock and this workspace's encryption.
+        After a crash or an error, call this again.
+        """
+        check_kind("Where a state moves to", to, Workspace | Backend, "a Workspace or a Backend")
+        target = to._setup if isinstance(to, Workspace) else attrs.evolve(self._setup, backend=to, lock=to.lock)
+        if target.backend.address == self._setup.backend.address:
+            raise DeclarationError(f"The state is in {printable(target.backend.address)} already.")
+        locking = Locking(lock_timeout, lock_id)
+        ledger = await self._changing(app, "move", locking, lambda session: moving.move(session, target, locking))
+        if life := self._setup.lives.pop(ledger.app, None):
+            life.is_over = True
+        return view(ledger)
+
+    async def change_lock(
+        self,
+        app: App | str,
+        lock: Lock | None,
+        *,
+        force: bool = False,
+        lock_timeout: float = 0,
+        lock_id: str | None = None,
+    ) -> None:
+        """Have `lock`, or with `None` the backend's own, guard the app from now on. Writers with another are refused.
+
+        This holds both locks. With `force` it does without this workspace's, for when that one is gone.
+        """
+        check_kind("The new lock", lock, Lock | None, "a Lock, or None for the backend's own")
+        check_kind("force=", force, bool, "True or False")
+        locking, new = Locking(lock_timeout, lock_id), self._setup.backend.lock if lock is None else lock
+
+        async def work() -> None:
+            async with (
+                Session(self._setup, as_app(app)) as session,
+                contextlib.nullcontext() if force else session.locked("change_lock", locking),
+            ):
+                await moving.change_lock(session, new, locking)
+
+        await protected(work)
+
     async def apps(self, prefix: str = "") -> list[str]:
         """The names of the apps that have a state, sorted."""
         return list((await self._setup.backend.apps(AppsRequest(prefix=prefix))).names)
@@ -434,7 +485,20 @@ class Workspace:
 
     async def unlock(self, app: App | str, lock_id: str) -> None:
         """Release the lock that is held under `lock_id`. A run that still has it can save nothing more."""
-        await self._setup.lock.unlock(UnlockRequest(app=as_app(app).name, lock_id=check_name(lock_id, "lock_id")))
+        lock, request = self._setup.lock, UnlockRequest(app=as_app(app).name, lock_id=check_name(lock_id, "lock_id"))
+        if lock.address == self._setup.backend.lock.address:
+            await lock.unlock(request)
+            return
+
+        async def fence(session: Session) -> None:
+            # The backend knows nothing of this lock, so the lease is taken over and the state claimed.
+            try:
+                await session.store.fetch()
+            except StateError as error:
+                session.calls.progress.warn(f"A run that held the lock will notice only at its next renewal. {error}")
+            await lock.unlock(request)
+
+        await self._changing(app, "unlock", Locking(0, lock_id), fence)
 
     async def _reading(self, app: App | str, work: Callable[[Session, Ledger], Awaitable[T]]) -> T:
         async def main() -> T:

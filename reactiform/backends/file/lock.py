@@ -108,6 +108,10 @@ class AppLock:
             if not ended:
                 raise
 
+    def require(self, lease: Lease) -> None:
+        if (current := self._current()) is None or current.token != lease.token:
+            raise lost_error(self._app, None if current is None else current.holder)
+
     def unlock(self, lock_id: str) -> None:
         if self._current() is not None:
             with self._replacing(lock_id):
@@ -117,8 +121,8 @@ class AppLock:
     def writing(self, lease: Lease | None) -> Iterator[None]:
         """Exclude other writers, and keep `lease` from ending. `None` stands for a lease of another lock."""
         with self._guard():
-            if lease is not None and ((current := self._current()) is None or current.token != lease.token):
-                raise lost_error(self._app, None if current is None else current.holder)
+            if lease is not None:
+                self.require(lease)
             yield
 
     @contextlib.contextmanager
@@ -231,6 +235,13 @@ class FolderLock(Lock):
                 self._root,
                 lambda: AppLock(self._root, request.app).release(request),
             )
+
+    async def renew(self, request: Lease) -> None:
+        await disk.in_thread(
+            f"read the lock of app {quoted(request.app)}",
+            self._root,
+            lambda: AppLock(self._root, request.app).require(request),
+        )
 
     async def holder(self, request: HolderRequest) -> LockHolder | None:
         return await disk.in_thread(

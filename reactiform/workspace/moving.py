@@ -1,0 +1,139 @@
+"""Giving an app's state to another backend or another lock.
+
+A move takes four saves. After each of them at most one side can be deployed from, and neither reads as "no state".
+
+1. The target gets every blob, and a mark that keeps it from use. It is read back and compared.
+2. The source gets a mark with the same id. Up to here the source was the state, and from here the target is.
+3. The target's mark is removed.
+4. The source's blobs are removed. Its mark stays.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+
+import anyio
+import attrs
+import msgspec
+
+from reactiform.contracts.lock import Lock
+from reactiform.dispatch.blobs import GUARD, MOVE, Move
+from reactiform.dispatch.store import JOURNAL, SNAPSHOT, Store
+from reactiform.errors import DeclarationError, NotDeployedError, StateError
+from reactiform.state.ledger import Ledger, new_ids
+from reactiform.text import listing, printable, quoted
+from reactiform.workspace.session import Locking, Session
+from reactiform.workspace.setup import Setup
+
+
+@contextlib.asynccontextmanager
+async def _also_locked(session: Session, setup: Setup, operation: str, locking: Locking) -> AsyncIterator[Store]:
+    """The same app under `setup`, whose lock may be the one that `session` holds."""
+    async with Session(setup, session.app) as other:
+        if session.store.lease and setup.lock.address == session.setup.lock.address:
+            other.store.hold(session.setup.lock, session.store.lease)
+            yield other.store
+        else:
+            async with other.locked(operation, locking):
+                yield other.store
+
+
+async def change_lock(session: Session, lock: Lock, locking: Locking) -> None:
+    """Unless `session` holds the state's present lock, a run that does is fenced."""
+    old = session.store
+    async with _also_locked(session, attrs.evolve(session.setup, lock=lock), "change_lock", locking) as new:
+        if (await old.peek()).version is None:
+            raise NotDeployedError(
+                f"App {quoted(old.app)} has no state. Its first deploy settles which lock guards it."
+            )
+        if old.lease and old.guard != new.own_guard:
+            await old.fetch()
+        with anyio.CancelScope(shield=True):
+            await new.claim(from_any_lock=True)
+
+
+async def move(session: Session, destination: Setup, locking: Locking) -> Ledger:
+    source = session.store
+    async with _also_locked(session, destination, "move", locking) as target:
+        await source.peek()
+        await target.peek()
+        mark = source.move
+        if mark and mark.side == "source" and mark.other == target.backend.address:
+            await _make_sure_of_copy(source, target, mark)
+        else:
+            mark = await _copy_afresh(source, target)
+            await source.save({MOVE: msgspec.json.encode(mark)})
+        with anyio.CancelScope(shield=True):
+            if target.move:
+                await target.save(delete=(MOVE,))
+            ledger = await target.load()
+            if ledger.lineage != mark.lineage:
+                raise _occupied_error(target)
+            if rest := source.names - {MOVE}:
+                await source.save(delete=sorted(rest))
+        return ledger
+
+
+async def _copy_afresh(source: Store, target: Store) -> Move:
+    ledger = await source.load()
+    if ledger.lineage is None:
+        raise NotDeployedError(f"App {quoted(source.app)} has no state in {printable(source.backend.address)}.")
+    mark = Move(side="source", other=target.backend.address, lineage=ledger.lineage, id=next(new_ids()))
+    _require_room(target, mark)
+    # This takes in recovery files, which are found by the source's address, and leaves no journal to carry.
+    with anyio.CancelScope(shield=True):
+        await source.open(ledger)
+    await _copy(source, target, mark)
+    return mark
+
+
+async def _make_sure_of_copy(source: Store, target: Store, mark: Move) -> None:
+    """The source has been given up already, so what is at the target stands if it came from there."""
+    is_waiting = target.move is not None and (target.move.side, target.move.id) == ("target", mark.id)
+    if is_waiting or (target.version is not None and target.move is None):
+        return
+    if SNAPSHOT not in source.names or (target.move and target.move.side == "source"):
+        await target.fetch()  # If it has moved on, this says where to.
+        raise StateError(f"{source.where('state')} has moved to {printable(mark.other)}, where there is none now.")
+    _require_room(target, mark)
+    await _copy(source, target, mark)
+
+
+def _require_room(target: Store, mark: Move) -> None:
+    found = target.move
+    # All that may be there is a mark, or what an unfinished move of this very state has left.
+    is_free = target.version is None or (found and (target.names <= {MOVE} or found.lineage == mark.lineage))
+    if not is_free:
+        raise _occupied_error(target)
+
+
+def _occupied_error(target: Store) -> StateError:
+    return StateError(
+        f"App {quoted(target.app)} has another state in {printable(target.backend.address)}, and a move never "
+        "replaces one. Choose another backend or prefix, or move that state away first."
+    )
+
+
+async def _copy(source: Store, target: Store, mark: Move) -> None:
+    blobs = dict((await source.peek(*source.names - {MOVE, GUARD})).blobs)
+    if target.encryption is not source.encryption:
+        if target.encryption is None and await source.is_encrypted(blobs[SNAPSHOT]):
+            raise DeclarationError(
+                f"{source.where('state')} is encrypted, and the workspace that it is to move to has no encryption=. "
+                "Give it one, or Plaintext() to store secrets as they are."
+            )
+        assert not blobs[JOURNAL]
+        blobs = await source.rewrapped(blobs, await target.choose_key())
+    arriving = msgspec.structs.replace(mark, side="target", other=source.backend.address)
+    await target.save(
+        {**blobs, **target.guard_blob(), MOVE: msgspec.json.encode(arriving)}, delete=sorted(target.names)
+    )
+    copied = (await target.peek(*blobs)).blobs
+    if wrong := sorted(name for name in blobs if copied.get(name) != blobs[name]):
+        raise StateError(
+            f"{target.where('copy')} does not read back as it was written: {listing([*map(quoted, wrong)])}. "
+            "The source has lost nothing. Check that store, and move again."
+        )
+    # Whoever may write with a key may not always read with it.
+    await target.decode(copied)
