@@ -15,6 +15,7 @@ from reactiform.contracts.provider import (
     Result,
     Traits,
     UpdateRequest,
+    ValidateRequest,
 )
 
 __all__ = [
@@ -32,4 +33,5 @@ __all__ = [
     "Result",
     "Traits",
     "UpdateRequest",
+    "ValidateRequest",
 ]

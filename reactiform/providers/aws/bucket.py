@@ -1,0 +1,192 @@
+"""`Bucket`, and how it is managed."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+from reactiform.aws import AwsError
+from reactiform.dsl.fields import Input, InputMap, Output, optional, output
+from reactiform.dsl.resources import Resource
+from reactiform.errors import ResourceError
+from reactiform.providers.aws import tags
+from reactiform.providers.aws.checks import arn, bad, flag, known
+from reactiform.providers.aws.job import Job, Passing, Reply, present
+from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.policies import Document, as_text, parsed, policy_setting
+from reactiform.providers.aws.settings import Setting
+from reactiform.providers.aws.tags import Tags
+from reactiform.text import quoted
+from reactiform.values.marks import Values
+from reactiform.values.paths import Path
+
+_BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
+_UNTAGGED = {"untagged": True}
+_RESERVED = r"^(xn--|sthree-|amzn-s3-demo-)|(-s3alias|--ol-s3|\.mrap|--x-s3|--table-s3)$|\.\.|^\d+(\.\d+){3}$"
+
+
+class Bucket(Resource, type="aws_native_bucket", provider="aws_native", holds_data=True):
+    """An S3 bucket. Its import id is its name."""
+
+    name: Input[str] = optional(stable=True, identity=True)
+    versioning: Input[bool | None] = optional()
+    block_public_access: Input[bool | None] = optional()
+    """On unless it is `False`."""
+    policy: Input[Document | None] = optional()
+    kms_key_arn: Input[str | None] = optional()
+    """The key for new objects, in place of the one that S3 manages."""
+    empty_on_delete: Input[bool | None] = optional()
+    """Delete every object and version with the bucket. It must have been deployed before the delete."""
+    tags: InputMap[str] = optional()
+    arn: Output[str] = output(stable=True)
+
+
+def bucket_name(value: Any, where: Path) -> None:
+    if known(value, where, (str,), "a string"):
+        if not re.fullmatch("[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", value):
+            raise bad(where, "must be 3 to 63 lower-case letters, digits, dots or hyphens, with neither at an end.")
+        if re.search(_RESERVED, value):
+            raise bad(where, "has two dots in a row, the form of an IP address, or a prefix or suffix that S3 keeps.")
+
+
+class Buckets(Kind):
+    resource = Bucket
+    noun = "bucket"
+    service = "s3"
+    settings: ClassVar = {
+        "name": Setting(bucket_name, replaces=True, is_chosen=True),
+        "versioning": Setting(flag, False),
+        "block_public_access": Setting(flag, True),
+        "policy": policy_setting("Principal", "Resource"),
+        "kms_key_arn": Setting(arn("kms", "(key|alias)/.+", "a KMS key")),
+        "empty_on_delete": Setting(flag, False),
+        "tags": tags.tags_setting(),
+    }
+    missing = ("NoSuchBucket",)
+    conflicts = ("BucketAlreadyOwnedByYou", "BucketAlreadyExists")
+    # In us-east-1 it succeeds on one's own bucket, and resets its ACL.
+    create_takes_over = True
+    passing = (Passing("OperationAborted"), Passing("MalformedPolicy", "invalid principal"))
+
+    def _at(self, job: Job, where: Values) -> dict[str, str]:
+        # Names are global, so another account may have taken this one since.
+        return {"Bucket": where["name"], "ExpectedBucketOwner": job.account.id}
+
+    def _named(self, job: Job, where: Values) -> Values:
+        name = where["name"]
+        own = {"empty_on_delete": where.get("empty_on_delete")}
+        return {"name": name, "arn": f"arn:{job.account.partition}:s3:::{name}", **own}
+
+    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+        at = self._at(job, where)
+
+        async def part(name: str, operation: str, *absent: str) -> Reply:
+            return await job.read(operation, *absent, **at) if name in parts else {}
+
+        tagging = await job.read("get_bucket_tagging", "NoSuchTagSet", **at)
+        versioning, access, policy, encryption = await asyncio.gather(
+            part("versioning", "get_bucket_versioning"),
+            part("block_public_access", "get_public_access_block", "NoSuchPublicAccessBlockConfiguration"),
+            part("policy", "get_bucket_policy", "NoSuchBucketPolicy"),
+            part("kms_key_arn", "get_bucket_encryption", "ServerSideEncryptionConfigurationNotFoundError"),
+        )
+        rules = encryption.get("ServerSideEncryptionConfiguration", {}).get("Rules") or [{}]
+        values = {
+            "versioning": versioning.get("Status") == "Enabled",
+            "block_public_access": all(map(access.get("PublicAccessBlockConfiguration", {}).get, _BLOCKS)),
+            "policy": parsed(policy.get("Policy")),
+            "kms_key_arn": rules[0].get("ApplyServerSideEncryptionByDefault", {}).get("KMSMasterKeyID"),
+        }
+        return Found(self._named(job, where) | values, tags.mapped(tagging.get("TagSet")))
+
+    async def find(self, job: Job, wanted: Values) -> Found | None:
+        try:
+            return await super().find(job, wanted)
+        except AwsError as error:
+            if error.kind not in ("denied", "region"):
+                raise
+            raise ResourceError(
+                f"the bucket name {quoted(wanted['name'])} may be taken, by any account in any region. If so, choose "
+                f"another or leave it out. {error}"
+            ) from error
+
+    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+        region = job.account.region
+        place = None if region == "us-east-1" else {"LocationConstraint": region}
+        await job.write("create_bucket", Bucket=wanted["name"], CreateBucketConfiguration=place)
+        job.account.untagged.add(job.token)
+        # Public access is set either way, rather than left to a default that has changed before.
+        return Found(self._named(job, wanted) | {"block_public_access": not wanted["block_public_access"]}, {})
+
+    def is_own(self, job: Job, wanted: Values, found: Found) -> bool:
+        return job.may_have_written or job.token in job.account.untagged
+
+    def is_same(self, job: Job, where: Values, found: Found) -> bool:
+        # Its create failed before it could be tagged.
+        return bool(getattr(job.request, "private", None) == _UNTAGGED)
+
+    def private(self, found: Found) -> Any:
+        return {} if found.token else _UNTAGGED
+
+    async def finish(self, job: Job, found: Found, wanted: Values) -> None:
+        if not found.token:
+            await self.retag(job, found, wanted["tags"] | {tags.OWNER: job.token}, [])
+            found.all_tags |= wanted["tags"] | {tags.OWNER: job.token}
+        job.account.untagged.discard(job.token)
+
+    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+        at = self._at(job, found.values)
+        # The block goes first, since it has a public policy refused.
+        if "block_public_access" in changing:
+            blocks = dict.fromkeys(_BLOCKS, wanted["block_public_access"])
+            await job.write("put_public_access_block", **at, PublicAccessBlockConfiguration=blocks)
+        if "versioning" in changing:
+            status = "Enabled" if wanted["versioning"] else "Suspended"
+            await job.write("put_bucket_versioning", **at, VersioningConfiguration={"Status": status})
+        if "kms_key_arn" in changing:
+            key = wanted["kms_key_arn"]
+            default = present(SSEAlgorithm="aws:kms" if key else "AES256", KMSMasterKeyID=key)
+            rule = {"ApplyServerSideEncryptionByDefault": default, "BucketKeyEnabled": bool(key)}
+            await job.write("put_bucket_encryption", **at, ServerSideEncryptionConfiguration={"Rules": [rule]})
+        if "policy" in changing and wanted["policy"] is None:
+            await job.write("delete_bucket_policy", **at)
+        elif "policy" in changing:
+            await job.write("put_bucket_policy", **at, Policy=as_text(wanted["policy"]))
+
+    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+        at = self._at(job, found.values)
+        if whole := {key: value for key, value in (found.all_tags | put).items() if key not in drop}:
+            await job.write("put_bucket_tagging", **at, Tagging={"TagSet": tags.listed(whole)})
+        else:
+            await job.write("delete_bucket_tagging", **at)
+
+    async def remove(self, job: Job, found: Found) -> None:
+        at = self._at(job, found.values)
+        if job.request.inputs.get("empty_on_delete"):
+            await self._empty(job, at)
+        try:
+            await job.write("delete_bucket", **at)
+        except AwsError as error:
+            if error.code != "BucketNotEmpty":
+                raise
+            raise ResourceError(
+                f"the bucket {quoted(at['Bucket'])} still holds objects or old versions, so it is left alone. Empty "
+                "it, or deploy it with empty_on_delete=True first, or keep it with forget()."
+            ) from error
+
+    async def _empty(self, job: Job, at: dict[str, str]) -> None:
+        # Always the first page, so that a bucket of any size takes the same memory.
+        while True:
+            page = await job.read("list_object_versions", **at, MaxKeys=500)
+            listed = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
+            if not listed:
+                return
+            doomed = [{"Key": it["Key"], "VersionId": it["VersionId"]} for it in listed]
+            reply = await job.write("delete_objects", **at, Delete={"Objects": doomed, "Quiet": True})
+            for failure in reply.get("Errors", ()):
+                raise ResourceError(
+                    f"the bucket {quoted(at['Bucket'])} cannot be emptied: deleting {quoted(failure['Key'])} failed "
+                    f"with {failure.get('Code')}: {failure.get('Message')}"
+                )

@@ -1,0 +1,223 @@
+"""`BucketObject`, and how it is managed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Collection
+from typing import Any, ClassVar
+from urllib.parse import quote, urlencode
+
+from anyio.to_thread import run_sync
+
+from reactiform.contracts.provider import DeleteRequest
+from reactiform.dsl.fields import Input, InputMap, Output, optional, output, required
+from reactiform.dsl.resources import Resource
+from reactiform.errors import ResourceError
+from reactiform.providers.aws import tags
+from reactiform.providers.aws.bucket import Bucket, bucket_name
+from reactiform.providers.aws.checks import bad, known, text
+from reactiform.providers.aws.job import Job, Passing, Reply
+from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.ownership import INCARNATION
+from reactiform.providers.aws.settings import Setting
+from reactiform.providers.aws.tags import Tags
+from reactiform.text import quoted
+from reactiform.values.marks import UNKNOWN, Values
+from reactiform.values.paths import Path
+
+_LARGEST = 256 * 2**20
+# An object may have only ten tags, so its token goes in its metadata.
+_OWNER = "reactiform-token"
+_BODY = ("content", "source_hash")
+_HEADERS = {"content_type": "ContentType", "cache_control": "CacheControl", "content_encoding": "ContentEncoding"}
+_OTHER = "<other content, with the SHA-256 {}>"
+"""Stands for content that was written from outside, which has no place in the state."""
+
+
+class BucketObject(Resource, type="aws_native_bucket_object", provider="aws_native"):
+    """An S3 object that holds `content`, or a copy of the file `source`. Its import id is `bucket/key`."""
+
+    bucket: Input[str] = required(identity=True)
+    key: Input[str] = required(identity=True)
+    content: Input[str | bytes | None] = optional()
+    """Text is written as UTF-8."""
+    source: Input[str | os.PathLike[str] | None] = optional()
+    source_hash: Input[str | None] = optional()
+    """`file_hash(source)`, by which a plan notices a changed file. `source` needs it."""
+    content_type: Input[str | None] = optional()
+    content_encoding: Input[str | None] = optional()
+    cache_control: Input[str | None] = optional()
+    tags: InputMap[str] = optional()
+    sha256: Output[str] = output()
+    etag: Output[str] = output()
+    version_id: Output[str | None] = output()
+
+
+def _key(value: Any, where: Path) -> None:
+    if known(value, where, (str,), "a string") and not 1 <= len(value.encode()) <= 1024:
+        raise bad(where, "must be 1 to 1024 bytes long.")
+
+
+def _content(value: Any, where: Path) -> None:
+    known(value, where, (str, bytes), "text or bytes (for JSON, use to_json)")
+
+
+def _bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def _content_hash(content: str | bytes) -> str:
+    other = isinstance(content, str) and re.fullmatch(_OTHER.format(r"(\w+)"), content)
+    return other[1] if other else hashlib.sha256(_bytes(content)).hexdigest()
+
+
+def _check_source(path: str) -> None:
+    if not os.path.isfile(path):
+        raise bad("source", f"there is no regular file {quoted(path)}.")
+    if os.path.getsize(path) > _LARGEST:
+        raise bad("source", f"{quoted(path)} is larger than {_LARGEST // 2**20} MiB.")
+
+
+def _body(wanted: Values) -> tuple[bytes, str]:
+    if wanted["source"] is None:
+        body = _bytes(wanted["content"])
+    else:
+        _check_source(wanted["source"])
+        with open(wanted["source"], "rb") as file:
+            body = file.read()
+    return body, hashlib.sha256(body).hexdigest()
+
+
+_header = text("[!-~]([ -~]{0,1022}[!-~])?", "1 to 1024 printable ASCII characters, with no space at an end")
+
+
+class BucketObjects(Kind):
+    resource = BucketObject
+    noun = "object"
+    service = "s3"
+    settings: ClassVar = {
+        "bucket": Setting(bucket_name, replaces=True, is_chosen=True),
+        "key": Setting(_key, replaces=True, is_chosen=True),
+        "content": Setting(_content, meaning=_content_hash),
+        # Only its hash counts, so that another checkout is no change.
+        "source": Setting(text(r"[^\0]+", "a path"), meaning=bool),
+        "source_hash": Setting(text("[0-9a-f]{64}", "a SHA-256 in lower-case hex. Pass file_hash(source)")),
+        "content_type": Setting(_header, "application/octet-stream"),
+        "content_encoding": Setting(_header),
+        "cache_control": Setting(_header),
+        "tags": tags.tags_setting(10),
+    }
+    missing = ("404", "NoSuchKey", "NoSuchBucket")
+    conflicts = ("PreconditionFailed",)
+    passing = (Passing("ConditionalRequestConflict"),)
+    follows: ClassVar = {"sha256": _BODY, **dict.fromkeys(["etag", "version_id"], (*_BODY, "source", *_HEADERS))}
+    deleted_before = (Bucket,)
+
+    async def check(self, wanted: Values, changing: Collection[str]) -> None:
+        content, source = wanted["content"], wanted["source"]
+        if UNKNOWN not in (content, source) and (content is None) == (source is None):
+            raise bad("content", 'give exactly one of content and source. For an empty object, pass content="".')
+        if UNKNOWN not in (source, wanted["source_hash"]) and (source is None) != (wanted["source_hash"] is None):
+            raise bad("source_hash", "goes with source, so that a changed file is noticed. Pass file_hash(source).")
+        if isinstance(source, str) and "source_hash" in changing:
+            await run_sync(_check_source, source)
+
+    def locate(self, import_id: str) -> Values:
+        bucket, _, key = import_id.partition("/")
+        if not key or ":" in bucket:
+            raise ResourceError('the import id of an object is "bucket/key".')
+        return {"bucket": bucket, "key": key}
+
+    def label(self, where: Values) -> str:
+        return f"{where['bucket']}/{where['key']}"
+
+    def _at(self, where: Values) -> dict[str, str]:
+        return {"Bucket": where["bucket"], "Key": where["key"]}
+
+    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+        at = self._at(where)
+        head = await job.read("head_object", **at)
+        values = {"bucket": where["bucket"], "key": where["key"], "source": where.get("source")}
+        values |= {name: head.get(header) or None for name, header in _HEADERS.items()} | _versioned(head)
+        sha256 = where.get("sha256")
+        if values["etag"] != where.get("etag") and parts:
+            # An ETag is no hash of the content once KMS or a multipart upload has had a part in it.
+            sha256 = "0" * 64
+            if head["ContentLength"] <= _LARGEST:
+                body = (await job.read("get_object", **at))["Body"]
+                sha256 = await run_sync(_content_hash, body)
+        values |= _held(where, sha256)
+        found = Found(values, {})
+        if "tags" in parts:
+            found.all_tags = tags.mapped((await job.read("get_object_tagging", **at))["TagSet"])
+        if token := head["Metadata"].get(_OWNER):
+            found.all_tags[tags.OWNER] = token
+        return found
+
+    def is_same(self, job: Job, where: Values, found: Found) -> bool:
+        # To be written over is how an object drifts. `remove` is stricter.
+        return True
+
+    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+        outputs = await self._put(job, wanted, all_tags[tags.OWNER], IfNoneMatch="*")
+        values = {name: value for name, value in wanted.items() if name != "tags"} | outputs
+        # A replay has stored the file as it is now, and that is what the record must say.
+        wanted |= _held(wanted, outputs["sha256"])
+        return Found(values | _held(wanted, outputs["sha256"]), all_tags)
+
+    async def _put(self, job: Job, wanted: Values, token: str | None, **condition: str) -> Values:
+        body, sha256 = await run_sync(_body, wanted)
+        if wanted["source_hash"] not in (None, sha256) and not job.is_replay:
+            raise bad("source_hash", f"is not the hash of {quoted(wanted['source'])}. If that changed, deploy again.")
+        tagging = urlencode(wanted["tags"], quote_via=quote) or None
+        reply = await job.write("put_object", **self._described(wanted, token), Body=body, Tagging=tagging, **condition)
+        return _versioned(reply) | {"sha256": sha256}
+
+    def _described(self, wanted: Values, token: str | None) -> dict[str, Any]:
+        headers = {header: wanted[name] for name, header in _HEADERS.items()}
+        return self._at(wanted) | headers | {"Metadata": {_OWNER: token} if token else {}}
+
+    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> Values | None:
+        token = job.token if job.is_recorded else getattr(job.request, "prior", {}).get(INCARNATION)
+        if any(name in changing for name in _BODY):
+            return await self._put(job, wanted, token)
+        # The content may be one that is ignored, so it is copied in place.
+        described = self._described(wanted, token)
+        reply = await job.write("copy_object", **described, CopySource=self._at(wanted), MetadataDirective="REPLACE")
+        return _versioned(reply | reply["CopyObjectResult"])
+
+    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+        whole = {key: value for key, value in (tags.users(found.all_tags) | put).items() if key not in drop}
+        if whole:
+            await job.write("put_object_tagging", **self._at(found.values), Tagging={"TagSet": tags.listed(whole)})
+        else:
+            await job.write("delete_object_tagging", **self._at(found.values))
+
+    def private(self, found: Found) -> Any:
+        return {"etag": found.values["etag"]}
+
+    async def remove(self, job: Job, found: Found) -> None:
+        assert isinstance(job.request, DeleteRequest)
+        etag, written = found.values["etag"], job.request.private or {}
+        if not found.token and etag != written.get("etag"):
+            raise ResourceError(
+                f"the object {quoted(self.label(found.values))} was written by someone else, so it is left alone. "
+                "Delete it yourself, or keep it with forget()."
+            )
+        await job.write("delete_object", **self._at(found.values), IfMatch=f'"{etag}"')
+
+
+def _versioned(reply: Reply) -> Values:
+    version = reply.get("VersionId")
+    return {"etag": reply["ETag"].strip('"'), "version_id": None if version == "null" else version}
+
+
+def _held(where: Values, sha256: str | None) -> Values:
+    """The attributes that say what the object holds, in the terms in which it was declared."""
+    if where.get("source_hash") is not None:
+        return {"sha256": sha256, "source_hash": sha256}
+    content = where.get("content")
+    is_as_said = content is not None and _content_hash(content) == sha256
+    return {"sha256": sha256, "content": content if is_as_said else _OTHER.format(sha256)}

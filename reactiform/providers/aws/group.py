@@ -1,0 +1,146 @@
+"""`SecurityGroup`, and how it is managed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import ClassVar
+
+from reactiform.dsl.fields import Input, InputMap, Output, optional, output
+from reactiform.dsl.resources import Resource
+from reactiform.errors import ResourceError
+from reactiform.providers.aws import tags
+from reactiform.providers.aws.checks import bad, text
+from reactiform.providers.aws.job import Job, Passing, Reply
+from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.settings import Setting
+from reactiform.providers.aws.tags import Tags
+from reactiform.values.marks import Values
+
+_CHARACTER = r"[A-Za-z0-9 ._:/()#,@\[\]+=&;{}!$*-]"
+_CHARACTERS = "letters, digits, spaces or ._-:/()#,@[]+=&;{}!$*"
+
+check_group_id = text("sg-[0-9a-f]+", "the id of a security group")
+check_description = text(_CHARACTER + "{1,255}", f"1 to 255 {_CHARACTERS}")
+
+
+class SecurityGroup(Resource, type="aws_native_security_group", provider="aws_native"):
+    """An EC2 security group. It allows nothing, in or out, until it is given rules. Its import id is `id`."""
+
+    name: Input[str] = optional(stable=True)
+    vpc_id: Input[str] = optional(stable=True)
+    """Without it the group is made in the default VPC."""
+    description: Input[str | None] = optional()
+    tags: InputMap[str] = optional()
+    id: Output[str] = output(stable=True, identity=True)
+    arn: Output[str] = output(stable=True)
+
+
+def filters(named: dict[str, str]) -> list[Reply]:
+    # A filter's value is a pattern, and a group's name may hold an asterisk.
+    return [{"Name": name, "Values": [re.sub(r"([*?\\])", r"\\\1", value)]} for name, value in named.items()]
+
+
+class Ec2Kind(Kind):
+    service = "ec2"
+    key = "id"
+    prefix: ClassVar[str]
+
+    def locate(self, import_id: str) -> Values:
+        if not re.fullmatch(f"{self.prefix}-[0-9a-f]+", import_id):
+            raise ResourceError(f'the import id of a {self.noun} is its id, which begins with "{self.prefix}-".')
+        return {"id": import_id}
+
+    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+        if drop:
+            await job.write("delete_tags", Resources=[found.values["id"]], Tags=[{"Key": key} for key in drop])
+        if put:
+            await job.write("create_tags", Resources=[found.values["id"]], Tags=tags.listed(put))
+
+
+class SecurityGroups(Ec2Kind):
+    resource = SecurityGroup
+    noun = "security group"
+    prefix = "sg"
+    settings: ClassVar = {
+        "name": Setting(check_description, replaces=True, is_chosen=True),
+        "vpc_id": Setting(text("vpc-[0-9a-f]+", "the id of a VPC"), replaces=True, is_chosen=True),
+        "description": Setting(check_description, "Managed by reactiform", replaces=True),
+        "tags": tags.tags_setting(any_character=True),
+    }
+    missing = ("InvalidGroup.NotFound",)
+    conflicts = ("InvalidGroup.Duplicate",)
+    passing = (
+        Passing("InvalidVpcID.NotFound", patience=30),
+        # Lambda lets go of a function's network interfaces long after the function is gone.
+        Passing("DependencyViolation", patience=1800),
+    )
+
+    async def check(self, wanted: Values, changing: Collection[str]) -> None:
+        if isinstance(name := wanted["name"], str) and "name" in changing and re.match(r"sg-|default\Z", name):
+            raise bad("name", 'must not be "default", or begin with "sg-".')
+
+    def label(self, where: Values) -> str:
+        return str(where.get("id") or where["name"])
+
+    async def _group(self, job: Job, id: str) -> Reply | None:
+        groups = await job.items("describe_security_groups", "SecurityGroups", GroupIds=[id])
+        return groups[0] if groups else None
+
+    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found | None:
+        group = await self._group(job, where["id"])
+        return _found(job, group) if group else None
+
+    async def find(self, job: Job, wanted: Values) -> Found | None:
+        vpc_id = wanted["vpc_id"]
+        if vpc_id is None:
+            vpcs = await job.items("describe_vpcs", "Vpcs", Filters=filters({"is-default": "true"}))
+            if not vpcs:
+                return None
+            vpc_id = vpcs[0]["VpcId"]
+        named = filters({"vpc-id": vpc_id, "group-name": wanted["name"]})
+        groups = await job.items("describe_security_groups", "SecurityGroups", Filters=named)
+        return _found(job, groups[0]) if groups else None
+
+    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+        reply = await job.write(
+            "create_security_group",
+            GroupName=wanted["name"],
+            Description=wanted["description"],
+            VpcId=wanted["vpc_id"],
+            TagSpecifications=[{"ResourceType": "security-group", "Tags": tags.listed(all_tags)}],
+        )
+        # It counts as busy, so that the rest is read once its id is recorded.
+        return Found({"id": reply["GroupId"], "name": wanted["name"]}, all_tags, reply["GroupId"], is_busy=True)
+
+    async def finish(self, job: Job, found: Found, wanted: Values) -> None:
+        """Take away the rules with which EC2 lets a new group send anywhere."""
+        id = found.values["id"]
+        group = await self._group(job, id)
+        if group is None:
+            raise ResourceError(f"the security group {id} cannot be found, though it was there.")
+        for rule in group.get("IpPermissionsEgress", ()):
+            if rule["IpProtocol"] == "-1":
+                ranges = {key: rule[key] for key in ("IpRanges", "Ipv6Ranges") if rule.get(key)}
+                permissions = [{"IpProtocol": "-1", **ranges}]
+                await job.write(
+                    "revoke_security_group_egress", "InvalidPermission.NotFound", GroupId=id, IpPermissions=permissions
+                )
+
+    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+        raise ResourceError(f"field {min(changing)}: EC2 cannot change it in place.")
+
+    async def remove(self, job: Job, found: Found) -> None:
+        await job.write("delete_security_group", GroupId=found.values["id"])
+
+
+def _found(job: Job, group: Reply) -> Found:
+    account, id = job.account, group["GroupId"]
+    values = {
+        "id": id,
+        "arn": f"arn:{account.partition}:ec2:{account.region}:{group['OwnerId']}:security-group/{id}",
+        "name": group["GroupName"],
+        "description": group["Description"],
+        "vpc_id": group.get("VpcId"),
+    }
+    return Found(values, tags.mapped(group.get("Tags")), id)

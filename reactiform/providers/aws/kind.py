@@ -1,0 +1,155 @@
+"""`Kind`: what one resource type must say about itself. `lifecycle` does the rest, the same way for all."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from reactiform.aws import AwsError
+from reactiform.dsl.resources import Resource
+from reactiform.errors import ResourceError
+from reactiform.providers.aws import tags
+from reactiform.providers.aws.job import PROPAGATION, Job, Passing, attempts
+from reactiform.providers.aws.settings import Setting
+from reactiform.providers.aws.tags import Tags
+from reactiform.values.marks import Values
+
+
+class Found(Struct):
+    """An object as AWS shows it."""
+
+    values: Values
+    """Its settings and outputs, but for the tags."""
+    all_tags: Tags
+    serial: str | None = None
+    """What AWS gives to this object and to no later one of its name, if the type has such a thing."""
+    is_busy: bool = False
+    is_leaving: bool = False
+    failure: str | None = None
+
+    @property
+    def token(self) -> str | None:
+        return self.all_tags.get(tags.OWNER)
+
+    @property
+    def attributes(self) -> Values:
+        return self.values | {"tags": tags.users(self.all_tags)}
+
+
+class Kind(ABC):
+    """`where` always holds the attributes that are known of an object, and `wanted` every setting."""
+
+    resource: ClassVar[type[Resource]]
+    noun: ClassVar[str]
+    service: ClassVar[str]
+    settings: ClassVar[Mapping[str, Setting]]
+    key: ClassVar[str] = "name"
+    """The attribute that an import id gives."""
+    longest_name: ClassVar[int] = 63
+    missing: ClassVar[tuple[str, ...]]
+    """The error codes that say that the object does not exist."""
+    conflicts: ClassVar[tuple[str, ...]]
+    """The error codes with which a create says that it does."""
+    create_takes_over: ClassVar[bool] = False
+    """Whether a create may succeed on an object that exists, so that it must look first."""
+    passing: ClassVar[tuple[Passing, ...]] = ()
+    patience: ClassVar[float] = PROPAGATION
+    """Seconds that the object may stay busy."""
+    follows: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """The outputs that an update can change, each with the settings that do so."""
+    deleted_before: ClassVar[tuple[type[Resource], ...]] = ()
+
+    def defaults(self, values: Values) -> Values:
+        return {name: setting.default for name, setting in self.settings.items()}
+
+    def filled(self, values: Values) -> Values:
+        return self.defaults(values) | {name: value for name, value in values.items() if value is not None}
+
+    def differing(self, one: Values, other: Values) -> list[str]:
+        one, other = self.filled(one), self.filled(other)
+        return [name for name, setting in self.settings.items() if not setting.same(one[name], other[name])]
+
+    async def check(self, wanted: Values, changing: Collection[str]) -> None:  # noqa: B027
+        """Refuse settings that do not go together. Any part of them may be unknown."""
+
+    def check_update(self, prior: Values, wanted: Values) -> None:  # noqa: B027
+        """Refuse a change that AWS cannot make in place, and that is not worth a replacement."""
+
+    def name_ending(self, wanted: Values) -> str:
+        return ""
+
+    def locate(self, import_id: str) -> Values:
+        if self.key in self.settings:
+            try:
+                self.settings[self.key].check(import_id, (self.key,))
+            except ResourceError:
+                raise ResourceError(f"the import id of a {self.noun} is its {self.key}, not an ARN or a URL.") from None
+        return {self.key: import_id}
+
+    def label(self, where: Values) -> str:
+        return str(where.get(self.key) or "")
+
+    @abstractmethod
+    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found | None:
+        """Settings that are not in `parts` may be left out, to save calls. It may raise a `missing` code."""
+
+    async def look(self, job: Job, where: Values, parts: Collection[str] = ()) -> Found | None:
+        try:
+            return await self.describe(job, where, parts)
+        except AwsError as error:
+            if error.code not in self.missing:
+                raise
+            return None
+
+    async def find(self, job: Job, wanted: Values) -> Found | None:
+        """The object that this create has made, or else one that is in its way."""
+        return await self.look(job, wanted, self.settings)
+
+    async def at_rest(self, job: Job, where: Values, parts: Collection[str] = ()) -> Found:
+        """Wait until the object is there and is not busy."""
+        unseen = 0
+        async for _ in attempts(self.patience):
+            found = await self.look(job, where, parts)
+            if found and not found.is_busy:
+                return found
+            unseen = 0 if found else unseen + 1
+            if unseen > 30:
+                break
+        problem = f"is still not ready after {self.patience:g} s" if found else "cannot be found, though it was there"
+        raise ResourceError(f"the {self.noun} {self.label(where)} {problem}.")
+
+    def require_success(self, found: Found) -> None:
+        if found.failure:
+            raise ResourceError(f"the {self.noun} {self.label(found.values)} {found.failure}")
+
+    def is_own(self, job: Job, wanted: Values, found: Found) -> bool:
+        """Whether an object that bears no token is this create's all the same."""
+        return False
+
+    def is_same(self, job: Job, where: Values, found: Found) -> bool:
+        """Whether an object that has lost its token is the recorded one all the same."""
+        return False
+
+    @abstractmethod
+    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found | None:
+        """Create the object. `None` means that `find` must tell whose it is."""
+
+    async def finish(self, job: Job, found: Found, wanted: Values) -> None:  # noqa: B027
+        """Set-up that no setting stands for. It may be repeated."""
+
+    @abstractmethod
+    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> Values | None:
+        """Apply the settings in `changing`, but for the tags. Return any outputs that the next look depends on."""
+
+    @abstractmethod
+    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None: ...
+
+    @abstractmethod
+    async def remove(self, job: Job, found: Found) -> None: ...
+
+    def private(self, found: Found) -> Any:
+        """What to keep for later requests, after a write or an import."""
+        return None

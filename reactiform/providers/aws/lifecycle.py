@@ -1,0 +1,214 @@
+"""Plan, create, read, update and delete, for any `Kind`.
+
+A setting that is left out has its default, and is recorded as absent. The engine then counts a value that appears from
+outside among the prior inputs, and so it is put back. A value that an import found, and that the program has never
+set, is in the attributes alone, and so it stays.
+
+No write is sent twice blindly. After a lost reply the object is read, and only what still differs is sent.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+from reactiform.aws import AwsError
+from reactiform.contracts.provider import (
+    CreateRequest,
+    DeleteRequest,
+    Planned,
+    PlanRequest,
+    ReadRequest,
+    Result,
+    UpdateRequest,
+    ValidateRequest,
+)
+from reactiform.errors import ResourceError, ResourceNotFound
+from reactiform.providers.aws import ownership, tags
+from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, Job, attempts
+from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.ownership import INCARNATION
+from reactiform.text import listing, quoted
+from reactiform.values.compare import differs
+from reactiform.values.marks import Values
+
+
+def _check(kind: Kind, inputs: Values, prior: Values) -> None:
+    for name, value in inputs.items():
+        if name not in kind.settings:
+            raise ResourceError(f"field {name}: a {kind.noun} has no such setting.")
+        # What the object already has is right, and under ignore_changes it is not even the program's.
+        if differs(prior.get(name), value):
+            kind.settings[name].check(value, (name,))
+
+
+def _wanted(kind: Kind, inputs: Values, prior: Values, prior_inputs: Values) -> Values:
+    kept = {
+        name: prior.get(name)
+        for name, setting in kind.settings.items()
+        if setting.is_chosen or name not in prior_inputs
+    }
+    return kind.filled(kept | inputs)
+
+
+def _outputs(kind: Kind, values: Values) -> Values:
+    """The attributes that the program does not spell out."""
+    settings = kind.settings
+    return {name: value for name, value in values.items() if name not in settings or settings[name].is_chosen}
+
+
+@contextlib.contextmanager
+def _unless_lost(is_last: bool, codes: Collection[str] = ()) -> Iterator[None]:
+    """Go on to the next attempt after a reply that was lost, or that has one of `codes`."""
+    try:
+        yield
+    except AwsError as error:
+        if is_last or not (error.may_have_happened or error.code in codes):
+            raise
+
+
+async def validate(kind: Kind, request: ValidateRequest) -> None:
+    _check(kind, request.inputs, {})
+    await kind.check(kind.filled(request.inputs), request.inputs)
+
+
+async def plan(kind: Kind, request: PlanRequest) -> Planned:
+    prior = request.prior or {}
+    _check(kind, request.inputs, prior)
+    wanted = _wanted(kind, request.inputs, prior, request.prior_inputs or {})
+    changing = kind.differing(prior, wanted)
+    if replacing := tuple((name,) for name in changing if kind.settings[name].replaces and prior):
+        # The new object keeps nothing of the old one, so it is the declaration alone that must make sense.
+        await kind.check(kind.filled(request.inputs), changing)
+    else:
+        await kind.check(wanted, changing)
+        kind.check_update(prior, wanted)
+    if request.prior is None:
+        return Planned(private=True)  # A create without it is a replay.
+    outputs = dict.fromkeys(kind.follows) | _outputs(kind, prior)
+    for name, causes in kind.follows.items():
+        if any(cause in changing for cause in causes):
+            del outputs[name]
+    return Planned(
+        # An input that only spells out its default needs no call, but must become an attribute.
+        changed=bool(changing or request.inputs.keys() - prior.keys()),
+        replace=replacing,
+        outputs={name: value for name, value in outputs.items() if name not in request.inputs},
+    )
+
+
+async def create(kind: Kind, job: Job, request: CreateRequest) -> Result:
+    wanted = kind.filled(request.inputs)
+    if "name" in wanted and wanted["name"] is None:
+        wanted["name"] = ownership.new_name(kind, job, wanted)
+    # Two creates of one name must not both find it free.
+    async with job.account.turn(f"{kind.noun} {kind.label(wanted) or job.token}"):
+        found = await ownership.claim(kind, job, wanted)
+        mark = {INCARNATION: ownership.incarnation(found, job.token)}
+        await job.checkpoint(_outputs(kind, found.values) | mark, kind.private(found))
+        if found.is_busy:
+            found = await kind.at_rest(job, found.values, kind.settings)
+        kind.require_success(found)
+        async for is_last in attempts(BRIEFLY):
+            with _unless_lost(is_last):
+                await kind.finish(job, found, wanted)
+                break
+    wanted |= {name: value for name, value in _outputs(kind, found.values).items() if wanted.get(name) is None}
+    found = await _converge(kind, job, found, wanted, kind.settings)
+    outputs = _outputs(kind, found.values) | {name: wanted[name] for name in request.inputs}
+    return Result(outputs=outputs | mark, private=kind.private(found), warnings=tuple(job.warnings))
+
+
+async def update(kind: Kind, job: Job, request: UpdateRequest) -> Result:
+    prior = request.prior
+    wanted = _wanted(kind, request.inputs, prior, request.prior_inputs)
+    changing = kind.differing(prior, wanted)
+    found = await _own(kind, job, prior, kind.settings)
+    if found is None or found.is_leaving:
+        raise ResourceNotFound(f"the {kind.noun} {quoted(kind.label(prior))} is gone. Deploy again to make it anew.")
+    if found.is_busy:
+        found = await kind.at_rest(job, prior, kind.settings)
+    # What the plan did not show stays as it is, even if it was changed from outside.
+    target = kind.filled(found.attributes) | {name: wanted[name] for name in changing}
+    found = await _converge(kind, job, found, target, changing)
+    spared = [name for name, causes in kind.follows.items() if not any(cause in changing for cause in causes)]
+    outputs = {name: value for name, value in _outputs(kind, found.values).items() if name not in spared}
+    outputs |= {name: request.inputs.get(name) for name in changing}
+    return Result(outputs=outputs, private=kind.private(found), warnings=tuple(job.warnings))
+
+
+async def _converge(kind: Kind, job: Job, found: Found, wanted: Values, parts: Collection[str]) -> Found:
+    """Make the settings in `parts` as wanted, and wait until AWS shows them so."""
+    written: set[str] = set()
+    outputs: Values = {}
+    async for is_last in attempts(BRIEFLY):
+        changing = [name for name in kind.differing(found.attributes, wanted) if name in parts]
+        written.update(changing)
+        with _unless_lost(is_last):
+            if others := [name for name in changing if name != "tags"]:
+                outputs = await kind.change(job, found, wanted, others) or {}
+            if "tags" in changing:
+                had = tags.users(found.all_tags)
+                put = {key: value for key, value in wanted["tags"].items() if had.get(key) != value}
+                await kind.retag(job, found, put, [key for key in had if key not in wanted["tags"]])
+            break
+        found = await kind.at_rest(job, found.values, kind.settings)
+    if not (written or job.is_recorded):
+        return found
+    where = found.values | {name: wanted[name] for name in written} | outputs
+    async for _ in attempts(PROPAGATION):
+        found = await kind.at_rest(job, where, written)
+        if written - {"tags"}:
+            kind.require_success(found)
+        if not (lagging := [name for name in kind.differing(found.attributes, wanted) if name in written]):
+            return found
+    job.warnings.append(f"AWS accepted {listing(lagging)}, but after {PROPAGATION} s still shows another value.")
+    return found
+
+
+async def _own(kind: Kind, job: Job, where: Values, parts: Collection[str] = ()) -> Found | None:
+    found = await kind.look(job, where, parts)
+    return found if found and ownership.is_recorded(kind, job, where, found) else None
+
+
+async def read(kind: Kind, job: Job, request: ReadRequest) -> Result | None:
+    if request.import_id is None:
+        found = await _own(kind, job, request.prior, kind.settings)
+    else:
+        _check(kind, request.inputs, {})
+        found = await kind.look(job, request.inputs | kind.locate(request.import_id), kind.settings)
+    if found is None or found.is_leaving:
+        return None
+    actual, defaults = kind.filled(found.attributes), kind.defaults(found.attributes)
+    outputs = dict(actual)
+    for name, setting in kind.settings.items():
+        # The first spelling that means the same is kept, so that only a change of meaning is drift.
+        spellings = [] if request.import_id else [request.prior.get(name)]
+        for spelling in (*spellings, request.inputs.get(name)):
+            if setting.same(defaults[name] if spelling is None else spelling, actual[name]):
+                outputs[name] = spelling
+                break
+    warnings = (f"the {kind.noun} {found.failure}",) if found.failure else ()
+    if request.import_id is None:
+        return Result(outputs=outputs, warnings=warnings)
+    outputs[INCARNATION] = ownership.incarnation(found, found.token)
+    return Result(outputs=outputs, private=kind.private(found), warnings=warnings)
+
+
+async def delete(kind: Kind, job: Job, request: DeleteRequest) -> None:
+    async for is_last in attempts(BRIEFLY):
+        if (found := await _own(kind, job, request.prior)) is None:
+            return
+        with _unless_lost(is_last, kind.missing):
+            if not found.is_leaving:
+                await kind.remove(job, found)
+            await _until_gone(kind, job, found)
+            return
+
+
+async def _until_gone(kind: Kind, job: Job, found: Found) -> None:
+    async for _ in attempts(kind.patience):
+        left = await kind.look(job, found.values)
+        if left is None or (left.serial or left.token) != (found.serial or found.token):
+            return
+    raise ResourceError(f"the {kind.noun} {quoted(kind.label(found.values))} is still there after its delete.")

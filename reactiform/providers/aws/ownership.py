@@ -1,0 +1,105 @@
+"""Telling a resource's own object from another of the same name.
+
+A create puts its token in a tag, in the same call wherever AWS allows that, and a name that is left out is made from
+the token. The record keeps the object's `incarnation`: an id that AWS never uses again, or failing that the token.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+from reactiform import urns
+from reactiform.aws import AwsError
+from reactiform.errors import ResourceAlreadyExists, ResourceError
+from reactiform.providers.aws.job import BRIEFLY, Job, attempts
+from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.tags import OWNER
+from reactiform.text import quoted
+from reactiform.values.marks import Values
+
+INCARNATION = "incarnation"
+
+
+def _stamp(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()[:16]
+
+
+def _is_named_for(token: str, values: Values) -> bool:
+    return _stamp(token) in values.get("name", "")
+
+
+def new_name(kind: Kind, job: Job, wanted: Values) -> str:
+    urn = urns.parse(job.request.urn)
+    words = re.findall("[a-z0-9]+", f"{urn.app} {urn.id}".lower())
+    ending = _stamp(job.token) + kind.name_ending(wanted)
+    start = "-".join(words)[: kind.longest_name - len(ending) - 2].rstrip("-")
+    # S3 and EC2 reserve some beginnings.
+    return re.sub("^(?=sg-|sthree-|amzn-|-)", "r", f"{start}-{ending}")
+
+
+def incarnation(found: Found, token: str | None) -> str | None:
+    return found.serial or token
+
+
+def is_recorded(kind: Kind, job: Job, where: Values, found: Found) -> bool:
+    """Whether `found` is the object that `where` describes. It raises if nothing tells."""
+    recorded = where.get(INCARNATION)
+    if recorded is None and found.serial:
+        return True
+    if found.serial or found.token or recorded is None:
+        return incarnation(found, found.token) == recorded
+    if _is_named_for(recorded, found.values) or kind.is_same(job, where, found):
+        return True
+    raise ResourceError(
+        f"the {kind.noun} {quoted(kind.label(where))} lacks the tag {OWNER}={recorded}, so it may be a later one that "
+        "someone else made, and it is left alone. If it is yours, put the tag back. If not, forget() the resource."
+    )
+
+
+async def claim(kind: Kind, job: Job, wanted: Values) -> Found:
+    """Make the object, or find the one that an earlier attempt under this token made."""
+    is_unique = _is_named_for(job.token, wanted)
+    must_look = job.is_replay or (kind.create_takes_over and not is_unique)
+    async for is_last in attempts(BRIEFLY):
+        if must_look and (found := await _existing(kind, job, wanted)):
+            return found
+        must_look = True
+        try:
+            if found := await kind.make(job, wanted, wanted["tags"] | {OWNER: job.token}):
+                return found
+            await kind.at_rest(job, wanted)
+            if found := await _existing(kind, job, wanted):
+                return found
+        except AwsError as error:
+            if error.code in kind.conflicts and is_last and not (job.may_have_written or job.is_replay):
+                raise ResourceAlreadyExists(str(error)) from error
+            if is_last or not (error.may_have_happened or error.code in kind.conflicts):
+                raise
+    raise ResourceError(f"the {kind.noun} {quoted(kind.label(wanted))} was made, but cannot be found.")
+
+
+async def _existing(kind: Kind, job: Job, wanted: Values) -> Found | None:
+    async for _ in attempts(kind.patience):
+        found = await kind.find(job, wanted)
+        may_be_own = job.is_replay or job.may_have_written
+        # One that is still being made may not show its tags yet.
+        if not (found and (found.is_leaving or (may_be_own and found.is_busy and not found.token))):
+            break
+    async for is_last in attempts(BRIEFLY if may_be_own else 0):
+        if found is None or found.token == job.token:
+            return found
+        if found.token:
+            break
+        if _is_named_for(job.token, found.values) or kind.is_own(job, wanted, found):
+            return found
+        if not is_last:
+            found = await kind.find(job, wanted)  # Tags can lag behind their object.
+    assert found is not None
+    taken = f"the {kind.noun} {quoted(kind.label(found.values))} exists already"
+    if job.is_replay and not found.token:
+        raise ResourceAlreadyExists(
+            f"{taken}, and has no tag to show that the interrupted create made it. "
+            "If it did, take it over with recover(adopt=...)."
+        )
+    raise ResourceAlreadyExists(f"{taken}, and this resource did not make it.")

@@ -1,0 +1,172 @@
+"""`Role`, and how it is managed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, output, required
+from reactiform.dsl.resources import Resource
+from reactiform.errors import ResourceError
+from reactiform.providers.aws import tags
+from reactiform.providers.aws.checks import arn, bad, list_of, map_of, text, whole
+from reactiform.providers.aws.job import Job, Passing, Reply
+from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.policies import Document, as_text, policy_meaning, policy_setting
+from reactiform.providers.aws.settings import Setting
+from reactiform.providers.aws.tags import Tags
+from reactiform.text import listing, quoted
+from reactiform.values.marks import Values, has_unknown
+
+_INLINE_LIMIT = 10_240
+_NAME, _CHARACTERS = "[A-Za-z0-9_+=,.@-]", "letters, digits or _+=,.@-"
+
+
+class Role(Resource, type="aws_native_role", provider="aws_native"):
+    """An IAM role, with all of its inline and managed policies. Its import id is its name."""
+
+    name: Input[str] = optional(stable=True, identity=True)
+    assume_role_policy: Input[Document] = required()
+    inline_policies: InputMap[Document] = optional()
+    managed_policy_arns: InputList[str] = optional()
+    permissions_boundary_arn: Input[str | None] = optional()
+    description: Input[str | None] = optional()
+    max_session_seconds: Input[int | None] = optional()
+    path: Input[str | None] = optional()
+    tags: InputMap[str] = optional()
+    arn: Output[str] = output(stable=True)
+    id: Output[str] = output(stable=True)
+
+
+def _meanings(policies: dict[str, Any]) -> dict[str, Any]:
+    return {name: policy_meaning(policy) for name, policy in policies.items()}
+
+
+_policy_arn = arn("iam", "policy/.+", "a managed policy")
+_inline = policy_setting("Resource", refused="Principal")
+
+
+class Roles(Kind):
+    resource = Role
+    noun = "role"
+    service = "iam"
+    settings: ClassVar = {
+        "name": Setting(text(_NAME + "{1,64}", f"1 to 64 {_CHARACTERS}"), replaces=True, is_chosen=True),
+        "assume_role_policy": policy_setting("Principal", refused="Resource"),
+        "inline_policies": Setting(
+            map_of(_NAME + "{1,128}", f"1 to 128 {_CHARACTERS}", _inline.check, 200), {}, _meanings
+        ),
+        "managed_policy_arns": Setting(list_of(_policy_arn, 25), [], frozenset),
+        "permissions_boundary_arn": Setting(_policy_arn),
+        "description": Setting(text(r"[\t\n\r -~\xa1-\xff]{0,1000}", "at most 1000 Latin-1 characters"), ""),
+        "max_session_seconds": Setting(whole(3600, 43_200), 3600),
+        "path": Setting(text("/|/[!-~]{1,510}/", 'ASCII that begins and ends with "/"'), "/", replaces=True),
+        "tags": tags.tags_setting(),
+    }
+    missing = ("NoSuchEntity",)
+    conflicts = ("EntityAlreadyExists",)
+    # A policy that names a new role is malformed until that role is known everywhere.
+    passing = (Passing("ConcurrentModification"), Passing("MalformedPolicyDocument", "invalid principal"))
+
+    async def check(self, wanted: Values, changing: Collection[str]) -> None:
+        policies = wanted["inline_policies"]
+        if "inline_policies" in changing and not has_unknown(policies):
+            size = sum(len(as_text(policy).replace(" ", "")) for policy in policies.values())
+            if size > _INLINE_LIMIT:
+                raise bad("inline_policies", f"have {size} characters in all, and IAM allows {_INLINE_LIMIT}.")
+
+    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+        name = where["name"]
+        found = _found((await job.read("get_role", RoleName=name))["Role"])
+        if "inline_policies" in parts:
+            policies = found.values["inline_policies"] = {}
+            for policy in await self._inline_names(job, name):
+                # A policy that has just gone does not mean that the role has.
+                if reply := await job.read("get_role_policy", "NoSuchEntity", RoleName=name, PolicyName=policy):
+                    policies[policy] = reply["PolicyDocument"]
+        if "managed_policy_arns" in parts:
+            found.values["managed_policy_arns"] = await self._attached(job, name)
+        return found
+
+    async def _inline_names(self, job: Job, name: str) -> list[str]:
+        return await job.items("list_role_policies", "PolicyNames", RoleName=name)
+
+    async def _attached(self, job: Job, name: str) -> list[str]:
+        attached = await job.items("list_attached_role_policies", "AttachedPolicies", RoleName=name)
+        return sorted(policy["PolicyArn"] for policy in attached)
+
+    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+        reply = await job.write(
+            "create_role",
+            RoleName=wanted["name"],
+            Path=wanted["path"],
+            AssumeRolePolicyDocument=as_text(wanted["assume_role_policy"]),
+            Description=wanted["description"] or None,
+            MaxSessionDuration=wanted["max_session_seconds"],
+            PermissionsBoundary=wanted["permissions_boundary_arn"],
+            Tags=tags.listed(all_tags),
+        )
+        # The reply leaves out some of what was set.
+        sent = {name: wanted[name] for name in ("description", "max_session_seconds", "permissions_boundary_arn")}
+        found = _found(reply["Role"])
+        return Found(found.values | sent, all_tags, found.serial)
+
+    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+        at, had = {"RoleName": found.values["name"]}, self.filled(found.values)
+        if "assume_role_policy" in changing:
+            await job.write("update_assume_role_policy", **at, PolicyDocument=as_text(wanted["assume_role_policy"]))
+        if "description" in changing or "max_session_seconds" in changing:
+            seconds = wanted["max_session_seconds"]
+            await job.write("update_role", **at, Description=wanted["description"], MaxSessionDuration=seconds)
+        boundary = wanted["permissions_boundary_arn"]
+        if "permissions_boundary_arn" in changing and boundary:
+            await job.write("put_role_permissions_boundary", **at, PermissionsBoundary=boundary)
+        # What is new goes in before what is old comes out, so that a renamed policy leaves no gap.
+        for name, policy in wanted["inline_policies"].items():
+            if not _inline.same(had["inline_policies"].get(name), policy):
+                await job.write("put_role_policy", **at, PolicyName=name, PolicyDocument=as_text(policy))
+        for policy_arn in sorted({*wanted["managed_policy_arns"]} - {*had["managed_policy_arns"]}):
+            await job.write("attach_role_policy", **at, PolicyArn=policy_arn)
+        await self._strip(
+            job,
+            at,
+            [name for name in had["inline_policies"] if name not in wanted["inline_policies"]],
+            [it for it in had["managed_policy_arns"] if it not in wanted["managed_policy_arns"]],
+        )
+        if "permissions_boundary_arn" in changing and not boundary:
+            await job.write("delete_role_permissions_boundary", **at)
+
+    async def _strip(self, job: Job, at: dict[str, str], inline: list[str], managed: list[str]) -> None:
+        for name in inline:
+            await job.write("delete_role_policy", "NoSuchEntity", **at, PolicyName=name)
+        for policy_arn in managed:
+            await job.write("detach_role_policy", "NoSuchEntity", **at, PolicyArn=policy_arn)
+
+    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+        if drop:
+            await job.write("untag_role", RoleName=found.values["name"], TagKeys=drop)
+        if put:
+            await job.write("tag_role", RoleName=found.values["name"], Tags=tags.listed(put))
+
+    async def remove(self, job: Job, found: Found) -> None:
+        name = found.values["name"]
+        # Asked first, so that a role that cannot be deleted keeps its permissions.
+        if profiles := await job.items("list_instance_profiles_for_role", "InstanceProfiles", RoleName=name):
+            names = listing([quoted(profile["InstanceProfileName"]) for profile in profiles])
+            raise ResourceError(f"the role {quoted(name)} is in the instance profile {names}. Take it out first.")
+        await self._strip(job, {"RoleName": name}, await self._inline_names(job, name), await self._attached(job, name))
+        await job.write("delete_role", RoleName=name)
+
+
+def _found(role: Reply) -> Found:
+    values = {
+        "name": role["RoleName"],
+        "arn": role["Arn"],
+        "id": role["RoleId"],
+        "path": role["Path"],
+        "assume_role_policy": role["AssumeRolePolicyDocument"],
+        "description": role.get("Description"),
+        "max_session_seconds": role.get("MaxSessionDuration"),
+        "permissions_boundary_arn": role.get("PermissionsBoundary", {}).get("PermissionsBoundaryArn"),
+    }
+    return Found(values, tags.mapped(role.get("Tags")), role["RoleId"])
