@@ -42,6 +42,9 @@ async def change(
         is_destroy = plan._origin.blueprint.scope.destroy
         _show_and_check(program, plan, terms)
         if not plan:
+            if plan._origin.blueprint.confirms_imports:
+                # It changes no object, and spares later plans from reading what was imported.
+                await workspace.apply(plan, lock_timeout=turn.seconds_left, lock_id=flags.lock_id)
             outputs = (await workspace.state(app)).outputs
             break
         consent.ask(f"{'Destroy' if is_destroy else 'Deploy'} app {quoted(app.name)}?", flags.yes, what="The plan")

@@ -63,6 +63,7 @@ _family(
     _REPAIRING,
     *("state_views:list_", "state_views:show", "state_views:history"),
     *("state_edits:forget", "state_edits:restore", "state_edits:copy"),
+    *("migration:import_terraform", "migration:import_terraforge", "migration:export_terraform"),
 )
 _add(cli, _TOOLS, "bindings:bindings", "commands:completion")
 for _flag in ("--help", "--version"):
@@ -90,7 +91,7 @@ def execute(arguments: Sequence[str]) -> int:
         status: int = cli(arguments) or 0
     except (KeyboardInterrupt, asyncio.CancelledError):
         notice = "Interrupted." if interrupts.had_consent() else "Interrupted. Nothing was changed."
-        terminal.report((), [{"kind": "error", "type": "Interrupted", "message": notice}])
+        terminal.report((), [{"kind": "error", "type": "Interrupted", "message": notice, "urns": []}])
         terminal.complain(notice)
     except (Exception, SystemExit) as error:
         terminal.report((), map(failures.record, [error]))

@@ -66,10 +66,12 @@ def plan(
         if out:
             plan_files.check_place(out)
         with progress.waiting("Planning"):
-            if holder := await program.workspace.locked(program.app):
-                terminal.complain(Line(showing.unsettled(holder), "warning"))
             plan = await _plan(program, planning, destroy=destroy)
         showing.show_plan(program, plan)
+        assert plan._origin is not None
+        if plan._origin.blueprint.interrupted and (holder := await program.workspace.locked(program.app)):
+            who = f"{holder.operation} by {holder.user}@{holder.host}"
+            terminal.complain(Line(f"Warning: the {who} is under way, and its calls show as interrupted.", "warning"))
         if out:
             plan_files.write(out, plan)
             terminal.report([f"Saved the plan in {out}."], [{"kind": "plan_saved", "path": str(out)}])

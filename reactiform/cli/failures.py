@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import site
-import sysconfig
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, UnusedCliTokensError
 
-import reactiform
 from reactiform.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
+from reactiform.render.frames import is_own
 from reactiform.render.text import Line
+from reactiform.text import quoted
 
 _MOST_FRAMES = 5
 _MOST_ERRORS = 10
+_WIDEST = 200
 
 
 class CommandError(Exception):
@@ -46,7 +44,10 @@ def report(error: BaseException) -> list[Line]:
         return [line for cause in causes for line in (_headline(_described(cause)), *_places(cause))]
     if isinstance(error, CycloptsError):
         error.verbose = False
-        return [_headline(str(error)), Line("See reactiform --help, or reactiform COMMAND --help.", "note")]
+        message = str(error)
+        if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+            message = f"The argument {quoted(error.unused_tokens[0])} is one too many."
+        return [_headline(message), Line("See reactiform --help, or reactiform COMMAND --help.", "note")]
     if isinstance(error, CommandError):
         return [_headline(str(error))]
     if isinstance(error, ReactiformError):
@@ -86,16 +87,13 @@ def _places(error: BaseException) -> list[Line]:
     frames = [(frame.filename, frame.lineno, frame.line) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         frames.append((error.filename, error.lineno, (error.text or "").strip()))
-    libraries = _libraries()
     lines = [
-        Line(f"  {file}{f', line {number}' if number else ''}" + (f"\n    {code.expandtabs(4)}" if code else ""))
+        Line(f"  {file}{f', line {number}' if number else ''}" + (f"\n    {_cut(code)}" if code else ""))
         for file, number, code in dict.fromkeys(frames)
-        if not file.startswith(libraries)
+        if is_own(file)
     ]
     return lines[-_MOST_FRAMES:] or (_places(error.__cause__) if error.__cause__ else [])
 
 
-def _libraries() -> tuple[str, ...]:
-    """How the file names of code that is not the user's begin."""
-    folders = [Path(reactiform.__file__).parent, sysconfig.get_path("stdlib"), *site.getsitepackages()]
-    return ("<", *(f"{folder}{os.sep}" for folder in (*folders, site.getusersitepackages())))
+def _cut(code: str) -> str:
+    return code[:_WIDEST].expandtabs(4) + "..." * (len(code) > _WIDEST)

@@ -102,6 +102,8 @@ def _read(file: Path) -> bytes:
 def _execute(source: bytes, path: Path) -> dict[str, Any]:
     if b"\0" in source:
         raise CommandError(f"{path} holds null bytes, as UTF-16 and binary files do. Python needs it saved as UTF-8.")
+    if source.startswith(b'{"format":'):
+        raise CommandError(f"{path} is a saved plan or a state, not Python. Name the program first.")
     module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
     module.__file__ = str(path)
     os.chdir(path.parent)

@@ -17,7 +17,7 @@ from reactiform.providers.downloads import Download, show_downloads, watch_downl
 from reactiform.render.text import Line, Tone
 
 _MOST_ROWS = 10
-_BAR = 20
+_BAR = 12
 _STEPS: dict[EventKind, tuple[str, Tone]] = {
     "step_started": ("started", "note"),
     "step_retrying": ("retrying", "warning"),
@@ -140,6 +140,8 @@ class Steps:
         word, tone = _STEPS[event.kind]
         # Why a step failed is told once, by the error at the end.
         detail = f": {event.message}" if event.kind == "step_retrying" else ""
-        took = "" if seconds is None else f" in {duration(seconds)}"
+        took = "" if seconds is None else f" {'in' if word == 'done' else 'after'} {duration(seconds)}"
+        if took and word == "skipped":
+            word = "cut off"
         count = f"[{event.done:>{len(str(event.total))}}/{event.total}]"
         return Line(f"{count} {word:<8} {_subject(event)}{took}{detail}", tone)

@@ -104,6 +104,9 @@ def recover(
             with progress.waiting("Reading"):
                 ledger, entries, files = await workspace._reading(app, preview)
             findings = list(_findings(ledger, entries))
+            left = sum(not record["action"] for _, record in findings)
+            if entries:  # The question is about these alone.
+                findings = [(lines, record) for lines, record in findings if record["action"]]
             if files:
                 lines = [Line(f" <- take in {counted(files, 'recovery file')}", "add")]
                 findings.append((lines, {"kind": "recovery_files", "count": files}))
@@ -117,6 +120,8 @@ def recover(
                 with progress.waiting("Recovering"):
                     state = await workspace.recover(app, adopt=objects, forget=forget, untaint=untaint, lock_id=lock_id)
         showing.show_saved(state, "Recovered. No object was changed.")
+        if left and entries:
+            terminal.say(f"That leaves {left} more open, which `reactiform recover` shows.")
 
     return run(file, common, work)
 

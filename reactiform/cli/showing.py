@@ -8,7 +8,6 @@ from typing import Any
 
 from reactiform.cli import records, terminal
 from reactiform.cli.program import Program
-from reactiform.errors import LockHolder
 from reactiform.render.text import Line, drift_lines
 from reactiform.state.view import State
 from reactiform.text import printable, quoted
@@ -55,11 +54,6 @@ def whole(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(whole, value)) + "]"
     return quoted(value) if isinstance(value, str) else str(value)
-
-
-def unsettled(holder: LockHolder) -> str:
-    who = f"{holder.operation} by {holder.user}@{holder.host}"
-    return f"Warning: the {who} is under way. The state is changing, and its calls show as interrupted."
 
 
 def show_saved(state: State, message: str) -> None:

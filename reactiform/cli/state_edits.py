@@ -11,7 +11,7 @@ from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import CHANGING, COMMON, Changing, Common, File, single
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
-from reactiform.cli.state_views import Names, entries, load
+from reactiform.cli.state_views import Name, entries, load
 from reactiform.contracts.backend import Backend
 from reactiform.render.text import Line, Tone
 from reactiform.state.envelope import Damaged
@@ -20,16 +20,18 @@ from reactiform.text import counted, kind_of, quoted
 from reactiform.workspace.workspace import Workspace
 
 
-def forget(file: File, names: Names, /, *, changing: Changing = CHANGING, common: Common = COMMON) -> int:
+def forget(file: File, /, *names: Name, changing: Changing = CHANGING, common: Common = COMMON) -> int:
     """Drop resources from the state, and keep their objects."""
 
     async def work(program: Program) -> None:
+        if not names:
+            raise CommandError("Give the NAME of what to forget: a resource, a group or a stack.")
         app = program.app
         async with consent.previewing(program, changing) as edit:
             found = entries(program, await load(program), names)
             terminal.report(
                 [*(Line(f"  / forget {entry.headline}", "change") for entry in found), ""],
-                (entry.facts | {"action": "forget"} for entry in found),
+                ({"kind": "state_change", "urn": entry.record.urn, "action": "forget"} for entry in found),
             )
             if declared := sum(it.record.kind == "resource" and it.record.urn in app._graph.by_urn for it in found):
                 warning = f"Warning: the program still declares {declared} of these, which a deploy would create again."
@@ -76,7 +78,7 @@ def restore(
                     for action, urn in changes
                 ]
                 + [Line("" if changes else f"Serial {serial} records the same objects as the current state.")],
-                ({"kind": "resource", "urn": urn, "action": action} for action, urn in changes),
+                ({"kind": "state_change", "urn": urn, "action": action} for action, urn in changes),
             )
             if lost := sum(action == "forget" for action, _ in changes):
                 risk = f"Serial {serial} does not know {counted(lost, 'object')} that nothing would track any more."
@@ -130,11 +132,11 @@ def copy(
                     f"The state of app {quoted(app.name)} is copied, with its history,",
                     f"  from  {here}",
                     f"  to    {there}",
-                    "The first is then retired, so that no two states manage one object.",
+                    "The first is then emptied and retired, so that no two states manage one object.",
                 ],
                 [{"kind": "copy", "app": app.name, "from": here, "to": there}],
             )
-            async with edit.agreed("Copy the state?", "copy") as lock_id:
+            async with edit.agreed("Copy the state, and retire the first?", "copy") as lock_id:
                 with progress.waiting("Copying"):
                     state = await workspace.move_state(app, target, lock_id=lock_id)
         showing.show_saved(state, f"Copied {counted(len(state.resources), 'resource')}.")

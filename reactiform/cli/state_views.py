@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from reactiform import urns
 from reactiform.cli import records, showing, terminal
 from reactiform.cli.failures import CommandError
-from reactiform.cli.flags import COMMON, Common, File, Serial, ShowSecrets, repeated
+from reactiform.cli.flags import COMMON, Common, File, Serial, ShowSecrets
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.errors import StateError
@@ -20,9 +20,7 @@ from reactiform.text import counted, quoted
 from reactiform.values.marks import reveal
 from reactiform.values.paths import format_path
 
-Names = Annotated[
-    tuple[str, ...], repeated("NAME"), Parameter(name="NAME", help="Resources, groups or stacks, by name or URN.")
-]
+Name = Annotated[str, Parameter(name="NAME", help="Resources, groups or stacks, by name or URN.")]
 
 _GUARDS = ("protect", "holds_data", "retain_on_delete")
 
@@ -48,7 +46,7 @@ async def load(program: Program, serial: int | None = None) -> Ledger:
 def entries(program: Program, ledger: Ledger, names: Sequence[str] = ()) -> list[Entry]:
     """The records under `names`, or all of them. A name with none is an error."""
     known = selection.Names(program.app._graph, ledger)
-    named = {urn for name in names for urn in known.urns(name, "NAME")}
+    named = {urn for name in names for urn in known.urns(name, f"App {quoted(ledger.app)}")}
     chosen = frozenset(named)
     found = [record for record in ledger.records().values() if not names or selection.within(record.urn, chosen)]
     if empty := named.difference(around for record in found for around in urns.containers(record.urn)):
@@ -70,7 +68,7 @@ def _marks(ledger: Ledger, record: Record) -> Iterator[str]:
     yield from (guard for guard in _GUARDS if getattr(record.options, guard))
 
 
-def list_(file: File, names: Names = (), /, *, serial: Serial = None, common: Common = COMMON) -> int:
+def list_(file: File, /, *names: Name, serial: Serial = None, common: Common = COMMON) -> int:
     """List what the state records."""
 
     async def work(program: Program) -> None:
@@ -84,9 +82,8 @@ def list_(file: File, names: Names = (), /, *, serial: Serial = None, common: Co
 
 def show(
     file: File,
-    names: Names = (),
     /,
-    *,
+    *names: Name,
     serial: Serial = None,
     show_secrets: ShowSecrets = False,
     common: Common = COMMON,

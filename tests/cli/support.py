@@ -52,6 +52,27 @@ async def delete(request):
 
 """
 
+# A resource that can be read, and so can drift and be adopted.
+READING = """
+class Note(Resource, type="note", provider="cloud"):
+    name: Input[str] = required(replace=True)
+    text: Input[str] = required()
+
+@cloud.create(Note)
+@cloud.update(Note)
+async def write(request):
+    Path("things", request.inputs["name"]).write_text(request.inputs["text"])
+    if Path("lost-reply").exists():
+        raise ConnectionError
+
+@cloud.read(Note)
+async def read(request):
+    path = Path("things", request.import_id or request.prior["name"])
+    return {"name": path.name, "text": path.read_text()} if path.exists() else None
+
+cloud.delete(Note)(delete)
+"""
+
 CHAIN = """
 a = Thing("a", name="a")
 b = Thing("b", Options(depends_on=a), name="b")

@@ -1,6 +1,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import sysconfig
 from pathlib import Path
 
@@ -14,7 +15,7 @@ app = App("shop", Stack("main", [Thing(name, Options(holds_data=True), name=name
 
 
 def test_plan_shows_the_changes_and_writes_nothing(project):
-    out = project.run("plan").stdout
+    out = project.call("plan").stdout
     assert '  + create thing "a" (stack main)\n      name = "a"\n' in out
     assert out.endswith('App "shop": 2 to create, 1 output to change.\n')
     assert sorted(os.listdir(project.folder)) == ["infra.py", "things"]
@@ -23,19 +24,22 @@ def test_plan_shows_the_changes_and_writes_nothing(project):
 
 def test_deploy_reports_progress_and_outputs_and_destroy_undoes_it(project):
     result = project.run("deploy", "--yes")
-    assert [line for line in result.stdout.splitlines() if " done " in line] == [
-        '[1/2] done     create thing "a" (stack main)',
-        '[2/2] done     create thing "b" (stack main)',
+    assert [re.sub(r"\d+\.\d s$", "TIME", line) for line in result.stdout.splitlines() if line.startswith("[")] == [
+        '[0/2] started  create thing "a" (stack main)',
+        '[1/2] done     create thing "a" (stack main) in TIME',
+        '[1/2] started  create thing "b" (stack main)',
+        '[2/2] done     create thing "b" (stack main) in TIME',
     ]
+    assert "\x1b" not in result.stdout
     assert result.stdout.endswith('Outputs:\n  main.id = "id-b"\n')
     assert result.stderr == ""
     assert project.things == ["a", "b"]
     assert (project.folder / ".reactiform").is_dir()
     assert os.listdir(project.elsewhere) == []
 
-    assert 'App "shop" was destroyed' in project.run("destroy", "--yes").stdout
+    assert 'App "shop" was destroyed' in project.call("destroy", "--yes").stdout
     assert project.things == []
-    assert json.loads(project.run("outputs", "--json").stdout) == {"main": {}}
+    assert project.records("outputs") == [{"kind": "outputs", "app": "shop", "outputs": {"main": {}}}]
 
 
 def test_without_a_terminal_only_yes_consents_and_an_empty_plan_needs_none(project, tmp_path):
@@ -43,31 +47,31 @@ def test_without_a_terminal_only_yes_consents_and_an_empty_plan_needs_none(proje
     with (tmp_path / "answer").open() as answer:
         assert "pass --yes" in project.run("deploy", status=1, stdin=answer).stderr
     assert project.things == []
-    project.run("deploy", "--yes")
-    assert project.run("deploy").stdout == 'App "shop": no changes.\n\nOutputs:\n  main.id = "id-b"\n'
-    assert "pass --yes" in project.run("destroy", status=1).stderr
+    project.call("deploy", "--yes")
+    assert project.call("deploy").stdout == 'App "shop": no changes.\n\nOutputs:\n  main.id = "id-b"\n'
+    assert "pass --yes" in project.call("destroy", status=1).stderr
     assert project.things == ["a", "b"]
 
 
 def test_yes_covers_a_deletion(project):
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     project.write('app = App("shop", Stack("main", Thing("a", name="a")))')
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     assert project.things == ["a"]
 
 
 def test_data_is_lost_only_when_each_holder_is_named(project):
     project.write(DATA)
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     project.write('app = App("shop", Stack("main"))')
-    assert "--allow-data-loss NAME" in project.run("plan").stdout
-    refused = project.run("destroy", "--yes", "--allow-data-loss", "db", status=1).stderr
+    assert "--allow-data-loss NAME" in project.call("plan").stdout
+    refused = project.call("destroy", "--yes", "--allow-data-loss", "db", status=1).stderr
     assert 'thing "none"' in refused
     assert 'thing "db"' not in refused
     assert "--allow-data-loss NAME" in refused
     assert project.things == ["db", "none"]
 
-    out = project.run("deploy", "--yes", "--allow-data-loss", "db", "--allow-data-loss", "none").stdout
+    out = project.call("deploy", "--yes", "--allow-data-loss", "db", "--allow-data-loss", "none").stdout
     assert 'Warning: thing "db" (stack main) holds data' in out
     assert "Refused" not in out
     assert project.things == []
@@ -85,7 +89,7 @@ def test_a_failure_is_handled_as_asked_and_shows_the_handlers_line(project, flag
         app = App("shop", Stack("main", a, b, after_b, Thing("c", Options(depends_on=a), name="c")))
     """)
     (project.folder / "fail-b").write_text("no quota")
-    result = project.run("deploy", "--yes", "--concurrency", "1", *flags, status=1)
+    result = project.call("deploy", "--yes", "--concurrency", "1", *flags, status=1)
     assert 'failed   create thing "b"' in result.stdout
     assert 'thing "b" (stack main): create failed: RuntimeError: no quota' in result.stderr
     assert project.place_of("raise RuntimeError") in result.stderr
@@ -101,23 +105,23 @@ def test_secrets_are_masked_unless_asked_for(project):
         app = App("shop", Stack("main", outputs=values))
         workspace = Workspace(FileBackend("state"), encryption=Plaintext())
     """)
-    deployed = project.run("deploy", "--yes", "--verbose")
+    deployed = project.call("deploy", "--yes", "--verbose")
     assert "DEBUG" in deployed.stderr
     assert "hunter2" not in deployed.stdout + deployed.stderr
-    lines = project.run("outputs").stdout.splitlines()
+    lines = project.call("outputs").stdout.splitlines()
     assert 'main.db = {"key": (secret), "ports": [1]}' in lines
     assert f'main.long = "{"x" * 500}"' in lines
-    assert 'main.db = {"key": "hunter2", "ports": [1]}' in project.run("outputs", "--show-secrets").stdout
+    assert 'main.db = {"key": "hunter2", "ports": [1]}' in project.call("outputs", "--show-secrets").stdout
     rest = {"long": "x" * 500, "raw": "aGk=", "price": "1.10", "huge": "1" + "0" * 5000}
     for flags, key in [((), "(secret)"), (("--show-secrets",), "hunter2")]:
-        values = json.loads(project.run("outputs", "--json", *flags).stdout, parse_int=str)
+        values = json.loads(project.call("outputs", "--json", *flags).stdout, parse_int=str)["outputs"]
         assert values == {"main": {"db": {"key": key, "ports": ["1"]}, **rest}}
 
 
 def test_outputs_of_an_app_that_was_never_deployed_are_an_error(project):
-    result = project.run("outputs", "--json", status=1)
+    result = project.call("outputs", "--json", status=1)
     assert "has never been deployed" in result.stderr
-    assert result.stdout == ""
+    assert json.loads(result.stdout)["type"] == "NotDeployedError"
 
 
 def test_names_and_messages_print_as_text(project):
@@ -127,10 +131,10 @@ def test_names_and_messages_print_as_text(project):
     """)
     spelled = r"[/bold][red]\x1b[2J\x9b:smile:\r"
     (project.folder / "fail-a").write_text("[/]\x1b]0;title\x07")
-    failed = project.run("deploy", "--yes", "--verbose", status=1)
+    failed = project.call("deploy", "--yes", "--verbose", status=1)
     assert r"[/]\x1b]0;title\x07" in failed.stderr
     (project.folder / "fail-a").unlink()
-    out = project.run("deploy", "--yes").stdout
+    out = project.call("deploy", "--yes").stdout
     assert f'done     create thing "{spelled}"' in out
     assert f'{spelled}.{spelled} = "{spelled}"' in out
     assert all(line.isprintable() for line in (failed.stdout + failed.stderr + out).split("\n"))
@@ -152,7 +156,7 @@ def test_a_reader_that_leaves_does_not_stop_the_deploy(project):
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: b"junk" + data[4:]], ids=["empty", "overwritten"])
 def test_damaged_state_is_an_error_and_is_left_alone(project, damage):
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     (project.folder / "began-a").unlink()
     files = [path for path in (project.folder / ".reactiform").rglob("*") if path.is_file()]
     damaged = {path: damage(path.read_bytes()) for path in files if b"id-a" in path.read_bytes()}
@@ -160,7 +164,7 @@ def test_damaged_state_is_an_error_and_is_left_alone(project, damage):
     for path, data in damaged.items():
         path.write_bytes(data)
     for command in (["deploy", "--yes"], ["destroy", "--yes"], ["outputs"]):
-        message = project.run(*command, status=1).stderr
+        message = project.call(*command, status=1).stderr
         assert message.startswith("Error: ")
         assert str(project.folder / ".reactiform") in message
     assert {path: path.read_bytes() for path in damaged} == damaged
@@ -181,7 +185,7 @@ def test_damaged_state_is_an_error_and_is_left_alone(project, damage):
     ],
 )
 def test_a_usage_error_exits_with_1(project, flags, named):
-    message = project.run("deploy", "--yes", *flags, status=1).stderr
+    message = project.call("deploy", "--yes", *flags, status=1).stderr
     assert named in message
     assert "\x1b" not in message
     assert project.things == []

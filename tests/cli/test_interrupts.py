@@ -23,7 +23,7 @@ def test_the_first_signal_lets_calls_finish_and_starts_no_more(project, number):
     project.release("a")
     assert 'App "shop" was cancelled' in finish(process, 1).stderr
     assert project.things == ["a"]
-    assert 'App "shop": 1 to create' in project.run("deploy", "--yes").stdout
+    assert 'App "shop": 1 to create' in project.call("deploy", "--yes").stdout
     assert project.things == ["a", "b"]
 
 
@@ -34,11 +34,11 @@ def test_the_second_signal_abandons_the_call_and_the_state_knows_it(project):
     process.send_signal(signal.SIGINT)
     finish(process, 1)
     project.release("a")
-    refused = project.run("deploy", "--yes", status=1).stderr
+    refused = project.call("deploy", "--yes", status=1).stderr
     assert 'thing "a" (stack main) was being created' in refused
     assert "--on-interrupted retry" in refused
     assert project.things == []
-    assert "may exist already" in project.run("deploy", "--yes", "--on-interrupted", "retry").stdout
+    assert "may exist already" in project.call("deploy", "--yes", "--on-interrupted", "retry").stdout
     assert project.things == ["a", "b"]
 
 
@@ -47,7 +47,7 @@ def test_repeated_signals_end_a_provider_that_blocks_the_loop(project):
     process = project.start_held("a")
     wait_until(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
     finish(process, -signal.SIGINT)
-    assert 'thing "a" (stack main) was being created' in project.run("plan").stdout
+    assert 'thing "a" (stack main) was being created' in project.call("plan").stdout
 
 
 def test_a_run_that_finishes_despite_the_signal_is_a_success(project):
@@ -80,7 +80,7 @@ def test_a_signal_before_the_run_changes_nothing(project, body, number):
 
 def test_a_second_run_is_refused_or_waits_and_plans_from_what_the_first_left(project):
     first = project.start_held("a")
-    refused = project.run("deploy", "--yes", status=1).stderr
+    refused = project.call("deploy", "--yes", status=1).stderr
     assert f"(process {first.pid})" in refused
     assert "--lock-timeout SECONDS" in refused
     second = project.start("deploy", "--yes", "--lock-timeout", "600")
@@ -95,5 +95,5 @@ def test_a_killed_run_leaves_no_lock(project):
     process.kill()
     finish(process, -signal.SIGKILL)
     project.release("a")
-    project.run("deploy", "--yes", "--on-interrupted", "retry")
+    project.call("deploy", "--yes", "--on-interrupted", "retry")
     assert project.things == ["a", "b"]

@@ -20,22 +20,22 @@ from tests.cli.support import CHAIN, CLOUD, finish
 )
 def test_the_app_may_be_a_function(project, body, flags, name):
     project.write(body)
-    result = project.run("plan", *flags)
+    result = project.call("plan", *flags)
     assert (result.stdout, result.stderr) == (f'App "{name}": no changes.\n', "")
 
 
 def test_a_workspace_for_each_environment_keeps_them_apart(project):
     project.write(CHAIN + "async def workspace(env): return Workspace(FileBackend(env), providers=[cloud])")
-    project.run("deploy", "--yes", "--env", "prod")
+    project.call("deploy", "--yes", "--env", "prod")
     assert (project.folder / "prod").is_dir()
     assert not (project.folder / ".reactiform").exists()
-    assert "no changes" in project.run("plan", "--env", "prod").stdout
-    assert "2 to create" in project.run("plan", "--env", "dev").stdout
+    assert "no changes" in project.call("plan", "--env", "prod").stdout
+    assert "2 to create" in project.call("plan", "--env", "dev").stdout
 
 
 def test_environments_that_would_share_a_state_get_a_warning(project):
     project.write("def app(env): return App('shop')")
-    assert "share one state" in project.run("plan", "--env", "prod").stderr
+    assert "share one state" in project.call("plan", "--env", "prod").stderr
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_environments_that_would_share_a_state_get_a_warning(project):
 )
 def test_a_program_that_does_not_say_what_to_deploy_is_refused(project, body, flags, message):
     project.write(body)
-    assert message in project.run("deploy", "--yes", *flags, status=1).stderr
+    assert message in project.call("deploy", "--yes", *flags, status=1).stderr
     assert project.things == []
 
 
@@ -68,7 +68,7 @@ def test_a_file_that_cannot_be_run_is_named(project):
     )
     assert "is a folder" in finish(project.spawn("plan", project.folder), 1).stderr
     project.file.write_text(CLOUD + CHAIN, encoding="utf-16")
-    assert "saved as UTF-8" in project.run("plan", status=1).stderr
+    assert "saved as UTF-8" in project.call("plan", status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_file_that_cannot_be_run_is_named(project):
 )
 def test_a_mistake_shows_the_users_line_and_changes_nothing(project, body, code, message):
     project.write(CHAIN + body + "\n")
-    shown = project.run("deploy", "--yes", status=1).stderr
+    shown = project.call("deploy", "--yes", status=1).stderr
     assert message in shown.splitlines()[0]
     assert shown.endswith(project.place_of(code))
     assert shown.count(".py, line") == 1
@@ -107,14 +107,14 @@ def test_a_mistake_in_a_neighbour_shows_both_lines(project):
     (project.folder / "parts.py").write_text("def size():\n    return sise\n")
     project.write("import parts\nparts.size()\n")
     neighbour = f"  {project.folder / 'parts.py'}, line 2\n    return sise\n"
-    assert project.run("plan", status=1).stderr.endswith(project.place_of("parts.size()") + neighbour)
+    assert project.call("plan", status=1).stderr.endswith(project.place_of("parts.size()") + neighbour)
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-8-sig", "\r\n")])
 def test_a_file_saved_on_windows_declares_the_same(project, encoding, newline):
     program = CLOUD + 'app = App("shop", Stack("main", outputs={"text": """café\nbar"""}))\n'
     project.file.write_text(program, encoding=encoding, newline=newline)
-    assert r'= "café\nbar"' in project.run("plan").stdout
+    assert r'= "café\nbar"' in project.call("plan").stdout
 
 
 @pytest.mark.parametrize("name", ["site.py", "colorsys.py", "my infra"])
@@ -144,14 +144,14 @@ def test_a_program_runs_as_a_module_in_its_own_folder(project, name):
 
 
 def test_a_link_to_the_program_finds_the_same_state(project):
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     os.symlink(project.file, project.elsewhere / "link.py")
     assert "no changes" in finish(project.spawn("plan", "link.py"), 0).stdout
 
 
 def test_a_provider_given_in_options_needs_no_variable(project):
     project.write('app = App("shop", Stack("main", Thing("a", Options(provider=cloud), name="a")))\ndel cloud')
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     assert project.things == ["a"]
-    project.run("destroy", "--yes")
+    project.call("destroy", "--yes")
     assert project.things == []

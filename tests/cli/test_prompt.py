@@ -29,7 +29,7 @@ def test_anything_else_at_the_prompt_declines(project, keys):
 
 def test_a_refusal_comes_in_place_of_the_question(project):
     project.write('app = App("shop", Stack("main", Thing("a", Options(protect=True), name="a")))')
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     process, screen = project.start_on_terminal("destroy", "--allow-data-loss", "a", environment={"NO_COLOR": "1"})
     shown = read_until(screen, "is protected")
     finish(process, 1)
@@ -42,7 +42,7 @@ def test_a_plan_that_went_stale_during_the_question_is_not_applied(project):
     process, screen = project.start_on_terminal("deploy")
     read_until(screen, "[y/N] ")
     project.write('app = App("shop", Stack("main", Thing("c", name="c")))')
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     os.write(screen, b"y\n")
     read_until(screen, "Plan again")
     finish(process, 1)
@@ -53,7 +53,7 @@ def test_with_time_left_a_stale_plan_is_made_anew_and_asked_again(project):
     process, screen = project.start_on_terminal("deploy", "--lock-timeout", "600")
     read_until(screen, "[y/N] ")
     project.write('app = App("shop", Stack("main", Thing("c", name="c")))')
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     os.write(screen, b"y\n")
     assert 'delete thing "c"' in read_until(screen, "[y/N] ")
     os.write(screen, b"n\n")

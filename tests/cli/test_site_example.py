@@ -19,16 +19,16 @@ def test_the_site_is_published_kept_edited_and_removed(project):
         files = {name: public / copy for name, copy in (manifest | {"manifest": "manifest.json"}).items()}
         return {name: (path.name, path.stat().st_ino, path.stat().st_mtime_ns) for name, path in files.items()}
 
-    assert f'main.manifest = "{public / "manifest.json"}"' in project.run("deploy", "--yes").stdout
+    assert f'main.manifest = "{public / "manifest.json"}"' in project.call("deploy", "--yes").stdout
     first = published()
 
     assert project.run("deploy", "--yes", cwd=project.folder.parent).stdout.startswith('App "site": no changes.')
     assert published() == first
 
     (site / "index.html").write_text("<h1>Edited</h1>")
-    project.run("deploy", "--yes")
+    project.call("deploy", "--yes")
     assert {name for name, file in published().items() if file != first[name]} == {"index.html", "manifest"}
 
-    project.run("destroy", "--yes")
+    project.call("destroy", "--yes")
     assert not public.exists()
     assert (site / "index.html").read_text() == "<h1>Edited</h1>"

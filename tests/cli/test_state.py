@@ -1,0 +1,128 @@
+"""The `state` commands."""
+
+import re
+
+import pytest
+
+from tests.cli.support import CHAIN
+
+A, B = (f"urn:app:{{shop}}:stack:{{main}}:resource:thing:{{{name}}}" for name in "ab")
+
+
+@pytest.fixture
+def first(project):
+    """The serial at which only "a" was deployed. Now "b" is too."""
+    project.call("deploy", "-y", "--target", "a")
+    (state,) = project.records("state history", kind="state")
+    project.call("deploy", "-y")
+    return state["serial"]
+
+
+def listed(project, *flags):
+    return [record["urn"] for record in project.records("state list", *flags)]
+
+
+def test_list_shows_now_a_part_or_an_earlier_state(project, first):
+    assert project.call("state list").stdout == 'thing "a" (stack main)\nthing "b" (stack main)\n'
+    assert listed(project, "b") == [B]
+    assert listed(project, "b", "main") == [A, B]
+    assert listed(project, "--serial", first) == [A]
+    assert "has nothing of it" in project.call("state list", "b", "--serial", first, status=1).stderr
+    assert "has no serial 999" in project.call("state list", "--serial", "999", status=1).stderr
+    assert re.search(rf"^ +{first}  \d{{4}}-\d\d-\d\d [\d:]{{8}} UTC$", project.call("state history").stdout, re.M)
+
+
+def test_an_empty_state_lists_nothing_for_a_pipe_and_says_so(project):
+    result = project.call("state list")
+    assert (result.stdout, result.stderr) == ("", 'The state of app "shop" is empty.\n')
+
+
+def test_show_gives_attributes_guards_and_dependencies_and_masks_secrets(project):
+    project.write("""
+        group = Group("base", Thing("a", name="a"))
+        b = Thing("b", Options(depends_on=group, protect=True), name=secret("hunter2"))
+        app = App("shop", Stack("main", group, b))
+        workspace = Workspace(FileBackend("state"), providers=[cloud], encryption=Plaintext())
+    """)
+    project.call("deploy", "-y")
+    assert project.call("state show", "b").stdout.splitlines() == [
+        'thing "b" (stack main) [protect]',
+        f"  # {B}",
+        '  # provider "cloud"',
+        '  # depends on thing "a" (stack main, group base)',
+        "  name = (secret)",
+        "  id = (secret)",
+    ]
+    assert "hunter2" not in project.call("state show", "--json").stdout
+    assert 'name = "hunter2"' in project.call("state show", "b", "--show-secrets").stdout
+    assert project.records("state show", "b", "--show-secrets")[0]["attributes"]["id"] == "id-hunter2"
+
+
+def test_forget_shows_asks_and_keeps_the_object(project, first):
+    declined = project.call("state forget", "b", answer="n", status=1)
+    assert '/ forget thing "b"' in declined.stdout
+    assert "a deploy would create again" in declined.stdout
+    assert "pass --yes" in project.call("state forget", "b", status=1).stderr
+    assert "NAME" in project.call("state forget", "-y", status=1).stderr
+    assert listed(project) == [A, B]
+    project.call("state forget", "b", answer="y")
+    assert listed(project) == [A]
+    assert project.things == ["a", "b"]
+
+
+def test_an_edit_is_refused_if_the_state_changed_during_the_question(project):
+    project.call("deploy", "-y", "--target", "a")
+
+    def answer():
+        project.run("deploy", "-y")
+        return "y"
+
+    assert "has changed since it was shown" in project.call("state forget", "main", answer=answer, status=1).stderr
+    assert listed(project) == [A, B]
+    assert "is not locked" in project.call("unlock").stdout
+
+
+def test_restore_needs_leave_to_lose_track_and_can_itself_be_undone(project, first):
+    (before,) = project.records("state history", kind="state")
+    refused = project.call("state restore", "--serial", first, answer="y", status=1)
+    assert '/ forget thing "b"' in refused.stdout
+    assert refused.stderr.endswith("pass --allow-forget.\n")
+    project.call("state restore", "--serial", first, "--allow-forget", answer="y")
+    assert listed(project) == [A]
+    assert '+ remember thing "b"' in project.call("state restore", "--serial", before["serial"], "-y").stdout
+    assert listed(project) == [A, B]
+    assert project.things == ["a", "b"]
+
+
+def test_a_damaged_state_is_mended_from_its_history(project, first):
+    files = [path for path in (project.folder / ".reactiform").rglob("*") if path.is_file()]
+    for path in files:
+        if b"id-b" in (data := path.read_bytes()):
+            path.write_bytes(data.replace(b"id-b", b"id-?"))
+    assert "`reactiform state restore`" in project.call("plan", status=1).stderr
+    assert first in [record["serial"] for record in project.records("state history", kind="history")]
+    assert "cannot be read" in project.call("state restore", "--serial", first, "-y", status=1).stderr
+    project.call("state restore", "--serial", first, "-y", "--allow-forget")
+    assert listed(project) == [A]
+
+
+@pytest.mark.parametrize(
+    "target", ['Workspace(FileBackend("new"), providers=[cloud])', 'FileBackend("new")', 'lambda: FileBackend("new")']
+)
+def test_copy_takes_the_state_and_its_history_elsewhere_and_retires_the_first(project, first, target):
+    project.write(f"{CHAIN}remote = {target}")
+    assert str(project.folder / "new") in project.call("state copy", "--to", "remote", answer="n", status=1).stdout
+    assert not (project.folder / "new").exists()
+    project.call("state copy", "--to", "remote", "-y")
+    project.write(CHAIN)
+    assert str(project.folder / "new") in project.call("deploy", "-y", status=1).stderr
+    project.write(CHAIN + 'workspace = Workspace(FileBackend("new"), providers=[cloud])')
+    project.call("plan", "--detailed-exitcode")
+    assert listed(project, "--serial", first) == [A]
+
+
+def test_copy_names_what_is_wrong_with_its_target(project, first):
+    project.write(CHAIN + 'remote = FileBackend("new")')
+    assert 'Did you mean "remote"?' in project.call("state copy", "--to", "remot", "-y", status=1).stderr
+    assert "but `a` gives a Thing" in project.call("state copy", "--to", "a", "-y", status=1).stderr
+    assert listed(project) == [A, B]
