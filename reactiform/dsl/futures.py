@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, S
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar, overload
 
+from reactiform.displayed import Displayed
 from reactiform.errors import DeclarationError
 from reactiform.text import kind_of
 from reactiform.values.intake import Pending
@@ -22,7 +23,7 @@ R = TypeVar("R")
 _set = object.__setattr__
 
 
-class Future(Pending, Generic[T_co]):
+class Future(Pending, Displayed, Generic[T_co]):
     """A value that a run will work out: an immutable, lazy expression that holds no result and no event loop."""
 
     __slots__ = ("_args", "_sources")

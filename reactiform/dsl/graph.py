@@ -137,7 +137,9 @@ class Graph:
 
     def _link(self, user: int, used: int) -> str:
         node, target = self.nodes[user], self.nodes[used].member
-        if target in node.options.depends_on:
+        if target in node.follows:
+            how = "follows, in a group with chain=True,"
+        elif target in node.options.depends_on:
             how = "has in its depends_on"
         elif isinstance(node.member, Declaration):
             paths = (path for path, hole in holes_in(node.member._inputs, ()) if target in sources(hole))

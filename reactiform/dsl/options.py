@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, Any, Literal, final
 
 import attrs
 
@@ -92,9 +92,17 @@ def _is(kinds: Any, wanted: str) -> Any:
     return check
 
 
+def _only_false(_: object, field: attrs.Attribute[Any], value: object) -> None:
+    if value is not None and value is not False:
+        raise DeclarationError(
+            "Options: chain can only be False, which keeps a member out of its group's chain. "
+            "To make a chain, write Group(..., chain=True)."
+        )
+
+
 _FLAG = _is(bool, "True or False")
 _ADDED_UP = ("depends_on", "ignore_changes", "replace_on_changes")
-_NOT_INHERITED = ("import_id", "moved_from")
+_NOT_INHERITED = ("import_id", "moved_from", "chain")
 
 
 @final
@@ -113,6 +121,7 @@ class Options:
     replace_on_changes: tuple[str, ...] = attrs.field(default=(), converter=_paths)
     create_before_delete: bool | None = attrs.field(default=None, validator=_FLAG)
     timeout: float | None = attrs.field(default=None, converter=_seconds)
+    chain: Literal[False] | None = attrs.field(default=None, validator=_only_false)
 
 
 NO_OPTIONS = Options()
@@ -132,7 +141,7 @@ def inherited(outer: Options, inner: Options) -> Options:
     """What holds for a member with the options `inner`, in a container for which `outer` holds."""
     if outer is NO_OPTIONS:
         return inner
-    if inner is NO_OPTIONS and not outer.moved_from:
+    if inner is NO_OPTIONS and not outer.moved_from and outer.chain is None:
         return outer
     merged = {}
     for name in attrs.fields_dict(Options):

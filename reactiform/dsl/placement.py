@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias, cast
 
+import attrs
 from msgspec import Struct
 
 from reactiform import urns
@@ -16,6 +17,8 @@ from reactiform.text import quoted, suggestion
 from reactiform.values.paths import Pattern, parse_pattern
 
 MAX_GROUP_DEPTH = 100
+
+_Link: TypeAlias = Declaration | Container | None
 
 
 class Placed(Struct):
@@ -30,6 +33,8 @@ class Placed(Struct):
     """The URNs under which state may know it, by its own `moved_from` and those of the containers around it."""
     ignored: tuple[Pattern, ...] = ()
     replacing: tuple[Pattern, ...] = ()
+    follows: tuple[Member, ...] = ()
+    """Those of `options.depends_on` that come before it, or before a group around it, in a chain."""
 
 
 def place(app: str, stacks: Sequence[Stack]) -> tuple[list[Placed], dict[Member, Placed]]:
@@ -49,29 +54,32 @@ class _Walk:
         self.by_urn: dict[str, Placed] = {}
         self.seen: dict[Member, str] = {}
 
-    def container(self, container: Container, parent: Placed | None, depth: int) -> None:
+    def container(self, container: Container, parent: Placed | None, depth: int, follows: _Link = None) -> None:
         if not hasattr(container, "_tree_members"):
             raise DeclarationError(f"{type(container).__name__}.__init__ must call super().__init__(name, *members).")
         if depth > MAX_GROUP_DEPTH:
             raise DeclarationError(f"{container!r} lies more than {MAX_GROUP_DEPTH} groups deep. Flatten the tree.")
-        placed = self.containers[container] = self._place(container, container._tree_options, parent)
+        placed = self.containers[container] = self._place(container, container._tree_options, parent, follows)
         first = len(self.nodes)
-        for member in container._tree_members:
+        for member, before in _linked(container):
             if isinstance(member, Container):
-                self.container(member, placed, depth + 1)
+                self.container(member, placed, depth + 1, before)
                 continue
-            node = self._place(member, member._options, placed)
+            node = self._place(member, member._options, placed, before)
             if node.options.ignore_changes or node.options.replace_on_changes:
                 node.ignored = _patterns(member, node.options.ignore_changes)
                 node.replacing = _patterns(member, node.options.replace_on_changes)
             self.nodes.append(node)
         self._check_paths(placed, container._tree_options, first)
 
-    def _place(self, member: Declaration | Container, own: Options, parent: Placed | None) -> Placed:
+    def _place(self, member: Declaration | Container, own: Options, parent: Placed | None, follows: _Link) -> Placed:
         name = member._id if isinstance(member, Declaration) else member._tree_name
         urn = self._urn(member, parent.urn if parent else "", name)
         options = inherited(parent.options if parent else NO_OPTIONS, own)
-        placed = Placed(member, cast("Declaration", member), urn, options)
+        placed = Placed(member, cast("Declaration", member), urn, options, follows=parent.follows if parent else ())
+        if follows is not None:
+            placed.options = attrs.evolve(options, depends_on=(*options.depends_on, follows))
+            placed.follows += (follows,)
         if member in self.seen:
             where = "twice" if self.seen[member] == urn else f"here and as {urns.label(self.seen[member])}"
             raise DeclarationError(f"{_label(placed)} is listed {where}. List it once.")
@@ -130,6 +138,22 @@ class _Walk:
                 else:
                     continue
                 raise DeclarationError(f"{_label(placed)}, option moved_from: {urns.label(source)} {problem}")
+
+
+def _linked(container: Container) -> Iterator[tuple[Declaration | Container, _Link]]:
+    """Each member, with the one that it follows in the container's chain."""
+    last = None
+    for member in container._tree_members:
+        if container._tree_chain and _own_options(member).chain is None:
+            yield member, last
+            last = member
+        else:
+            yield member, None
+
+
+def _own_options(member: Declaration | Container) -> Options:
+    # A component that never called its base class is refused when the walk comes to it.
+    return member._options if isinstance(member, Declaration) else getattr(member, "_tree_options", NO_OPTIONS)
 
 
 def _label(placed: Placed) -> str:

@@ -7,19 +7,22 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from reactiform.displayed import Displayed
 from reactiform.dsl.futures import Constant, Future
 from reactiform.dsl.options import Member, Options, checked, members
 from reactiform.dsl.resources import Declaration
 from reactiform.errors import DeclarationError
-from reactiform.text import quoted
+from reactiform.text import kind_of, quoted
 from reactiform.urns import check_name
 from reactiform.values.intake import BadValue, Intake
 
 Members: TypeAlias = "Declaration | Group | Iterable[Members]"
 
 
-class Container(Member):
+class Container(Member, Displayed):
     """Its own attributes have a prefix that a component's attributes will not meet."""
+
+    _tree_chain = False
 
     def __init__(self, name: str, given: object, options: Options | None) -> None:
         self._tree_name = check_name(name, f"The name of a {type(self).__name__}")
@@ -40,10 +43,15 @@ class Group(Container):
 
     To make a component, subclass it: declare the members in `__init__`, keep the Futures that users need as attributes,
     and pass the members to `super().__init__`.
+
+    With `chain`, each member waits for the one before it. A group among them counts as one member.
     """
 
-    def __init__(self, name: str, /, *members: Members, options: Options | None = None) -> None:
+    def __init__(self, name: str, /, *members: Members, options: Options | None = None, chain: bool = False) -> None:
         super().__init__(name, members, options)
+        if not isinstance(chain, bool):
+            raise DeclarationError(f"Group {quoted(name)}: chain must be True or False, but got {kind_of(chain)}.")
+        self._tree_chain = chain
 
 
 class Stack(Container):

@@ -44,6 +44,11 @@ def folder_of(stack: str) -> str:
     return label(stack) if is_portable else _hashed([stack]).lower()
 
 
+def is_folder(name: str) -> bool:
+    """Whether `folder_of` could have given it, so that it leads nowhere else."""
+    return re.fullmatch("[a-z][a-z0-9_-]*", name) is not None
+
+
 def alias_of(provider: str, source: str) -> str | None:
     """A provider that has the last part of its `source` for a name is the default one, and has no alias."""
     return None if provider == source.rpartition("/")[2].lower() else label(provider)

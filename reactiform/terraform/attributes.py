@@ -1,0 +1,83 @@
+"""What the folders' states say of the declared resources, as the engine would have recorded it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from reactiform.dispatch.connections import provider_name
+from reactiform.dsl.app import App
+from reactiform.dsl.resources import Declaration
+from reactiform.errors import StateError
+from reactiform.providers.terraform.outputs import Outputs
+from reactiform.providers.terraform.schema import Attribute, Block, Type
+from reactiform.providers.terraform.values import conform
+from reactiform.state.entries import Put
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record, Settings, StackValue
+from reactiform.terraform.addresses import folder_of, label
+from reactiform.terraform.references import Target
+from reactiform.terraform.snapshots import Snapshot
+from reactiform.values.intake import BadValue
+from reactiform.values.marks import Secret, Values
+
+_ANY = Block(attributes={"it": Attribute(type=Type("dynamic"))})
+
+
+def current_instance(target: Target, states: Mapping[str, Snapshot]) -> Mapping[str, Any] | None:
+    state = states.get(target.address.folder)
+    entry = state.resources.get(str(target.address)) if state else None
+    return next((it for it in entry["instances"] if not it.get("deposed")), None) if entry else None
+
+
+def attributes_of(target: Target, instance: Mapping[str, Any]) -> Values:
+    """An attribute with any sensitive part is secret as a whole."""
+    block = target.block
+    known = {
+        name: it for name, it in instance["attributes"].items() if name in block.attributes or name in block.blocks
+    }
+    try:
+        values = Outputs(block, conform(block, known, "wire")).values
+    except BadValue as error:
+        raise StateError(error.explain(f"The state of {target.address} in folder {target.address.folder}")) from None
+    marked = sensitive_names(instance)
+    return {name: Secret(it) if name in marked else it for name, it in values.items() if it is not None}
+
+
+def ledger_of(app: App, targets: Mapping[Declaration, Target], states: Mapping[str, Snapshot]) -> Ledger:
+    """Enough of one to answer Futures and give the outputs."""
+    ledger, graph = Ledger(app.name), app._graph
+    for declaration, target in targets.items():
+        if instance := current_instance(target, states):
+            node, schema = graph.nodes[graph.number[declaration]], declaration._schema
+            settings, outputs = Settings(provider_name(node)), attributes_of(target, instance)
+            is_tainted = instance.get("status") == "tainted"
+            record = Record(
+                node.urn, node.urn, schema.type, settings, {}, outputs, kind=schema.kind, tainted=is_tainted
+            )
+            ledger.apply(Put(record))
+    for stack, name, _, needs in graph.outputs:
+        state = states.get(folder_of(stack))
+        if state and (output := state.outputs.get(label(name))):
+            typed = conform(_ANY, {"it": {"type": output["type"], "value": output["value"]}}, "wire")
+            value = Outputs(_ANY, typed).values["it"]
+            ledger.outputs[stack, name] = StackValue(Secret(value) if output.get("sensitive") else value)
+        elif state and not state.is_blank and all(graph.nodes[index].urn in ledger.current for index in needs):
+            ledger.outputs[stack, name] = StackValue(None)  # A state leaves out an output that is null.
+    return ledger
+
+
+def sensitive_names(instance: Mapping[str, Any]) -> set[str]:
+    """The attributes that have a sensitive part which is not empty."""
+    found = set()
+    for path in filter(None, instance.get("sensitive_attributes") or ()):
+        value = instance.get("attributes")
+        for step in path:
+            key = step["value"]["value"] if isinstance(step["value"], dict) else step["value"]
+            try:
+                value = value[key]  # type: ignore[index]
+            except (LookupError, TypeError):
+                break
+        if value not in (None, "", [], {}):
+            found.add(path[0]["value"])
+    return found

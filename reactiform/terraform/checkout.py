@@ -1,0 +1,179 @@
+"""`Checkout`: the folders' terraform.tfstate files, on their way from the backend and back to it."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+import anyio.to_thread
+
+from reactiform.errors import StateError
+from reactiform.state.ledger import Ledger
+from reactiform.terraform.directory import Directory, read, replace
+from reactiform.terraform.shelf import Shelf
+from reactiform.terraform.snapshots import Snapshot
+from reactiform.text import printable
+
+
+class OnDisk(NamedTuple):
+    """`data` is `None` for a missing file. `problem` is set for one that does not parse."""
+
+    data: bytes | None = None
+    state: Snapshot | None = None
+    problem: StateError | None = None
+
+
+def on_disk(directory: Directory, folder: str) -> OnDisk:
+    path = directory.state_path(folder)
+    with directory.explaining():
+        data = read(path)
+    try:
+        return OnDisk(data, None if data is None else Snapshot.parse(data, f"The file {path}"))
+    except StateError as error:
+        return OnDisk(data, None, error)
+
+
+def is_ahead(state: Snapshot, other: Snapshot) -> bool:
+    return state.lineage == other.lineage and state.serial > other.serial
+
+
+def prevailing(found: OnDisk, stored: Snapshot | None, ended: Mapping[str, int]) -> Snapshot | None:
+    """Of a folder's own state and the backend's, the one that counts."""
+    own = found.state
+    if stored:
+        return own if own and is_ahead(own, stored) else stored
+    if found.problem and found.data:
+        raise StateError(f"{found.problem} The backend has no copy of it, so nothing was changed.")
+    return None if own and not own.is_empty and own.serial <= ended.get(own.lineage, -1) else own
+
+
+class Checkout:
+    def __init__(self, directory: Directory, shelf: Shelf, warn: Callable[[str], None]) -> None:
+        self._directory = directory
+        self._shelf = shelf
+        self._warn = warn
+        self._turn = anyio.Lock()
+        self._checked_out: set[str] = set()
+        self.states: dict[str, Snapshot] = {}
+        """The last whole state that was seen in each folder."""
+        self.unreadable: dict[str, StateError] = {}
+        """The folders that the last check-in skipped."""
+
+    async def check_out(self, folders: Iterable[str]) -> None:
+        await anyio.to_thread.run_sync(self._check_out, list(folders))
+
+    def _check_out(self, folders: list[str]) -> None:
+        shelf = self._shelf
+        found = {folder: on_disk(self._directory, folder) for folder in folders}
+        chosen = {name: prevailing(it, shelf.states.get(name), shelf.index.ended) for name, it in found.items()}
+        with self._directory.explaining():
+            for folder, state in chosen.items():
+                own = found[folder]
+                if state and own.state and state.data == own.state.data:
+                    self._directory.state_path(folder).chmod(0o600)
+                    self.states[folder] = state
+                else:
+                    self._back_up(folder, own, state)
+                    self._put(folder, state)
+                if state and state is shelf.states.get(folder):
+                    self._note_as_stored(folder, state)
+                self._checked_out.add(folder)
+
+    def _back_up(self, folder: str, own: OnDisk, successor: Snapshot | None) -> None:
+        """Unless it is a state that came from the backend, or went there, as it is."""
+        if not own.data:
+            return
+        if own.state and successor and own.state.lineage != successor.lineage:
+            why = "is of another lineage than the backend's state"
+        elif own.state is None:
+            why = "is not a whole state"
+        elif own.state.is_empty or read(self._note_path(folder)) == _digest(own.state):
+            return
+        else:
+            why = "is not ahead of the backend's state, and may hold what that does not"
+        path = self._directory.state_path(folder)
+        stamp = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{hashlib.sha256(own.data).hexdigest()[:8]}"
+        backup = path.with_name(f"{path.name}.{stamp}.backup")
+        replace(backup, own.data, private=True)
+        self._warn(f"{printable(str(path))} {why}. The backend's counts, and the file is kept as {backup.name}.")
+
+    def _put(self, folder: str, state: Snapshot | None) -> None:
+        path = self._directory.state_path(folder)
+        if state:
+            replace(path, state.as_file(), private=True)
+            self.states[folder] = state
+        else:
+            path.unlink(missing_ok=True)
+            self.states.pop(folder, None)
+
+    def _note_path(self, folder: str) -> Path:
+        return self._directory.work / f"{folder}.stored"
+
+    def _note_as_stored(self, folder: str, state: Snapshot) -> None:
+        if read(self._note_path(folder)) != _digest(state):
+            replace(self._note_path(folder), _digest(state))
+
+    async def take_from(self, other: Directory) -> None:
+        """Bring over the states that are further there than here."""
+
+        def take() -> None:
+            for folder in sorted(self._checked_out):
+                theirs, ours = on_disk(other, folder).state, self.states.get(folder)
+                if theirs is None:
+                    continue
+                is_live = theirs.serial > self._shelf.index.ended.get(theirs.lineage, -1)
+                if is_ahead(theirs, ours) if ours and not ours.is_empty else is_live:
+                    with self._directory.explaining():
+                        self._put(folder, theirs)
+
+        await anyio.to_thread.run_sync(take)
+
+    async def commit(self, states: Mapping[str, Snapshot], ledger: Ledger | None = None) -> None:
+        """Check in, with `states` in place of their folders' own.
+
+        The backend comes first, and takes all or nothing. After a crash, a check-out does the rest.
+        """
+        async with self._turn:
+            with anyio.CancelScope(shield=True):
+                await self._shelf.save({**self.states, **states}, ledger=ledger)
+                with self._directory.explaining():
+                    for folder, state in states.items():
+                        await anyio.to_thread.run_sync(self._put, folder, state)
+                        await anyio.to_thread.run_sync(self._note_as_stored, folder, state)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._turn.locked()
+
+    async def check_in(self, before_saving: Callable[[], Awaitable[None]] | None = None) -> bool:
+        """Save all folders as one change, and say whether there was any. `states` is fresh for `before_saving`."""
+        async with self._turn:
+            with anyio.CancelScope(shield=True):
+                changes = await anyio.to_thread.run_sync(self._collect)
+                for folder, state in changes.items():
+                    if state:
+                        self.states[folder] = state
+                    else:
+                        self.states.pop(folder, None)
+                if before_saving:
+                    await before_saving()
+                is_saved = await self._shelf.save(changes)
+                with contextlib.suppress(OSError):  # Without its note, a state is backed up once too often.
+                    for folder, state in changes.items():
+                        if state and is_saved:
+                            await anyio.to_thread.run_sync(self._note_as_stored, folder, state)
+        return is_saved
+
+    def _collect(self) -> dict[str, Snapshot | None]:
+        found = {folder: on_disk(self._directory, folder) for folder in sorted(self._checked_out)}
+        self.unreadable = {folder: it.problem for folder, it in found.items() if it.problem}
+        return {folder: it.state for folder, it in found.items() if not it.problem}
+
+
+def _digest(state: Snapshot) -> bytes:
+    return hashlib.sha256(state.data).hexdigest().encode()

@@ -1,0 +1,161 @@
+"""`FolderRun`: planning one folder, and applying that plan."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import anyio
+import anyio.to_thread
+
+from reactiform import urns
+from reactiform.errors import DeclarationError, ResourceError
+from reactiform.terraform.directory import Directory, replace
+from reactiform.terraform.layout import Layout
+from reactiform.terraform.module import Module
+from reactiform.terraform.module_files import MOVE_VARIABLE
+from reactiform.terraform.programs import Ended, Programs
+from reactiform.terraform.review import FolderChange, Shown, changes_in
+from reactiform.terraform.snapshots import Snapshot
+from reactiform.text import printable_lines, quoted
+from reactiform.values.secrecy import Scrubber
+
+_MOST_ERROR_LINES = 60
+_ACCOUNT = re.compile(r"^(?:\w+ will perform the following actions:|Changes to Outputs:)", re.MULTILINE)
+_EPILOGUE = re.compile(r"^(?:─{20}|You can apply this plan)", re.MULTILINE)
+
+
+class FolderRun:
+    def __init__(self, module: Module, layout: Layout, directory: Directory, programs: Programs) -> None:
+        self.module = module
+        self._layout = layout
+        self._directory = directory
+        self._programs = programs
+        self._plan_file = directory.scratch / f"{module.folder}.tfplan"
+        self._is_initialised = False
+        self._scrubber = Scrubber()
+        self._variables = {MOVE_VARIABLE: "true"} if module.awaits_move else {}
+        for name, hidden in module.secrets.items():
+            value = os.environ.get(f"TF_VAR_{name}") if hidden.value is None else hidden.value
+            if value is None:
+                raise DeclarationError(
+                    f"Stack {quoted(module.stack)} needs what the program no longer has: {hidden.description}. "
+                    f"Put the provider back until its objects are gone, or set TF_VAR_{name}."
+                )
+            self._set(name, value, is_secret=True)
+        self.shown: Shown | None = None
+        """`None` unless a plan was made. One that Terraform refused to complete counts."""
+        self.failure: ResourceError | None = None
+        """Why the last plan cannot be applied."""
+        self.changes: list[FolderChange] = []
+        self.text = ""
+        self.is_provisional = False
+
+    def _set(self, name: str, value: str, *, is_secret: bool) -> None:
+        self._variables[name] = value
+        if is_secret:
+            self._scrubber.add([value])
+            with contextlib.suppress(ValueError):
+                self._scrubber.add([json.loads(value)])
+
+    @property
+    def is_changing(self) -> bool:
+        return self.shown is None or self.is_provisional or bool(self.changes) or self.shown.changes_outputs
+
+    @property
+    def must_wait(self) -> bool:
+        """Whether its plan failed for what may only be the lack of what comes before it."""
+        return self.is_provisional and self.failure is not None and self.failure.operation == "plan"
+
+    async def plan(self, outputs: Mapping[str, Mapping[str, Any]], state: Snapshot | None = None) -> None:
+        """`outputs` are those known of other folders; a mock stands for the rest. `state` is used for the folder's."""
+        folder, scratch = self.module.folder, self._directory.scratch
+        self.shown, self.failure, self.changes, self.text = None, None, [], ""
+        flags = ["-no-color", f"-out={self._plan_file}"]
+        nulls: dict[str, None] = {}
+        for name, wire in self.module.wires.items():
+            value = outputs[wire.folder].get(wire.output, wire.mock)
+            self._set(name, value or "", is_secret=wire.sensitive and value != wire.mock)
+            nulls |= {name: None} if value is None else {}
+        # No variable of the environment can be null.
+        files = {"-var-file": (".tfvars.json", json.dumps(nulls).encode())} if nulls else {}
+        files |= {"-state": (".tfstate", state.as_file())} if state else {}
+        with self._directory.explaining():
+            await anyio.Path(self._plan_file).unlink(missing_ok=True)
+            for flag, (suffix, data) in files.items():
+                await anyio.to_thread.run_sync(
+                    functools.partial(replace, scratch / f"{folder}{suffix}", data, private=True)
+                )
+                flags.append(f"{flag}={scratch / f'{folder}{suffix}'}")
+        try:
+            if not self._is_initialised:
+                self._check("init", await self._programs.init(folder, self._variables, await self._mirrors()))
+                self._is_initialised = True
+            ended = await self._programs.run(folder, ["plan", *flags], self._variables)
+            # `prevent_destroy` fails a plan, and leaves one that says what was to be destroyed.
+            if not ended.status or await anyio.Path(self._plan_file).exists():
+                await self._read_plan(ended)
+            if ended.status and self.is_provisional:
+                # It knows no variable, so what it finds is not the fault of a mock.
+                self._check("validate", await self._programs.run(folder, ["validate", "-no-color"], self._variables))
+            self._check("plan", ended)
+        except ResourceError as error:
+            self.failure = error
+
+    async def _read_plan(self, planned: Ended) -> None:
+        ended = await self._programs.run(self.module.folder, ["show", "-json", str(self._plan_file)], self._variables)
+        if ended.status:
+            self._check("plan", planned)
+        self._check("show", ended)
+        self.shown = await anyio.to_thread.run_sync(Shown.parse, ended.output)
+        self.changes = changes_in(self.shown, self.module)
+        if self.changes or self.shown.changes_outputs:
+            text = planned.output.decode(errors="replace")
+            start, end = _ACCOUNT.search(text), _EPILOGUE.search(text)
+            account = text[start.start() if start else 0 : end.start() if end else None].strip()
+            self.text = await anyio.to_thread.run_sync(self._scrubber.scrub, account)
+
+    async def _mirrors(self) -> list[Path]:
+        """Where the program's own plugins lie, so that Terraform runs the very same. None, if it needs any other."""
+        found = {(it.plugin.source, it.plugin.version): it.plugin for it in self._layout.providers.plugged.values()}
+        plugins = [found.get(required) for required in self.module.required.values()]
+        return sorted({plugin.path.parents[5] for plugin in plugins if plugin}) if all(plugins) else []
+
+    async def apply(self, on_line: Callable[[str], None]) -> None:
+        """The last plan, and nothing else."""
+        folder = self.module.folder
+        path = anyio.Path(self._directory.state_path(folder))
+        try:
+            with self._directory.explaining():
+                # Terraform writes into the file that it finds, and would make one that anybody can read.
+                await path.touch(0o600)
+            ended = await self._programs.run(
+                folder,
+                ["apply", "-no-color", "-backup=-", str(self._plan_file)],
+                self._variables,
+                mark=self._directory.applying(folder),
+                on_line=lambda line: on_line(self._scrubber.scrub(line)),
+            )
+        finally:
+            with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
+                if not await path.read_bytes() and not await anyio.Path(self._directory.applying(folder)).exists():
+                    await path.unlink()
+        self._check("apply", ended)
+
+    def _check(self, command: str, ended: Ended) -> None:
+        if ended.status:
+            said = (ended.errors.strip() or ended.output.strip()).decode(errors="replace")
+            lines = self._scrubber.scrub(said).split("\n")
+            more = [f"and {len(lines) - _MOST_ERROR_LINES} more lines"] if len(lines) > _MOST_ERROR_LINES else []
+            raise ResourceError(
+                f"Stack {quoted(self.module.stack)}: `{self._programs.name} {command}` ended with status "
+                f"{ended.status}.\n{printable_lines(chr(10).join([*lines[:_MOST_ERROR_LINES], *more]))}".rstrip(),
+                urn=urns.of_stack(self._layout.app, self.module.stack),
+                operation=command,
+            )
