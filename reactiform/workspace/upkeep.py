@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from reactiform import urns
 from reactiform.dispatch.dispatcher import Dispatcher
+from reactiform.dispatch.pacing import Pace
 from reactiform.dispatch.planner import require_success
 from reactiform.dsl.resources import Resource
 from reactiform.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
@@ -25,6 +26,7 @@ from reactiform.text import counted, listing, quoted
 from reactiform.values.compare import differs
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import detached
+from reactiform.wording import spelled
 from reactiform.workspace.plan import Drift
 from reactiform.workspace.session import Session, Wishes
 
@@ -58,7 +60,9 @@ async def survey(session: Session, ledger: Ledger, wishes: Wishes, concurrency: 
         if record.kind == "resource" and record.instance not in ledger.intents and scope.includes(record.urn)
     ]
     readable = []
+    pace = Pace()
     for record in records:
+        await pace.keep()
         connection, traits = await session.connections.recorded(record)
         connection.check_scope(record)
         if traits.readable:
@@ -112,27 +116,29 @@ async def recovery_entries(
 
     entries: list[Entry] = []
     for target, source in adopt.items():
-        first, *others = among(target, "adopt=", interrupted, "has no interrupted create")
+        first, *others = among(target, spelled("adopt="), interrupted, "has no interrupted create")
         if others:
-            raise DeclarationError("adopt=: one object cannot stand for a whole group. Name each resource.")
+            raise DeclarationError(
+                f"{spelled('adopt=')}: one object cannot stand for a whole group. Name each resource."
+            )
         entries.append(Put(await _found(session, interrupted[first], source)))
     # A create that checkpointed has an object. One that can be replayed will find its own, unless it is named itself.
-    named = names.urns(forget, "forget=")
+    named = names.urns(forget, spelled("forget="))
     unknown = [
         urn
         for urn, intent in interrupted.items()
         if intent.record.instance not in ledger.objects and (urn in named or not intent.idempotent)
     ]
-    what = "has no interrupted create whose object is unknown. For a recorded object, use forget()"
-    entries += [Drop(interrupted[urn].record.instance) for urn in among(named, "forget=", unknown, what)]
-    for urn in among(untaint, "untaint=", tainted, "is not tainted"):
+    what = f"has no interrupted create whose object is unknown. For a recorded object, use {spelled('forget()')}"
+    entries += [Drop(interrupted[urn].record.instance) for urn in among(named, spelled("forget="), unknown, what)]
+    for urn in among(untaint, spelled("untaint="), tainted, "is not tainted"):
         entries.append(Put(replace(tainted[urn], tainted=False, dirty="unverified")))
     return entries
 
 
 async def _found(session: Session, intent: Intent, source: str | Mapping[str, object]) -> Record:
     """The record of an interrupted create's object, from its import id or from its attributes."""
-    wanted, subject = intent.record, f"adopt=: {urns.label(intent.record.urn)}"
+    wanted, subject = intent.record, f"{spelled('adopt=')}: {urns.label(intent.record.urn)}"
     if isinstance(source, Mapping):
         try:
             return replace(after_create(wanted, Answer(Intake().fields(source)), intent.secret), dirty="unverified")
@@ -145,7 +151,8 @@ async def _found(session: Session, intent: Intent, source: str | Mapping[str, ob
         raise DeclarationError(f"{subject}: its provider cannot read. Give the attributes in place of an id.")
     answer = await connection.read(wanted, source)
     if answer is None:
-        message = f"{subject}: there is no object {quoted(source)}. If the create made none, use forget= instead."
+        advice = f"If the create made none, use {spelled('forget=')} instead."
+        message = f"{subject}: there is no object {quoted(source)}. {advice}"
         raise ResourceNotFound(message, urn=wanted.urn, type=wanted.type, operation="import")
     # Where the object is not what the create asked for, that is drift, which the next deploy puts right.
     return after_read(after_create(wanted, Answer({}), intent.secret), answer)
@@ -172,10 +179,10 @@ async def adoption_entries(session: Session, ledger: Ledger, resource: Resource,
 
 
 def forgetting_entries(session: Session, ledger: Ledger, targets: Targets) -> list[Entry]:
-    named = Names(session.app._graph, ledger).urns(targets, "forget()")
+    named = Names(session.app._graph, ledger).urns(targets, spelled("forget()"))
     gone = {instance: record.urn for instance, record in ledger.records().items() if within(record.urn, named)}
     if empty := named.difference(around for urn in gone.values() for around in urns.containers(urn)):
-        raise DeclarationError(f"forget(): the state has nothing under {urns.label(min(empty))}.")
+        raise DeclarationError(f"{spelled('forget()')}: the state has nothing under {urns.label(min(empty))}.")
     forgotten = set(gone.values())
     shown = [key for key, output in ledger.outputs.items() if not forgotten.isdisjoint(output.uses)]
     return [*map(Drop, gone), *(Publish(*key, None) for key in shown)]
@@ -195,7 +202,7 @@ async def restore(session: Session, serial: int, allow_forget: bool) -> Ledger:
         lost = [record.urn for key, record in now.records().items() if key not in known and record.kind == "resource"]
         what = f"State {serial} does not know {counted(len(lost), 'object')}: {listing([*map(urns.label, lost)])}."
     if (lost or now is None) and not allow_forget:
-        raise UnsafeChangeError(f"{what} To go ahead all the same, pass allow_forget=True.", urns=lost)
+        raise UnsafeChangeError(f"{what} To go ahead all the same, pass {spelled('allow_forget=True')}.", urns=lost)
     for record in list(earlier.objects.values()):
         if record.kind == "resource" and (now is None or now.objects.get(record.instance) != record):
             # The object has moved on since this was true of it.

@@ -1,0 +1,67 @@
+"""`declarations`: the Python for what another tool's state holds."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+import anyio.to_thread
+
+from reactiform.dispatch.pacing import aside
+from reactiform.providers.terraform import TerraformProvider
+from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
+from reactiform.terraform.migration import files
+from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.files import FilePath
+from reactiform.terraform.migration.results import Declarations
+from reactiform.urns import check_name
+from reactiform.workspace.jobs import protected
+from reactiform.workspace.setup import check_kind
+
+
+async def declarations(
+    state_file: FilePath, *, name: str | None = None, plugin_dirs: Iterable[FilePath] = ()
+) -> Declarations:
+    """A program that declares the objects of a Terraform or terraforge state, as the app `name`. It writes no file.
+
+    `name` defaults to terraforge's name for the app, or to that of the folder which the state is in.
+    """
+    estate = await anyio.to_thread.run_sync(files.read_estate, state_file, files.read_either)
+    return await program_for(estate, default_name(estate, state_file) if name is None else name, plugin_dirs)
+
+
+def default_name(estate: Estate, state_file: FilePath) -> str:
+    return estate.name or os.path.basename(os.path.dirname(os.path.abspath(state_file))) or "app"
+
+
+async def program_for(estate: Estate, name: str, plugin_dirs: Iterable[FilePath]) -> Declarations:
+    # These load gRPC.
+    from reactiform.providers.terraform.foreign import Unconfigured
+    from reactiform.terraform.migration.program.source import Program
+    from reactiform.terraform.migration.program.subjects import subjects_of
+
+    check_name(name, "The name of the app")
+    check_kind("plugin_dirs=", None if isinstance(plugin_dirs, str) else plugin_dirs, Iterable, "a list of folders")
+    folders = [*map(os.path.abspath, plugin_dirs)]
+
+    async def work() -> Declarations:
+        plugins = {}
+        async with contextlib.AsyncExitStack() as cleanup:
+            for source in sorted({found.plugin for found in estate.objects if found.plugin}):
+                plugins[source] = await Unconfigured.of(TerraformProvider(_findable(source), plugin_dirs=folders))
+                cleanup.push_async_callback(plugins[source].close)
+            subjects, left = await subjects_of(estate, plugins)
+        left |= estate.unusable
+        program = await aside(len(subjects), Program, estate, subjects, plugins, folders)
+        source = await aside(len(subjects), program.source, name, left)
+        secrets = {variable: value for variable, (_, value) in program.secrets.items()}
+        return Declarations(source=source, secrets=secrets, undeclared=left)
+
+    return await protected(work)
+
+
+def _findable(source: str) -> str:
+    """A provider that is known by its last part alone is taken for HashiCorp's, as Terraform does."""
+    host, _, rest = source.partition("/")
+    return rest if host in DEFAULT_HOSTS else source if rest else f"hashicorp/{source}"

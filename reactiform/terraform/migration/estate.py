@@ -1,0 +1,81 @@
+"""What another tool's state says, in one form for all such tools."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable, Mapping
+from decimal import Decimal
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
+
+from reactiform.errors import StateError
+from reactiform.text import printable
+from reactiform.urns import Kind
+from reactiform.values.intake import MAX_DEPTH
+from reactiform.values.marks import Values
+from reactiform.values.paths import Path
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Found(Struct, frozen=True, kw_only=True, gc=False):
+    """One object, or the result of one data source."""
+
+    address: str
+    """What its own tool calls it."""
+    kind: Kind
+    type: str
+    stack: str | None = None
+    groups: tuple[str, ...]
+    id: str
+    """With `stack` and `groups`, the place that it would have in an app."""
+    key: str | None = None
+    """Its `for_each` key."""
+    provider: str
+    """A name that differs for each configuration of a provider."""
+    plugin: str | None
+    """The plugin's source, or its last part if the tool records no more. `None` if the provider is no plugin."""
+    attributes: Values
+    inputs: Values | None = None
+    """`None` if the tool does not record them."""
+    sensitive: tuple[Path, ...] = ()
+    schema_version: int | None = None
+    private: bytes = b""
+    identity: Any = None
+    identity_version: int = 0
+    needs: tuple[Hashable, ...] = ()
+    """Keys of `Estate.sets`."""
+    tainted: bool = False
+    create_before_delete: bool = False
+    retain_on_delete: bool = False
+
+
+class Estate(Struct, frozen=True, kw_only=True):
+    tool: Literal["Terraform", "terraforge"]
+    objects: list[Found]
+    sets: dict[Hashable, list[int]]
+    """What can be depended on, such as all instances of one resource, as positions in `objects`."""
+    unusable: dict[str, str] = {}
+    """By address, why an object is not among `objects`."""
+    outputs: Values = {}
+    name: str | None = None
+    lineage: str | None = None
+    serial: int = 0
+
+
+def distinct(wishes: Mapping[T, tuple[Hashable, str, str]]) -> dict[T, str]:
+    """For each thing its preferred name, or its fallback if another in its scope prefers the same."""
+    counts = collections.Counter((scope, preferred) for scope, preferred, _ in wishes.values())
+    return {it: first if counts[scope, first] == 1 else second for it, (scope, first, second) in wishes.items()}
+
+
+def plain_numbers(value: Any, subject: str, depth: int = 0) -> Any:
+    """`value`, with a float for each `Decimal` that one can stand for."""
+    if depth > MAX_DEPTH:
+        raise StateError(f"{printable(subject)} has a value that is nested more than {MAX_DEPTH} deep.")
+    if type(value) is dict:
+        return {key: plain_numbers(item, subject, depth + 1) for key, item in value.items()}
+    if type(value) is list:
+        return [plain_numbers(item, subject, depth + 1) for item in value]
+    return float(value) if type(value) is Decimal and Decimal(repr(float(value))) == value else value

@@ -1,0 +1,64 @@
+"""The files that an import is given. These functions block."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from reactiform.errors import DeclarationError, StateError
+from reactiform.terraform import statefile
+from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.from_terraforge import read_terraforge
+from reactiform.terraform.migration.from_terraform import read_terraform
+from reactiform.text import kind_of, printable, quoted
+
+MAX_FILE_SIZE = 2**30
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Reader: TypeAlias = Callable[[dict[str, Any], str], Estate]
+
+
+def read_either(document: dict[str, Any], name: str) -> Estate:
+    return (read_terraforge if "stacks" in document else read_terraform)(document, name)
+
+
+def read_estate(path: FilePath, reader: Reader) -> Estate:
+    data = _contents(path, "The state file", StateError)
+    return reader(statefile.load(data, os.fspath(path)), os.fspath(path))
+
+
+def read_mapping(path: FilePath) -> dict[str, Any]:
+    data = _contents(path, "mapping=", DeclarationError)
+    name = printable(os.fspath(path))
+
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = {}
+        for key, value in pairs:
+            if key in found:
+                raise DeclarationError(f"{name} names {quoted(key)} twice. Keep one.")
+            found[key] = value
+        return found
+
+    example = 'A mapping looks like {"aws_vpc.main": "vpc", "aws_subnet.old[0]": null}.'
+    try:
+        mapping = json.loads(data, object_pairs_hook=once_each)
+    except (ValueError, RecursionError) as error:
+        raise DeclarationError(f"{name} is not JSON: {printable(str(error))}. {example}") from None
+    if type(mapping) is not dict:
+        raise DeclarationError(f"{name} holds {kind_of(mapping)}, not a JSON object. {example}")
+    return mapping
+
+
+def _contents(path: FilePath, what: str, failure: type[Exception]) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise DeclarationError(f"{what} must be given by its path, but got {kind_of(path)}.")
+    name = printable(os.fspath(path))
+    try:
+        if Path(path).stat().st_size > MAX_FILE_SIZE:
+            raise failure(f"{name} is larger than the limit of {MAX_FILE_SIZE // 2**20} MiB.")
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise failure(f"Cannot read {name}: {error.strerror}.") from None

@@ -1,0 +1,126 @@
+"""A terraforge state, in any of its three layouts, as an `Estate`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from reactiform.errors import StateError
+from reactiform.terraform.migration.estate import Estate, Found, distinct, plain_numbers
+from reactiform.text import printable, quoted
+
+_GROUP = re.compile(r":(.*?):\{(.*?)\}(?=:|\Z)", re.DOTALL)
+
+
+class _Lifecycle(Struct, rename="camel"):
+    retain_on_delete: bool | None = None
+
+
+class _Resource(Struct, kw_only=True):
+    type: str
+    provider: str
+    input: dict[str, Any] | None = None
+    output: dict[str, Any] | None = None
+    dependencies: list[str] = []
+    lifecycle: _Lifecycle | None = None
+
+
+class _Node(_Resource):
+    tag: Literal["resource", "data"]
+
+
+class _FirstStack(Struct):
+    name: str
+    resources: dict[str, _Resource]
+    dependencies: list[str] = []
+
+
+class _Stack(Struct):
+    name: str
+    nodes: dict[str, _Node]
+    dependencies: list[str] = []
+
+
+class _FirstApp(Struct):
+    name: str
+    stacks: dict[str, _FirstStack]
+
+
+class _App(Struct):
+    name: str
+    stacks: dict[str, _Stack]
+
+
+def read_terraforge(document: dict[str, Any], name: str) -> Estate:
+    app = _parsed(document, name)
+    nodes: dict[str, tuple[str, _Resource, tuple[tuple[str, str], ...], str]] = {}
+    sets: dict[Hashable, list[int]] = {}
+    for stack_urn, stack in app.stacks.items():
+        for urn, node in (stack.nodes if isinstance(stack, _Stack) else stack.resources).items():
+            if urn in nodes:
+                raise StateError(f"{printable(name)} holds {printable(urn)} twice.")
+            sets[urn] = [len(nodes)]
+            sets.setdefault(stack_urn, []).append(len(nodes))
+            nodes[urn] = stack_urn, node, *_place(urn, stack_urn, node, name)
+    # A group there has a type as well as a name.
+    paths = {(stack, path[: end + 1]) for stack, _, path, _ in nodes.values() for end in range(len(path))}
+    groups = distinct({(stack, path): ((stack, path[:-1]), path[-1][1], "-".join(path[-1])) for stack, path in paths})
+    objects = []
+    for urn, (stack_urn, node, path, id) in nodes.items():
+        family, _, rest = node.provider.partition(":")
+        plugin, _, alias = rest.partition(":")
+        if family == "terraform":
+            provider = plugin if alias in ("", "default") else f"{plugin}_{alias}"
+        else:
+            provider = rest if family == "custom" else node.provider
+        objects.append(
+            Found(
+                address=urn,
+                kind=node.tag if isinstance(node, _Node) else "resource",
+                type=node.type,
+                stack=app.stacks[stack_urn].name,
+                groups=tuple(groups[stack_urn, path[: end + 1]] for end in range(len(path))),
+                id=id,
+                provider=provider,
+                plugin=plugin if family == "terraform" else None,
+                attributes=plain_numbers(node.output or {}, f"{name}: {urn}"),
+                inputs=plain_numbers(node.input or {}, f"{name}: {urn}"),
+                needs=(*node.dependencies, *app.stacks[stack_urn].dependencies),
+                retain_on_delete=bool(node.lifecycle and node.lifecycle.retain_on_delete),
+            )
+        )
+    return Estate(tool="terraforge", objects=objects, sets=sets, name=app.name)
+
+
+def _parsed(document: dict[str, Any], name: str) -> _App | _FirstApp:
+    version = document.get("version") or 0
+    if "lineage" in document or "format_version" in document:
+        problem = "looks like a file of Terraform's, not terraforge's state. Use import-terraform."
+    elif "stacks" not in document:
+        problem = "is not a terraforge state: it has no stacks."
+    elif type(version) is not int or not 0 <= version <= 2:
+        problem = (
+            f"is a terraforge state of version {printable(str(version)[:20])}, and only those up to 2 can be read."
+        )
+    else:
+        try:
+            return msgspec.convert(document, _App) if version else msgspec.convert(document, _FirstApp)
+        except msgspec.ValidationError as error:
+            problem = f"is not a valid terraforge state: {printable(str(error))}."
+    raise StateError(f"{printable(name)} {problem}")
+
+
+def _place(urn: str, stack_urn: str, node: _Resource, name: str) -> tuple[tuple[tuple[str, str], ...], str]:
+    """The type and name of each group around a node, and its id. A URN there escapes nothing."""
+    own = re.escape(node.type)
+    inside = urn.removeprefix(stack_urn)
+    match = re.search(rf":(?:resource|data):{own}:\{{(.+)\}}\Z", inside, re.DOTALL) or re.search(
+        rf":{own}:\{{((?:(?!\}}:).)+)\}}\Z", inside, re.DOTALL
+    )
+    if match is None or inside == urn:
+        raise StateError(f"{printable(name)} is not a valid terraforge state: {quoted(urn)} is no URN in its stack.")
+    return tuple(_GROUP.findall(inside[: match.start()])), match[1]

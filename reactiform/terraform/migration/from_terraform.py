@@ -1,0 +1,174 @@
+"""A Terraform state as an `Estate`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from reactiform.errors import StateError
+from reactiform.terraform import statefile
+from reactiform.terraform.migration.estate import Estate, Found, distinct, plain_numbers
+from reactiform.text import printable, quoted
+from reactiform.values.marks import Secret
+from reactiform.values.paths import Path
+
+BUILT_IN = "terraform"
+"""The provider of `terraform_data`, which is part of Terraform itself."""
+
+Step = tuple[str, int | str | None]
+"""A name and an instance key."""
+
+_KEY = r'\[(?:([0-9]{1,9})|"((?:[^"\\]|\\.)*)")\]'
+_MODULE = re.compile(rf"module\.([^.\[]+)(?:{_KEY})?(?:\.|\Z)")
+_PROVIDER = re.compile(rf'provider(?:\["([^"]+)"\]|\.([^.\[]+))(?:\.([^.\[]+)(?:{_KEY})?)?')
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\U(000[0-9a-fA-F]{5}|0010[0-9a-fA-F]{4})|\\(.)|\$(\$\{)|%(%\{)")
+
+
+def read_terraform(document: dict[str, Any], name: str) -> Estate:
+    state = statefile.from_document(document, name)
+    paths = {module: _module_path(module, name) for module in {resource.module for resource in state.resources}}
+    steps = {path[: end + 1] for path in paths.values() for end in range(len(path))}
+    group_names = distinct({path: (path[:-1], *_names(path[-1])) for path in steps})
+    unusable: dict[str, str] = {}
+    instances: dict[str, tuple[statefile.Resource, statefile.Instance]] = {}
+    for resource in state.resources:
+        for instance in resource.instances:
+            address = _spelled(paths[resource.module], resource, instance.index_key)
+            if instance.deposed:
+                why = "it was replaced and awaits deletion. Let Terraform delete it, or delete it yourself"
+                unusable[f"{address} (deposed {instance.deposed})"] = why
+            elif instance.attributes is None:
+                unusable[address] = "it is in the layout of Terraform 0.11. `terraform refresh` upgrades it"
+            elif address in instances:
+                raise StateError(f"{printable(name)} holds {printable(address)} twice.")
+            else:
+                instances[address] = resource, instance
+    ids = distinct(
+        {
+            address: ((it.module, it.mode, it.type), *_names((it.name, instance.index_key)))
+            for address, (it, instance) in instances.items()
+        }
+    )
+    objects: list[Found] = []
+    sets: dict[Hashable, list[int]] = {}
+    for address, (resource, instance) in instances.items():
+        path, subject = paths[resource.module], f"{name}: {address}"
+        block = _spelled(tuple((module, None) for module, _ in path), resource, None)
+        for end in range(len(path) + 1):
+            sets.setdefault((path[:end], block), []).append(len(objects))
+        provider, plugin = _provider(instance.provider or resource.provider, subject)
+        attributes = plain_numbers(instance.attributes, subject)
+        objects.append(
+            Found(
+                address=address,
+                kind="data" if resource.mode == "data" else "resource",
+                type=resource.type,
+                groups=tuple(group_names[path[: end + 1]] for end in range(len(path))),
+                id=ids[address],
+                key=instance.index_key if isinstance(instance.index_key, str) else None,
+                provider=provider,
+                plugin=plugin,
+                attributes=attributes if plugin else {key: _untyped(value) for key, value in attributes.items()},
+                sensitive=tuple(map(_path, instance.sensitive_attributes or ())),
+                schema_version=instance.schema_version,
+                private=instance.private,
+                identity=plain_numbers(instance.identity, subject),
+                identity_version=instance.identity_schema_version or 0,
+                needs=tuple((_shared(path, needed), needed) for needed in instance.dependencies),
+                tainted=instance.status == "tainted",
+                create_before_delete=instance.create_before_destroy,
+            )
+        )
+    outputs = {key: plain_numbers(output.value, f"{name}: output {key}") for key, output in state.outputs.items()}
+    return Estate(
+        tool="Terraform",
+        objects=objects,
+        sets=sets,
+        unusable=unusable,
+        outputs={key: Secret(value) if state.outputs[key].sensitive else value for key, value in outputs.items()},
+        lineage=state.lineage,
+        serial=state.serial,
+    )
+
+
+def _steps(text: str) -> Iterator[tuple[Step, int]]:
+    """The modules that `text` begins with, each with the position after it."""
+    position = 0
+    while match := _MODULE.match(text, position):
+        position = match.end()
+        yield (match[1], _key(match[2], match[3])), position
+
+
+def _module_path(module: str, name: str) -> tuple[Step, ...]:
+    steps = list(_steps(module))
+    if (steps[-1][1] if steps else 0) != len(module):
+        raise StateError(f"{printable(name)} is not a valid Terraform state: {quoted(module)} names no module.")
+    return tuple(step for step, _ in steps)
+
+
+def _key(number: str | None, text: str | None) -> int | str | None:
+    def character(match: re.Match[str]) -> str:
+        if code := match[1] or match[2]:
+            return chr(int(code, 16))
+        return {"n": "\n", "r": "\r", "t": "\t"}.get(match[3], match[3]) or match[4] or match[5]
+
+    return int(number) if number else None if text is None else _ESCAPE.sub(character, text)
+
+
+def _indexed(step: Step) -> str:
+    name, key = step
+    return name if key is None else f"{name}[{json.dumps(key, ensure_ascii=False)}]"
+
+
+def _names(step: Step) -> tuple[str, str]:
+    name, key = step
+    return name if key is None else f"{name}-{key}", _indexed(step)
+
+
+def _spelled(path: tuple[Step, ...], resource: statefile.Resource, key: int | str | None) -> str:
+    modules = "".join(f"module.{_indexed(step)}." for step in path)
+    return f"{modules}{'data.' * (resource.mode == 'data')}{resource.type}.{_indexed((resource.name, key))}"
+
+
+def _shared(path: tuple[Step, ...], needed: str) -> tuple[Step, ...]:
+    """The module instances around both ends of a dependency.
+
+    The state leaves their keys out, but nothing can refer to another instance of a module that it is in.
+    """
+    shared = 0
+    for (name, _), ((other, _), _) in zip(path, _steps(needed), strict=False):
+        if name != other:
+            break
+        shared += 1
+    return path[:shared]
+
+
+def _provider(text: str, subject: str) -> tuple[str, str | None]:
+    steps = list(_steps(text))
+    match = _PROVIDER.fullmatch(text, steps[-1][1] if steps else 0)
+    if match is None:
+        raise StateError(f"{printable(subject)} has {quoted(text)} as its provider, which is no provider's address.")
+    # Terraform 0.12 names a provider by its last part, and 0.13 gives such a one the namespace "-".
+    source = (match[1] or match[2]).rpartition("/-/")[2]
+    last = source.rpartition("/")[2]
+    parts = [last, *(module for (module, _), _ in steps), match[3], _key(match[4], match[5])]
+    is_built_in = source in (BUILT_IN, f"terraform.io/builtin/{BUILT_IN}")
+    return "_".join(str(part) for part in parts if part is not None), None if is_built_in else source
+
+
+def _path(steps: list[dict[str, Any]]) -> Path:
+    """A path that cannot be followed to its end stands for all that is under the part that can."""
+    path: list[str | int] = []
+    for step in steps:
+        key = step.get("value")
+        key = key.get("value") if type(key) is dict else key
+        if not isinstance(key, str | int):
+            break
+        path.append(key)
+    return tuple(path)
+
+
+def _untyped(value: Any) -> Any:
+    return value["value"] if type(value) is dict and value.keys() == {"type", "value"} else value

@@ -1,0 +1,122 @@
+"""`import_terraform` and `import_terraforge`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import anyio.to_thread
+import attrs
+
+from reactiform.dispatch.pacing import aside
+from reactiform.dsl.app import App
+from reactiform.state.entries import Entry
+from reactiform.state.ledger import Ledger
+from reactiform.terraform.migration import files, handover
+from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.files import FilePath
+from reactiform.terraform.migration.from_terraforge import read_terraforge
+from reactiform.terraform.migration.from_terraform import read_terraform
+from reactiform.terraform.migration.matching import Choice, Matching
+from reactiform.terraform.migration.results import Import
+from reactiform.terraform.shelf import Shelf
+from reactiform.terraform.snapshots import Snapshot
+from reactiform.workspace import upkeep
+from reactiform.workspace.session import Locking, Session
+from reactiform.workspace.setup import check_kind
+from reactiform.workspace.workspace import Workspace
+
+Choices: TypeAlias = Mapping[str, Choice] | FilePath | None
+
+
+async def import_terraform(
+    workspace: Workspace,
+    app: App,
+    state_file: FilePath,
+    *,
+    mapping: Choices = None,
+    preview: bool = False,
+    lock_timeout: float = 0,
+    lock_id: str | None = None,
+) -> Import:
+    """Record the objects of a Terraform or OpenTofu state as the app's, in one commit and without touching them.
+
+    An object goes to the declaration of its type and name. `mapping`, or a JSON file of one, says otherwise by address:
+    a declaration, its id or URN, or `None` to leave the object out. A `preview` writes nothing and takes no lock.
+    """
+    check_arguments(workspace, app, preview)
+    source = await anyio.to_thread.run_sync(Source.read, state_file, read_terraform, mapping)
+    return await (source.preview(workspace, app) if preview else source.commit(workspace, app, lock_timeout, lock_id))
+
+
+async def import_terraforge(
+    workspace: Workspace,
+    app: App,
+    state_file: FilePath,
+    *,
+    mapping: Choices = None,
+    preview: bool = False,
+    lock_timeout: float = 0,
+    lock_id: str | None = None,
+) -> Import:
+    """As `import_terraform`, for a state of terraforge. An object's address is its URN there."""
+    check_arguments(workspace, app, preview)
+    source = await anyio.to_thread.run_sync(Source.read, state_file, read_terraforge, mapping)
+    return await (source.preview(workspace, app) if preview else source.commit(workspace, app, lock_timeout, lock_id))
+
+
+def check_arguments(workspace: object, app: object, preview: object) -> None:
+    check_kind("The first argument", workspace, Workspace, "a Workspace")
+    check_kind("The second argument", app, App, "an App")
+    check_kind("preview=", preview, bool, "True or False")
+
+
+@attrs.frozen(repr=False)
+class Source:
+    """Another tool's state, with the user's choices about it."""
+
+    estate: Estate
+    choices: Mapping[str, Choice]
+
+    @classmethod
+    def read(cls, state_file: FilePath, reader: files.Reader, mapping: Choices) -> Source:
+        """This blocks."""
+        choices = mapping or {} if mapping is None or isinstance(mapping, Mapping) else files.read_mapping(mapping)
+        return cls(files.read_estate(state_file, reader), choices)
+
+    async def preview(self, workspace: Workspace, app: App) -> Import:
+        async def work(session: Session, ledger: Ledger) -> Import:
+            folder = handover.folder_of(self.estate, await Shelf.load(session.store))
+            return (await self._worked_out(session, ledger, folder))[0]
+
+        return await workspace._reading(app, work)
+
+    async def commit(self, workspace: Workspace, app: App, lock_timeout: float, lock_id: str | None) -> Import:
+        async def work(session: Session) -> Import:
+            ledger = await session.load()
+            shelf = await Shelf.load(session.store)
+            folder = handover.folder_of(self.estate, shelf)
+            result, entries = await self._worked_out(session, ledger, folder)
+            if folder is None:
+                await upkeep.commit(session, ledger, entries)
+            else:
+                del shelf.index.folders[folder]
+                # The file may be ahead of the stored state, and must not come back with a check-out either.
+                ended = Snapshot.of({"version": 4, "lineage": self.estate.lineage, "serial": self.estate.serial})
+                await handover.commit_with(shelf, {folder: ended}, ledger, entries)
+            return result
+
+        return await workspace._changing(app, "import", Locking(lock_timeout, lock_id), work)
+
+    async def _worked_out(self, session: Session, ledger: Ledger, folder: str | None) -> tuple[Import, list[Entry]]:
+        from reactiform.terraform.migration.recording import Recording  # It loads gRPC.
+
+        estate = self.estate
+        matching = await aside(len(estate.objects), Matching, estate, session.app._graph, self.choices, folder)
+        async with contextlib.AsyncExitStack() as cleanup:
+            result, entries = await Recording(session, ledger, estate, matching, cleanup).run()
+        if folder is not None:
+            handover.check_release(folder, result, self.choices)
+            result = attrs.evolve(result, released=folder)
+        return result, entries

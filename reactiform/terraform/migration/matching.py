@@ -1,0 +1,145 @@
+"""Which object of another tool's state is which declaration. A guess that could go two ways is not made."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import TypeAlias
+
+from reactiform import urns
+from reactiform.dispatch.connections import provider_name
+from reactiform.dsl.graph import Graph
+from reactiform.dsl.resources import DataSource, Resource
+from reactiform.errors import DeclarationError
+from reactiform.terraform.addresses import address_of
+from reactiform.terraform.migration.estate import Estate, Found
+from reactiform.text import kind_of, listing, printable, quoted, suggestion
+
+Choice: TypeAlias = Resource | DataSource | str | None
+"""A declaration, its URN, its id, or the end of its path `stack/group/id`. `None` leaves an object out."""
+
+_Rule = tuple[Callable[[Found], Hashable], Callable[[urns.Parts, str], Hashable]]
+
+
+def _loose(*names: str) -> str:
+    """`web["a"]`, `web_a` and `Web-A` are one name."""
+    return "-".join(re.findall(r"[^\W_]+", " ".join(names).casefold()))
+
+
+def _rules(folder: str | None) -> list[_Rule]:
+    """Pairs of keys for an object and for a declaration, the surest first. An empty key matches nothing."""
+
+    def rendered(_: urns.Parts, urn: str) -> Hashable:
+        address = address_of(urn)
+        return folder in (None, address.folder) and str(address)
+
+    rules: list[_Rule] = [
+        (lambda it: (it.stack, it.groups, it.id), lambda it, _: (it.stack, it.groups, it.id)),
+        (lambda it: (it.groups, it.id), lambda it, _: (it.groups, it.id)),
+        (lambda it: it.address, rendered),
+        (lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(*it.groups, it.id)),
+        (lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(it.stack, *it.groups, it.id)),
+        (lambda it: _loose(it.id), lambda it, _: _loose(it.id)),
+        (lambda it: it.key, lambda it, _: it.id),
+    ]
+    return rules if folder is None else rules[2:3]
+
+
+class Matching:
+    """`folder` is the rendered folder that the state belongs to, if that is known."""
+
+    def __init__(self, estate: Estate, graph: Graph, mapping: Mapping[str, Choice], folder: str | None) -> None:
+        self._objects = estate.objects
+        self._graph = graph
+        self._parts = [urns.parse(node.urn) for node in graph.nodes[: graph.declared]]
+        self.pairs: dict[int, int] = {}
+        """From a node of the graph to a position in the estate's objects."""
+        self.left: dict[int, str] = {}
+        """Why each other object has no declaration."""
+        self._settled: set[int] = set()
+        if mapping:
+            self._follow(mapping, estate)
+        doubts: dict[int, list[int]] = {}
+        for rule in _rules(folder):
+            if len(self._settled) < len(self._objects):
+                self._apply(rule, doubts)
+        for position in range(len(self._objects)):
+            if position not in self._settled:
+                free = [self._path(index) for index in doubts.get(position, ()) if index not in self.pairs]
+                doubt = f"it may be {listing(free, separator=' or ')}. Say so in the mapping"
+                self.left[position] = doubt if free else "nothing of its type and name is declared"
+
+    def _apply(self, rule: _Rule, doubts: dict[int, list[int]]) -> None:
+        # Those that are paired already still count: that another of its name is taken does not make this the one.
+        objects = _grouped((it.kind, it.type, rule[0](it)) for it in self._objects)
+        nodes = zip(self._parts, self._graph.nodes, strict=False)
+        declared = _grouped((parts.kind, parts.type, rule[1](parts, node.urn)) for parts, node in nodes)
+        for key, positions in objects.items():
+            indexes = declared.get(key, [])
+            if len(positions) == len(indexes) == 1 and positions[0] not in self._settled:
+                if self.pairs.setdefault(indexes[0], positions[0]) == positions[0]:
+                    self._settled.add(positions[0])
+            elif indexes:
+                for position in positions:
+                    doubts.setdefault(position, indexes[:20])
+
+    def _follow(self, mapping: Mapping[str, Choice], estate: Estate) -> None:
+        positions = {found.address: position for position, found in enumerate(self._objects)}
+        names: dict[str, list[int]] = {}
+        for index, parts in enumerate(self._parts):
+            path = (parts.stack, *parts.groups, parts.id)
+            for name in (self._graph.nodes[index].urn, *("/".join(path[start:]) for start in range(len(path)))):
+                names.setdefault(name, []).append(index)
+        for address, choice in mapping.items():
+            if address not in positions:
+                hint = suggestion(str(address), positions)
+                why = f"cannot be imported: {estate.unusable[address]}." if address in estate.unusable else None
+                raise DeclarationError(f"The mapping: {quoted(str(address))} {why or f'is not in the state.{hint}'}")
+            position = positions[address]
+            self._settled.add(position)
+            if choice is None:
+                self.left[position] = "the mapping leaves it out"
+                continue
+            index = self._chosen(self._objects[position], choice, names)
+            if (other := self.pairs.setdefault(index, position)) != position:
+                both = f"{printable(self._objects[other].address)} and {printable(address)}"
+                raise DeclarationError(f"The mapping gives {self._graph.label(index)} two objects: {both}.")
+
+    def _chosen(self, found: Found, choice: Choice, names: dict[str, list[int]]) -> int:
+        subject = f"The mapping of {printable(found.address)}"
+        if isinstance(choice, str):
+            if choice not in names:
+                choices = [name for name in names if name.startswith("urn:") == choice.startswith("urn:")]
+                raise DeclarationError(f"{subject}: {quoted(choice)} is not declared.{suggestion(choice, choices)}")
+            named = names[choice]
+        elif not isinstance(choice, Resource | DataSource):
+            raise DeclarationError(f"{subject} must be a resource, its id, its URN or None, not {kind_of(choice)}.")
+        elif choice in self._graph.number:
+            named = [self._graph.number[choice]]
+        else:
+            raise DeclarationError(f"{subject}: {choice!r} is not in the app.")
+        fitting = [index for index in named if self._fits(found, index)]
+        if not fitting:
+            raise DeclarationError(f"{subject}: {self._graph.label(named[0])} is no {printable(found.type)}.")
+        if len(fitting) > 1:
+            choices = [self._path(index) for index in fitting]
+            raise DeclarationError(f"{subject}: {quoted(str(choice))} could be any of {listing(choices)}. Choose one.")
+        return fitting[0]
+
+    def _fits(self, found: Found, index: int) -> bool:
+        """A type of the user's own may have got a new name on the way. A plugin's has not."""
+        parts = self._parts[index]
+        is_renamed = found.plugin is None and provider_name(self._graph.nodes[index]) == found.provider
+        return parts.kind == found.kind and (parts.type == found.type or is_renamed)
+
+    def _path(self, index: int) -> str:
+        parts = self._parts[index]
+        return quoted("/".join((parts.stack, *parts.groups, parts.id)))
+
+
+def _grouped(keys: Iterable[tuple[str, str, Hashable]]) -> dict[Hashable, list[int]]:
+    groups: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        if key[2]:
+            groups.setdefault(key, []).append(position)
+    return groups

@@ -1,0 +1,1 @@
+"""Writing the Python program that declares what another tool's state holds."""

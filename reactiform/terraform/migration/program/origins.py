@@ -1,0 +1,108 @@
+"""Where a value came from, as far as the values and the recorded dependencies show it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from reactiform.terraform.migration.program.subjects import Subject
+from reactiform.values.compare import fingerprint
+from reactiform.values.marks import has_secret, unwrapped
+from reactiform.values.paths import Path, child, keys_of
+
+SHORTEST_PART = 6
+"""A shorter text turns up inside another by chance."""
+
+_NAMING = ("name", "bucket", "filename", "identifier", "cidr_block")
+_PREFERRED = ("result", "arn", "id", "name")
+
+
+class Origin(NamedTuple):
+    position: int
+    path: Path
+
+
+class Finder:
+    """Finds any of many texts in another, at a cost that does not grow with their number."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = {text for text in texts if len(text) >= SHORTEST_PART}
+        lengths: dict[str, set[int]] = {}
+        for text in self._texts:
+            lengths.setdefault(text[:SHORTEST_PART], set()).add(len(text))
+        self._lengths = {start: sorted(sizes, reverse=True) for start, sizes in lengths.items()}
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """From the left, and the longest first."""
+        for start in range(len(text) - SHORTEST_PART + 1 if self._texts else 0):
+            for size in self._lengths.get(text[start : start + SHORTEST_PART], ()):
+                if start + size <= len(text) and text[start : start + size] in self._texts:
+                    yield start, start + size
+
+
+class Origins:
+    """`order` lists the positions of `subjects`, each after those that it depends on."""
+
+    def __init__(self, subjects: Mapping[int, Subject], sets: Mapping[Hashable, list[int]], order: list[int]) -> None:
+        self._subjects = subjects
+        self._rank = {position: rank for rank, position in enumerate(order)}
+        offers = {position: _offers(subject) for position, subject in subjects.items()}
+        self._holders: dict[Hashable, dict[Hashable, dict[int, list[Path]]]] = {}
+        """By value and by set, the members that have it, and where."""
+        for key, positions in sets.items():
+            for position in positions:
+                for value, paths in offers.get(position, {}).items():
+                    self._holders.setdefault(value, {}).setdefault(key, {})[position] = paths
+        self._finder = Finder(value for value in self._holders if type(value) is str)
+
+    def whole(self, value: Any, needs: Mapping[Hashable, object], field: str = "") -> Origin | None:
+        holders = self._holders.get(fingerprint(value), {})
+        keys = [key for key in min(holders, needs, key=len) if key in holders and key in needs]
+        # Of several instances that have the value, nothing tells which was meant.
+        found = {position: paths for key in keys if len(holders[key]) == 1 for position, paths in holders[key].items()}
+        if not found:
+            return None
+        # The others have it from the first, but a data source is depended on only to be read.
+        position = min(found, key=lambda it: (self._subjects[it].found.kind != "data", self._rank[it]))
+        inputs = self._subjects[position].inputs
+
+        def rank(path: Path) -> tuple[object, ...]:
+            name = str(path[0])
+            place = _PREFERRED.index(name) if name in _PREFERRED else len(_PREFERRED)
+            return len(path), not field.removesuffix("s").endswith(name), name not in inputs, place
+
+        return Origin(position, min(found[position], key=rank))
+
+    def parts(self, text: str, needs: Mapping[Hashable, object]) -> list[str | Origin]:
+        """`text` cut up into what other objects gave and what is between."""
+        parts: list[str | Origin] = []
+        done = 0
+        for start, end in self._finder.spans(text) if needs else ():
+            is_cut = text[start - 1 : start + 1].isalnum() if start else False
+            is_cut = is_cut or (end < len(text) and text[end - 1 : end + 1].isalnum())
+            if start >= done and not is_cut and (origin := self.whole(text[start:end], needs)):
+                parts += [text[done:start], origin]
+                done = end
+        return [part for part in (*parts, text[done:]) if part]
+
+
+def _offers(subject: Subject) -> dict[Hashable, list[Path]]:
+    """The values that another object could hardly have by chance."""
+    offers: dict[Hashable, list[Path]] = {}
+    for name, value in subject.outputs.items():
+        is_naming = name in _NAMING or name.lower().endswith(("name", "arn"))
+        if name in subject.fields and (subject.is_result(name) or is_naming or has_secret(value)):
+            for path, part in _parts((name,), value):
+                offers.setdefault(fingerprint(part), []).append(path)
+    return offers
+
+
+def _parts(path: Path, value: Any) -> Iterator[tuple[Path, Any]]:
+    plain = unwrapped(value)
+    if type(plain) in (list, dict):
+        if len(plain) > 1:
+            yield path, plain
+        for key in keys_of(plain) if len(path) < 3 else ():
+            yield from _parts((*path, key), child(plain, key))
+    elif (type(plain) is str and len(plain) >= 3 and plain != "none") or (type(plain) is int and abs(plain) > 255):
+        yield path, plain

@@ -1,0 +1,258 @@
+"""The whole program: its providers, its workspace, and a function that declares the app."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import textwrap
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from reactiform.providers.terraform.bindings import names
+from reactiform.providers.terraform.bindings.outline import members
+from reactiform.providers.terraform.foreign import Unconfigured
+from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
+from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.program import classes
+from reactiform.terraform.migration.program.ordering import Ordering
+from reactiform.terraform.migration.program.origins import Origins
+from reactiform.terraform.migration.program.spelling import PASSPHRASE, Speller
+from reactiform.terraform.migration.program.subjects import Subject
+from reactiform.terraform.migration.program.syntax import (
+    INDENT,
+    Bracket,
+    Code,
+    Namespace,
+    Text,
+    call,
+    dict_of,
+    list_of,
+    literal,
+    snake_case,
+    statement,
+)
+from reactiform.text import listing, printable
+from reactiform.values.marks import Secret
+
+_STANDARD = {
+    "json": "import json",
+    "os": "import os",
+    "Decimal": "from decimal import Decimal",
+    "Path": "from pathlib import Path",
+    "Any": "from typing import Any",
+}
+_OWN = (
+    *("App", "CustomProvider", "DataSource", "Group", "Input", "Options", "Output", "Passphrase", "Resource", "Stack"),
+    *("Workspace", "interpolate", "optional", "output", "required", "secret", "to_json"),
+)
+_LONGEST_NAME = 40
+
+
+class Program:
+    def __init__(
+        self, estate: Estate, subjects: dict[int, Subject], plugins: Mapping[str, Unconfigured], plugin_dirs: list[str]
+    ) -> None:
+        self._estate = estate
+        self._subjects = subjects
+        self._plugins = plugins
+        self._plugin_dirs = plugin_dirs
+        reserved = [*_STANDARD, *_OWN, *dir(builtins), "FileBackend", "TerraformProvider", "app", "workspace", "l"]
+        self._namespace = Namespace(reserved)
+        self._imports = {"App", "Path", "Stack", "Workspace"}
+        self._ordering = ordering = Ordering(estate, subjects)
+        self._sets, self._order = ordering.sets, ordering.order
+        self._providers: dict[str, str] = {}
+        """By a provider's name, the variable that holds it."""
+        self._top: list[list[str]] = []
+        self._bindings: list[str] = []
+        self._body: list[list[str]] = []
+        self._class_of: dict[int, str] = {}
+        self._lists: dict[Hashable, str] = {}
+        self._declare_providers()
+        self._name_subjects()
+        origins = Origins(subjects, self._sets, self._order)
+        self._speller = Speller(subjects, origins, estate.outputs.values())
+
+    @property
+    def secrets(self) -> dict[str, tuple[str, Secret[str]]]:
+        return self._speller.secrets
+
+    def source(self, app: str, left: Mapping[str, str]) -> str:
+        for position in self._order:
+            self._declare(position)
+        self._body.append(statement("return ", call("App", Text(app), *self._stacks()), 1))
+        blocks = [*self._top, self._workspace(), self._function()]
+        parts = [self._docstring(left), self._import_lines(), *blocks]
+        text = ""
+        for before, part in zip([[], *parts], parts, strict=False):
+            is_apart = any(line.startswith(("class ", "def ", "async def ")) for line in (*before, *part))
+            text += ("\n\n" if is_apart else "\n" if before else "") + "".join(f"{line}\n" for line in part)
+        return text
+
+    def _declare_providers(self) -> None:
+        by_provider: dict[str, list[int]] = {}
+        for position, subject in self._subjects.items():
+            by_provider.setdefault(subject.found.provider, []).append(position)
+        for name, positions in sorted(by_provider.items()):
+            word = snake_case(name)[:_LONGEST_NAME]
+            self._providers[name] = self._namespace.take(f"{word}_provider", "provider")
+            if (source := self._subjects[positions[0]].found.plugin) is None:
+                self._declare_custom(name, positions)
+                continue
+            module = self._namespace.take(word, f"{word}_types", "types")
+            self._bindings.append(f"{INDENT}{module} = await {self._providers[name]}.bindings()")
+            self._declare_plugin(name, self._plugins[source], module, positions)
+
+    def _declare_plugin(self, name: str, plugin: Unconfigured, module: str, positions: list[int]) -> None:
+        found, schema = plugin.catalog.plugin, plugin.catalog.schema
+        host, _, short = found.source.partition("/")
+        version = "~> " + ".".join(found.version.split(".")[:2]) if "-" not in found.version else found.version
+        keywords: list[tuple[str, Code]] = [("name", Text(name))] * (name != short.rpartition("/")[2])
+        subjects = [self._subjects[position] for position in positions]
+        regions = [it.outputs["region"] for it in subjects if type(it.outputs.get("region")) is str]
+        if "region" in schema.provider.attributes and regions:
+            [(region, _)] = collections.Counter(regions).most_common(1)
+            keywords.append(("config", dict_of([("region", Text(region))])))
+            for subject in subjects:
+                if subject.inputs.get("region") == region:
+                    del subject.inputs["region"]
+        if self._plugin_dirs:
+            keywords.append(("plugin_dirs", list_of(map(Text, self._plugin_dirs))))
+        source = short if host in DEFAULT_HOSTS else found.source
+        code = call("TerraformProvider", Text(source), Text(version), keywords=keywords)
+        comment = ["# A state does not hold a provider's settings. Add them here, as config."]
+        lines = comment * bool(schema.provider.attributes) + statement(f"{self._providers[name]} = ", code)
+        _add(self._top, lines)
+        resources, data = names.class_names(schema.resources), names.class_names(schema.data_sources)
+        fields: dict[Hashable, dict[str, str]] = {}
+        for position, subject in zip(positions, subjects, strict=True):
+            kind, type_name = key = subject.found.kind, subject.found.type
+            assert subject.block is not None
+            subject.fields = fields.get(key) or fields.setdefault(key, names.field_names(members(subject.block)))
+            own = f"data.{data[type_name]}" if kind == "data" else resources[type_name]
+            self._class_of[position] = f"{module}.{own}"
+
+    def _declare_custom(self, name: str, positions: list[int]) -> None:
+        by_type: dict[Hashable, list[int]] = {}
+        for position in positions:
+            found = self._subjects[position].found
+            by_type.setdefault((found.kind, found.type), []).append(position)
+        for alike in by_type.values():
+            own, lines = classes.define([self._subjects[it] for it in alike], self._namespace, self._imports)
+            self._class_of |= dict.fromkeys(alike, own)
+            self._top.append(lines)
+        self._imports.add("CustomProvider")
+        comment = "# Register its handlers here. Until then, its objects cannot be changed or deleted."
+        self._top.append([comment, *statement(f"{self._providers[name]} = ", call("CustomProvider", Text(name)))])
+
+    def _name_subjects(self) -> None:
+        def wishes(subject: Subject) -> list[str]:
+            found = subject.found
+            kind = snake_case(found.type.partition("_")[2] if subject.block else found.type) or "resource"
+            own = [kind, found.id] if found.id.partition("-")[0] in ("this", "main", "default") else [found.id]
+            own = [kind] if len(own) > 1 and "-" not in found.id else own
+            spelled = (own, [*found.groups, *own], [*own, kind], [*found.groups, *own, kind])
+            return [snake_case(" ".join(dict.fromkeys(words)))[:_LONGEST_NAME].strip("_") for words in spelled]
+
+        wished = {position: wishes(subject) for position, subject in self._subjects.items()}
+        counts = collections.Counter(wish for own in wished.values() for wish in set(own))
+        for position, own in wished.items():
+            last = own[-1] if own[-1][:1].isalpha() else f"item_{own[-1]}"
+            self._subjects[position].variable = self._namespace.take(*(it for it in own if counts[it] == 1), last)
+
+    def _declare(self, position: int) -> None:
+        subject, speller = self._subjects[position], self._speller
+        found = subject.found
+        speller.begin(subject.variable, found.address, self._ordering.readable(position))
+        inputs = [(subject.fields[name], speller.code(value, (name,))) for name, value in subject.inputs.items()]
+        options: list[tuple[str, Code]] = []
+        if waits_for := [*map(self._variable_of, self._ordering.beyond(position, speller.used))]:
+            options.append(("depends_on", list_of(waits_for) if len(waits_for) > 1 else waits_for[0]))
+        flags = {"create_before_delete": found.create_before_delete, "retain_on_delete": found.retain_on_delete}
+        options += [(name, "True") for name, is_set in flags.items() if is_set]
+        self._imports |= {"Options"} if options else set()
+        arguments: list[Code] = [Text(found.id), *[call("Options", keywords=options)] * bool(options)]
+        lines = statement(f"{subject.variable} = ", call(self._class_of[position], *arguments, keywords=inputs), 1)
+        if subject.objections:
+            lines.insert(0, f"{INDENT}# The provider objects to: {listing([*map(printable, subject.objections)])}.")
+        _add(self._body, lines)
+
+    def _variable_of(self, key: Hashable) -> str:
+        first, *others = (self._subjects[position] for position in self._sets[key][:2])
+        if not others:
+            return first.variable
+        if key not in self._lists:
+            word = first.variable.rpartition("_")[0] or first.variable
+            self._lists[key] = self._namespace.take(f"all_{word}")
+            variables = list_of(self._subjects[position].variable for position in self._sets[key])
+            _add(self._body, statement(f"{self._lists[key]} = ", variables, 1))
+        return self._lists[key]
+
+    def _stacks(self) -> list[Code]:
+        trees: dict[str, dict[Any, Any]] = {}
+        for position in self._order:
+            found = self._subjects[position].found
+            tree = trees.setdefault(found.stack or "main", {})
+            for group in found.groups:
+                tree = tree.setdefault(group, {})
+            tree[position] = self._subjects[position].variable
+        outputs = []
+        for name, value in self._estate.outputs.items():
+            self._speller.begin("output", f"output {name}", self._sets)
+            outputs.append((name, self._speller.code(value, (name,))))
+        keywords = [("outputs", dict_of(outputs))] * bool(outputs)
+        trees = trees or {"main": {}}
+        return [call("Stack", Text(name), *self._members(tree), keywords=keywords) for name, tree in trees.items()]
+
+    def _members(self, tree: dict[Any, Any]) -> list[Code]:
+        groups = [call("Group", Text(name), *self._members(it)) for name, it in tree.items() if type(it) is dict]
+        self._imports |= {"Group"} if groups else set()
+        return [*(it for it in tree.values() if type(it) is str), *groups]
+
+    def _workspace(self) -> list[str]:
+        keywords: list[tuple[str, Code]] = [("providers", list_of(self._providers.values()))]
+        if self._speller.has_secrets:
+            self._imports |= {"Passphrase", "os"}
+            keywords.append(("encryption", call("Passphrase", f"os.environ[{literal(PASSPHRASE)}]")))
+        backend = call("FileBackend", 'Path(__file__).resolve().parent / ".reactiform"')
+        return statement("workspace = ", call("Workspace", backend, keywords=keywords))
+
+    def _function(self) -> list[str]:
+        lines = [f"{'async ' * bool(self._plugins)}def app() -> App:"]
+        for paragraph in filter(None, [self._bindings, *self._body]):
+            lines += [*[""] * (len(lines) > 1), *paragraph]
+        return lines
+
+    def _import_lines(self) -> list[str]:
+        needed = self._imports | self._speller.names
+        own = [name for name in _OWN if name in needed]
+        flat = f"from reactiform import {', '.join(own)}"
+        spread = Bracket("from reactiform import (", [("", name) for name in own], ")")
+        return [
+            *(line for name, line in _STANDARD.items() if name in needed),
+            "",
+            *([flat] if len(flat) <= 88 else statement("", spread)),
+            "from reactiform.backends import FileBackend",
+            *["from reactiform.providers.terraform import TerraformProvider"] * bool(self._plugins),
+        ]
+
+    def _docstring(self, left: Mapping[str, str]) -> list[str]:
+        def section(title: str, items: Sequence[str]) -> list[str]:
+            safe = (printable(item).replace("\\", "\\\\").replace('"""', '""\\"') for item in items)
+            wrapped = (textwrap.wrap(f"- {it}", 88, subsequent_indent="  ", break_long_words=False) for it in safe)
+            return ["", title, *(line for lines in wrapped for line in lines)] if items else []
+
+        variables = [f"{name}: {where}" for name, (where, _) in self.secrets.items()]
+        variables += [f"{PASSPHRASE}: a new one, which encrypts the state"] * self._speller.has_secrets
+        lines = section("It reads these environment variables:", variables)
+        lines += section("It does not declare:", [f"{address}: {why}." for address, why in left.items()])
+        summary = f'"""An app that was brought over from {self._estate.tool}.'
+        return [summary, *lines, '"""'] if lines else [f'{summary}"""']
+
+
+def _add(paragraphs: list[list[str]], lines: list[str]) -> None:
+    """Statements of one line each stay together."""
+    if len(lines) == 1 and paragraphs and all(" = " in line for line in (paragraphs[-1][0], paragraphs[-1][-1])):
+        paragraphs[-1] += lines
+    else:
+        paragraphs.append(lines)

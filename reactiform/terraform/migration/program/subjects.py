@@ -1,0 +1,85 @@
+"""The objects of a state as a program would declare them, before any of it is spelled out."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import attrs
+
+from reactiform.providers.terraform.foreign import Unconfigured
+from reactiform.providers.terraform.schema import Block
+from reactiform.terraform.migration import translation
+from reactiform.terraform.migration.estate import Estate, Found
+from reactiform.terraform.migration.program.inputs import Guesser, is_ambiguous
+from reactiform.values.marks import Secret, Values
+from reactiform.values.paths import format_path
+from reactiform.values.secrecy import mark_like
+
+_SECRET_NAME = re.compile(r"(password|passwd|passphrase|secret|token|(private|api|secret|access)_?key)$", re.IGNORECASE)
+
+
+@attrs.define(eq=False, kw_only=True)
+class Subject:
+    found: Found
+    block: Block | None
+    """`None` for a type of the user's own."""
+    inputs: Values
+    outputs: Values
+    objections: list[str] = attrs.Factory(list)
+    """The fields whose values the plugin refuses."""
+    variable: str = ""
+    fields: dict[str, str] = attrs.Factory(dict)
+    """Python names by wire name."""
+
+    def is_result(self, name: str) -> bool:
+        """Whether only the provider can have chosen this attribute."""
+        attribute = self.block.attributes.get(name) if self.block else None
+        if attribute is None:
+            return self.block is None and name not in self.inputs
+        return name == "id" or not attribute.is_input
+
+
+async def subjects_of(estate: Estate, plugins: dict[str, Unconfigured]) -> tuple[dict[int, Subject], dict[str, str]]:
+    """By position in the estate, and by address why any other object cannot be declared."""
+    subjects: dict[int, Subject] = {}
+    left: dict[str, str] = {}
+    guessers = {source: Guesser(plugin) for source, plugin in plugins.items()}
+    for position, found in enumerate(estate.objects):
+        if found.plugin:
+            translated = await translation.of_plugin(found, plugins[found.plugin])
+        elif found.inputs is None:
+            left[found.address] = "it is part of Terraform itself, and no plugin serves it"
+            continue
+        else:
+            translated = translation.of_custom(found)
+        block, outputs = translated.block, translation.with_marks(translated.outputs, found.sensitive)
+        objections = []
+        if translated.inputs is not None:
+            outputs = _marked_by_name(outputs)
+            inputs = mark_like(_marked_by_name(translated.inputs), outputs)
+            if block:
+                # A refresh there overwrites the inputs with all attributes.
+                given = {name: it for name, it in block.attributes.items() if name != "id" or not it.computed}
+                names = {name for name, attribute in given.items() if attribute.is_input} | block.blocks.keys()
+                inputs = {name: value for name, value in inputs.items() if name in names}
+        else:
+            assert block is not None
+            if found.kind == "data" and is_ambiguous(block, outputs):
+                left[found.address] = "the state does not tell what it was asked. Its values are written out"
+                continue
+            inputs, complaints = await guessers[str(found.plugin)].inputs(
+                found.type, found.kind == "data", block, outputs
+            )
+            objections = list(dict.fromkeys(format_path(it.path) or "inputs" for it in complaints))
+        subjects[position] = Subject(found=found, block=block, inputs=inputs, outputs=outputs, objections=objections)
+    return subjects, left
+
+
+def _marked_by_name(value: Any, name: str = "") -> Any:
+    """terraforge does not record what is secret, so a name is all there is to go by."""
+    if type(value) is dict:
+        return {key: _marked_by_name(item, key) for key, item in value.items()}
+    if type(value) is list:
+        return [_marked_by_name(item, name) for item in value]
+    return Secret(value) if type(value) is str and value and _SECRET_NAME.search(name) else value

@@ -1,0 +1,282 @@
+"""The records for the objects that were matched. No provider is configured or asked about an object."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from reactiform import urns
+from reactiform.contracts.provider import Provider
+from reactiform.dispatch.connections import Connection
+from reactiform.dispatch.decider import Decider
+from reactiform.dispatch.pacing import Pace
+from reactiform.dispatch.planner import output_value
+from reactiform.dsl.evaluator import Evaluator
+from reactiform.dsl.placement import Placed
+from reactiform.dsl.resources import Declaration
+from reactiform.errors import DeclarationError, UnsafeChangeError
+from reactiform.plan.attributes import marked
+from reactiform.plan.blueprint import Blueprint, barrier_id
+from reactiform.plan.selection import Scope
+from reactiform.providers.custom import MADE_BY_HANDLER, CustomProvider
+from reactiform.providers.terraform import TerraformProvider
+from reactiform.providers.terraform.foreign import Unconfigured, agreeing
+from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
+from reactiform.state.entries import Barrier, Entry, Publish, Put
+from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.records import Record
+from reactiform.terraform.migration import dependencies, translation
+from reactiform.terraform.migration.estate import Estate, Found
+from reactiform.terraform.migration.matching import Matching
+from reactiform.terraform.migration.results import Import
+from reactiform.terraform.migration.translation import Translated
+from reactiform.terraform.migration.twins import Twins, is_same
+from reactiform.text import counted, listing, printable, quoted
+from reactiform.values.compare import differs
+from reactiform.values.marks import Values, has_secret, has_unknown, reveal
+from reactiform.wording import spelled
+from reactiform.workspace.session import Session
+
+
+class Recording:
+    """`cleanup` closes the plugins that it starts."""
+
+    def __init__(
+        self, session: Session, ledger: Ledger, estate: Estate, matching: Matching, cleanup: contextlib.AsyncExitStack
+    ) -> None:
+        self._session = session
+        self._estate = estate
+        self._pairs = matching.pairs
+        self._cleanup = cleanup
+        # Its ledger has the program's moves made, so a resource is found under the URN that it is about to get.
+        self._blueprint = Blueprint(ledger, session.connections.link(session.app._graph), Scope())
+        self._graph, self._ledger = self._blueprint.graph, self._blueprint.ledger
+        self._attributes: dict[Declaration, Values] = {}
+        self._evaluator = Evaluator(session.memory, self._attributes)
+        self._decider = Decider(session.connections, self._evaluator, {})
+        self._plugins: dict[str, Unconfigured] = {}
+        self._ids = new_ids()
+        self._instances: dict[int, str] = {}
+        self._barriers: dict[str, tuple[str, ...]] = {}
+        self._records: dict[int, Record] = {}
+        self._known: dict[str, str] = {}
+        self._left = dict(matching.left)
+        self._warnings: list[str] = []
+        self._exposed: dict[str, None] = {}
+        self._landed: dict[str, dict[str, None]] = {}
+
+    async def run(self) -> tuple[Import, list[Entry]]:
+        pace, graph = Pace(), self._graph
+        for index in graph.order:
+            await pace.keep()
+            if index < graph.declared:
+                await self._take(index, graph.nodes[index])
+            else:
+                self._instances[index] = barrier_id(self._edges(index))
+                self._barriers[self._instances[index]] = self._edges(index)
+        self._refuse_twins()
+        self._keep_dependencies()
+        entries: list[Entry] = [*map(Put, self._records.values())]
+        if entries:
+            entries += [*(Barrier(*item) for item in self._barriers.items()), *await self._outputs()]
+        if self._exposed and self._session.store.encryption is None:
+            raise UnsafeChangeError(
+                f"Nothing was imported, as the state is not encrypted and there are secrets in "
+                f"{listing([urns.label(urn) for urn in self._exposed])}. Give the workspace "
+                "encryption=Passphrase(...), or encryption=Plaintext() to store secrets as they are.",
+                urns=list(self._exposed),
+            )
+        return self._report(), entries
+
+    def _edges(self, index: int) -> tuple[str, ...]:
+        return tuple(self._instances[need] for need in self._graph.needs[index] if need in self._instances)
+
+    async def _take(self, index: int, node: Placed) -> None:
+        record = self._ledger.current.get(node.urn)
+        if record and record.instance in self._blueprint.replays:
+            raise UnsafeChangeError(
+                f"Nothing was imported: the create of {self._graph.label(index)} was interrupted, so it may have an "
+                f"object already. Settle that first, with {spelled('recover()')}.",
+                urns=[node.urn],
+            )
+        if index in self._pairs:
+            new = await self._record(index, node, self._estate.objects[self._pairs[index]], record)
+            record = record or new
+        self._attributes[node.declaration] = record.outputs if record else {}
+        if record:
+            self._instances[index] = record.instance
+        else:
+            self._evaluator.open_ended.add(node.declaration)
+
+    async def _record(self, index: int, node: Placed, found: Found, recorded: Record | None) -> Record | None:
+        schema, position = node.declaration._schema, self._pairs[index]
+        declared, connection = await self._decider.resolve(node)
+        if not connection.is_known or (found.kind == "data" and has_unknown(declared)):
+            if found.kind == "data":
+                return None
+            raise DeclarationError(
+                f"{self._graph.label(index)} cannot be imported yet: the config of its provider "
+                f"{quoted(connection.provider.name)} reads something that is neither deployed nor imported."
+            )
+        translated = await self._translated(found, node, connection)
+        sensitive = translation.with_marks(translated.outputs, found.sensitive)
+        # A data source is read anew by every plan, which knows nothing of the other tool's marks.
+        outputs = sensitive if found.kind == "resource" else translated.outputs
+        outputs = marked(outputs, declared, connection.config, schema.secret, None)
+        record = self._decider.wanted(node, connection, declared, next(self._ids), self._edges(index))
+        record = replace(record, outputs=outputs)
+        if recorded:
+            if found.kind == "data" or is_same(record, recorded, schema):
+                self._known[found.address] = node.urn
+            else:
+                self._left[position] = f"the state has another object as {self._graph.label(index)}, which stays"
+            return None
+        if found.kind == "resource":
+            record = self._resource(record, node, found, translated)
+            self._landed.setdefault(connection.provider.name, {})[found.provider] = None
+        if has_secret([sensitive, record.inputs, record.outputs, connection.config]):
+            self._exposed[node.urn] = None
+        self._records[index] = record
+        return record
+
+    async def _translated(self, found: Found, node: Placed, connection: Connection) -> Translated:
+        provider = connection.provider
+        if not _serves(provider, found.plugin):
+            was = "no plugin" if found.plugin is None else f"the plugin {printable(found.plugin)}"
+            raise DeclarationError(
+                f"{printable(found.address)} was made by {was}, but {urns.label(node.urn)} has the provider "
+                f"{quoted(provider.name)}. Declare it with the same provider, or leave it out in the mapping."
+            )
+        if not isinstance(provider, TerraformProvider):
+            fields = [spec.name for spec in node.declaration._schema.fields.values()]
+            has_handlers = isinstance(provider, CustomProvider) and self._estate.tool == "terraforge"
+            return replace(translation.of_custom(found, fields), private=MADE_BY_HANDLER if has_handlers else None)
+        if provider.name not in self._plugins:
+            self._plugins[provider.name] = await Unconfigured.of(provider)
+            self._cleanup.push_async_callback(self._plugins[provider.name].close)
+        return await translation.of_plugin(found, self._plugins[provider.name])
+
+    def _resource(self, record: Record, node: Placed, found: Found, translated: Translated) -> Record:
+        label, declared = urns.label(node.urn), record.inputs
+        inputs = _inputs_as_found(node, record, translated)
+        # A block holds defaults that only a configured provider could tell from differences.
+        blocks = translated.block.blocks if translated.block else {}
+        compared = (name for name in declared | inputs if name not in blocks and not has_unknown(declared.get(name)))
+        ignored = {pattern[0] for pattern in node.ignored}
+        changed = [name for name in compared if name not in ignored and differs(declared.get(name), inputs.get(name))]
+        if changed and ... not in ignored:
+            names = listing([*map(printable, changed)])
+            self._warnings.append(f"{label} is declared with another {names}, so a deploy may update or replace it.")
+        if found.tainted:
+            self._warnings.append(
+                f"{label} is tainted, so a deploy replaces it. If it is sound, untaint it with {spelled('recover()')}."
+            )
+        options = record.options
+        if found.retain_on_delete and not options.retain_on_delete:
+            options = replace(options, retain_on_delete=True)
+            self._warnings.append(f"{label} is retained on delete. To keep it so, give it that option.")
+        return replace(
+            record, inputs=inputs, options=options, private=translated.private, tainted=found.tainted, dirty="imported"
+        )
+
+    def _refuse_twins(self) -> None:
+        twins = Twins(self._ledger, {self._ledger.current[urn].instance for urn in self._known.values()})
+        for index, record in self._records.items():
+            schema = self._graph.nodes[index].declaration._schema
+            if record.kind == "resource" and (other := twins.claim(record, schema)):
+                address = printable(self._estate.objects[self._pairs[index]].address)
+                raise UnsafeChangeError(
+                    f"Nothing was imported: {address} is the same object as {urns.label(other.urn)}, and would be "
+                    f"recorded again as {urns.label(record.urn)}. If that is a new name, give it moved_from. "
+                    "Otherwise leave it out in the mapping.",
+                    urns=[other.urn, record.urn],
+                )
+
+    def _keep_dependencies(self) -> None:
+        estate, graph = self._estate, self._graph
+        nodes = {position: index for index, position in self._pairs.items() if index in self._instances}
+        edges: dict[Hashable, tuple[str, int] | None] = {}
+        more: dict[int, list[str]] = {}
+        for index, lacking in dependencies.undeclared(estate, graph, self._pairs):
+            for key in lacking:
+                if key not in edges:
+                    members = [nodes[it] for it in estate.sets[key] if it in nodes]
+                    members = [it for it in members if graph.nodes[it].declaration._schema.kind == "resource"]
+                    instances = [self._instances[it] for it in members]
+                    edges[key] = (dependencies.edge_to(instances, self._barriers), members[0]) if members else None
+            kept = [edge for key in lacking if (edge := edges[key])]
+            if kept and index in self._records and self._records[index].kind == "resource":
+                more[index] = [edge for edge, _ in kept]
+                self._warnings.append(
+                    f"{graph.label(index)} depended on {listing([graph.label(it) for _, it in kept], most=3)}, and its "
+                    "declaration does not. The next deploy drops that order, unless you add it to depends_on."
+                )
+        if more:
+            dependencies.with_edges(self._ledger, self._records, self._barriers, more)
+
+    async def _outputs(self) -> list[Entry]:
+        entries: list[Entry] = []
+        for output in self._graph.outputs:
+            is_ready = all(need in self._instances for need in output.needs)
+            if is_ready and (output.stack, output.name) not in self._ledger.outputs:
+                value = await output_value(self._evaluator, self._blueprint, output)
+                entries.append(Publish(output.stack, output.name, value))
+                if has_secret(value.value):
+                    self._exposed[urns.of_stack(self._ledger.app, output.stack)] = None
+        return entries
+
+    def _report(self) -> Import:
+        objects, graph = self._estate.objects, self._graph
+        for name, others in self._landed.items():
+            if len(others) > 1:
+                self._warnings.append(
+                    f"Provider {quoted(name)} gets the objects of {counted(len(others), 'configuration')}: "
+                    f"{listing([*map(printable, others)])}. Those that it cannot reach would be created again."
+                )
+        left = {objects[it].address: why for it, why in sorted(self._left.items()) if objects[it].kind == "resource"}
+        return Import(
+            app=self._ledger.app,
+            imported={objects[self._pairs[it]].address: self._records[it].urn for it in sorted(self._records)},
+            known=self._known,
+            unmatched=left | self._estate.unusable,
+            missing=tuple(
+                node.urn
+                for index, node in enumerate(graph.nodes[: graph.declared])
+                if index not in self._instances and node.declaration._schema.kind == "resource"
+            ),
+            warnings=tuple(self._warnings),
+        )
+
+
+def _serves(provider: Provider, plugin: str | None) -> bool:
+    """The two public registries hold the same providers."""
+    if not isinstance(provider, TerraformProvider) or plugin is None:
+        return not isinstance(provider, TerraformProvider) and plugin is None
+    theirs, ours = (
+        [part for part in source.lower().split("/") if part not in DEFAULT_HOSTS]
+        for source in (plugin, provider.source)
+    )
+    return theirs == (ours[-1:] if len(theirs) == 1 else ours)
+
+
+def _inputs_as_found(node: Placed, record: Record, translated: Translated) -> Values:
+    """The inputs that describe the object: the declared ones where they do, so that a plan shows only what differs."""
+    declared, outputs = record.inputs, record.outputs
+    if translated.block:
+        same = agreeing(translated.block, translated.state, reveal(declared))
+        found = outputs
+    else:
+        found = outputs if translated.inputs is None else translated.inputs
+        same = {name for name in declared if not differs(declared[name], found.get(name))}
+        found = marked(found, declared, {}, node.declaration._schema.secret, replace(record, inputs={}))
+    ignored = {pattern[0] for pattern in node.ignored}
+    # Another tool's own inputs say what a custom provider was told. A plugin's attributes do not.
+    is_all = ... in ignored or (not translated.block and translated.inputs is not None)
+    names = [name for name in node.declaration._schema.arguments.values() if is_all or name in ignored]
+    return {
+        name: declared[name] if name in same else found[name]
+        for name in (*declared, *names)
+        if name in same or name in found
+    }
