@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Sequence
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 import cyclopts
 from cyclopts import Group, Parameter
@@ -29,14 +29,6 @@ cli = cyclopts.App(
 )
 
 
-def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-    """Print the script that completes commands in a shell.
-
-    For bash, put this in ~/.bashrc: `eval "$(reactiform completion bash)"`
-    """
-    sys.stdout.write(cli.generate_completion(shell=shell))
-
-
 def _add(parent: cyclopts.App, group: Group | None, *paths: str) -> None:
     """By "module:function", so that a command loads no other's module."""
     for position, path in enumerate(paths):
@@ -55,6 +47,12 @@ _DEPLOYING, _LOOKING, _REPAIRING, _TOOLS = (
     Group(name, sort_key=position) for position, name in enumerate(("Deploying", "Looking", "The state", "Tools"))
 )
 _add(cli, _DEPLOYING, "starting:init", "deploying:plan", "deploying:deploy", "deploying:apply", "deploying:destroy")
+_family(
+    "terraform",
+    "Render the app as Terraform folders, and run Terraform on them.",
+    _DEPLOYING,
+    *("folders:render", "folders:plan", "folders:apply", "folders:destroy"),
+)
 _add(cli, _LOOKING, "inspecting:outputs", "inspecting:drift", "inspecting:graph")
 _add(cli, _REPAIRING, "repairing:refresh", "repairing:recover", "repairing:unlock")
 _family(
@@ -65,7 +63,7 @@ _family(
     *("state_edits:forget", "state_edits:restore", "state_edits:copy"),
     *("migration:import_terraform", "migration:import_terraforge", "migration:export_terraform"),
 )
-_add(cli, _TOOLS, "bindings:bindings", "commands:completion")
+_add(cli, _TOOLS, "bindings:bindings", "completing:completion")
 for _flag in ("--help", "--version"):
     cli[_flag].group = _TOOLS
     cli[_flag].sort_key = 200

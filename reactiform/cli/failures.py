@@ -47,7 +47,8 @@ def report(error: BaseException) -> list[Line]:
         message = str(error)
         if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
             message = f"The argument {quoted(error.unused_tokens[0])} is one too many."
-        return [_headline(message), Line("See reactiform --help, or reactiform COMMAND --help.", "note")]
+        command = " ".join(("reactiform", *(error.command_chain or ())))
+        return [_headline(message), Line(f"See {command} --help.", "note")]
     if isinstance(error, CommandError):
         return [_headline(str(error))]
     if isinstance(error, ReactiformError):

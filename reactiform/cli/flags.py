@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter, validators
 
+from reactiform.cli.failures import CommandError
 from reactiform.dispatch.execution import OnFailure
 from reactiform.workspace.approval import OnInterrupted
 
@@ -87,6 +88,10 @@ class Changing:
     """How long to wait for another run to end."""
     lock_id: Annotated[str | None, single("ID")] = None
     """Lock under this id, and take over from a run that has it."""
+
+    def __post_init__(self) -> None:
+        if self.lock_id == "":  # As from a variable that a script has not set.
+            raise CommandError("--lock-id is empty. Give an id, or leave the flag out.")
 
 
 @Parameter(name="*", group=_CHANGING)

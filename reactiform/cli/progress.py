@@ -121,7 +121,7 @@ class Steps:
 
     def take(self, event: Event) -> None:
         if not self._pending:
-            asyncio.get_running_loop().call_later(0.1 if self._is_live else 0, self.flush)
+            asyncio.get_running_loop().call_later(0.1 if self._is_live else 0.02, self.flush)
         self._pending.append((event, self._board.take(event)))
         if event.kind == "rollback_started":
             self._board.title = "Rolling back"

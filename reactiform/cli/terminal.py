@@ -38,6 +38,9 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
     def lines(self, lines: Iterable[Line | str]) -> None:
+        if not (self.is_terminal or self.file.isatty()):
+            self._write("".join(printable_lines(it if isinstance(it, str) else it.text) + "\n" for it in lines))
+            return
         width = self.width if self.file.isatty() else None
         segments = []
         for line in lines:
@@ -48,6 +51,14 @@ class _Console(Console):
             segments += [Segment(text, _STYLES[tone]), Segment.line()]
         if segments:
             self.print(Segments(segments), end="", crop=False)
+
+    def _write(self, text: str) -> None:
+        """Plain text needs nothing of rich, whose work on each line would show in a large deploy."""
+        try:
+            self.file.write(text)
+            self.file.flush()
+        except BrokenPipeError:
+            self.on_broken_pipe()
 
 
 def _wrapped(text: str, width: int) -> str:

@@ -181,7 +181,8 @@ def test_damaged_state_is_an_error_and_is_left_alone(project, damage):
         (["--lock-timeout", "nan"], "--lock-timeout"),
         (["--on-failure", "[/red]\x1b"], "--on-failure"),
         (["--allow-data-loss"], "--allow-data-loss"),
-        (["other.py"], "other.py"),
+        (["--lock-id", ""], "--lock-id is empty"),
+        (["other.py"], '"other.py" is one too many.\nSee reactiform deploy --help.'),
     ],
 )
 def test_a_usage_error_exits_with_1(project, flags, named):

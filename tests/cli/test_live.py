@@ -10,8 +10,9 @@ import time
 import pyte
 import pytest
 
-from reactiform.cli.progress import duration
-from tests.cli.support import CHAIN, PATIENCE, finish
+from reactiform.cli.progress import Board, duration
+from reactiform.events import Event
+from tests.cli.support import CHAIN, PATIENCE, READING, finish
 
 PATIENT = '\nworkspace = Workspace(FileBackend("state"), providers=[cloud], grace_period=3600, concurrency=20)\n'
 
@@ -132,3 +133,36 @@ def test_a_dumb_terminal_gets_plain_lines_and_errors_break_between_words(project
 )
 def test_durations(seconds, text):
     assert duration(seconds) == text
+
+
+@pytest.mark.parametrize("flags", [(), ("--on-failure", "rollback")])
+def test_every_kind_of_step_leaves_the_display_when_it_ends(project, flags):
+    program = """
+class Seen(DataSource, type="seen", provider="cloud"):
+    of: Input[str] = required()
+
+@cloud.data(Seen)
+async def look(request):
+    return {}
+
+first = Options(create_before_delete=True)
+moved = Note("replaced", first, name=f"replaced-{N}", text="x")
+app = App("shop", Stack(
+    "main", moved, Note("updated", name="updated", text=f"{N}"), Note(f"new-{N}", name=f"new-{N}", text="x"),
+    seen := Seen("seen", of=moved.name), Thing("last", Options(depends_on=seen, create_before_delete=True), name=f"t{N}"),
+    [Note("imported", Options(import_id="found"), name="found", text="x")] * N,
+))
+"""
+    project.write(f"{READING}N = 0{program}")
+    project.call("deploy", "-y")
+    project.write(f"{READING}N = 1{program}")
+    (project.folder / "things/found").write_text("other")
+    if flags:
+        (project.folder / "fail-t1").write_text("no")
+    found = project.records("deploy", "-y", *flags, status=len(flags) // 2)
+    events = [Event(**record) for record in found if "seq" in record]
+    assert {"create", "update", "delete", "read"} <= {event.action for event in events}
+    board = Board("Deploying")
+    times = [board.take(event) for event in events]
+    assert sum(it is not None for it in times) == sum(event.kind == "step_started" for event in events)
+    assert len(list(board.rows(60))) == 1

@@ -2,6 +2,7 @@
 
 import re
 
+import boto3
 import pytest
 
 from tests.cli.support import CHAIN
@@ -126,3 +127,18 @@ def test_copy_names_what_is_wrong_with_its_target(project, first):
     assert 'Did you mean "remote"?' in project.call("state copy", "--to", "remot", "-y", status=1).stderr
     assert "but `a` gives a Thing" in project.call("state copy", "--to", "a", "-y", status=1).stderr
     assert listed(project) == [A, B]
+
+
+def test_the_state_goes_to_s3_and_is_edited_there_under_its_lock(project, first, offline, moto_url):
+    boto3.client("s3", endpoint_url=moto_url, region_name="us-east-1").create_bucket(Bucket="cli-state")
+    program = f"""{CHAIN}
+from reactiform.backends import S3Backend
+remote = Workspace(S3Backend("cli-state", endpoint_url="{moto_url}"), providers=[cloud])
+"""
+    project.write(program)
+    assert project.call("state copy", "--to", "remote", "-y").stdout.endswith("workspace = remote\n")
+    project.write(program + "workspace = remote")
+    project.call("plan", "--detailed-exitcode")
+    assert project.call("state forget", "b", "-y").stderr == ""
+    assert listed(project) == [A]
+    assert "is not locked" in project.call("unlock").stdout

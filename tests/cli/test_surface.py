@@ -112,6 +112,12 @@ def test_bash_completes(project, bash_script, typed, offered):
     assert sorted(shell.stdout.split()) == offered
 
 
+def test_the_zsh_script_hands_over_to_the_function_that_it_defines(tmp_path):
+    script = call("completion", "zsh", cwd=tmp_path).stdout
+    function = re.search(r"^  compdef (\S+) reactiform$", script, re.M)[1]
+    assert f"\n{function}() {{\n" in script
+
+
 @pytest.fixture(scope="module")
 def bash_script(tmp_path_factory):
     return call("completion", "bash", cwd=tmp_path_factory.mktemp("completion")).stdout
