@@ -149,7 +149,8 @@ first = Options(create_before_delete=True)
 moved = Note("replaced", first, name=f"replaced-{N}", text="x")
 app = App("shop", Stack(
     "main", moved, Note("updated", name="updated", text=f"{N}"), Note(f"new-{N}", name=f"new-{N}", text="x"),
-    seen := Seen("seen", of=moved.name), Thing("last", Options(depends_on=seen, create_before_delete=True), name=f"t{N}"),
+    seen := Seen("seen", of=moved.name),
+    Thing("last", Options(depends_on=seen, create_before_delete=True), name=f"t{N}"),
     [Note("imported", Options(import_id="found"), name="found", text="x")] * N,
 ))
 """
