@@ -25,6 +25,7 @@ import cyclopts
 import uvicorn
 from anyio.abc import TaskGroup, TaskStatus
 from fastapi import Depends, FastAPI, Header, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field, StringConstraints
@@ -166,6 +167,11 @@ def make_service(runs: Runs, sites: Path) -> FastAPI:
     @service.exception_handler(AppError)
     async def refuse(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 503 if isinstance(error, AppError) else 409)
+
+    @service.exception_handler(RequestValidationError)
+    async def explain(request: Request, error: RequestValidationError) -> JSONResponse:
+        # The default answer quotes the input, and fails on text that is no valid Unicode.
+        return JSONResponse({"detail": [f"{problem['loc']!a}: {problem['msg']}" for problem in error.errors()]}, 422)
 
     @service.post("/tenants/{tenant}", status_code=303)
     async def provision(tenant: Name, order: Order) -> RedirectResponse:

@@ -185,8 +185,11 @@ async def test_one_tenants_failure_disturbs_no_other(service):
         assert_whole(await read(await client.post("/tenants/next", json=ORDER)), "run_succeeded")
 
 
-@pytest.mark.parametrize(("tenant", "pages"), [("Not.A.Name", {}), ("fine", {"../outside": ""})])
-async def test_a_name_that_is_no_plain_word_is_refused(service, tenant, pages):
+@pytest.mark.parametrize(
+    ("tenant", "pages"),
+    [("Not.A.Name", {}), ("fine", {"../outside": ""}), ("fine", {"index": "\ud800"}), ("fine", {"\ud800": ""})],
+)
+async def test_a_bad_name_or_text_is_refused(service, tenant, pages):
     async with service.client() as client:
         assert await status_of(client.post(f"/tenants/{tenant}", json={"pages": pages})) == 422
     assert await service.workspace.apps(tenant) == []
