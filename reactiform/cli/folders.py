@@ -125,8 +125,10 @@ def apply(
 
     async def work(program: Program) -> None:
         deployment = await _change(terraform.apply, program, dir, running, programs, allow_delete=not no_delete)
-        terminal.say(Line(f"App {quoted(program.app.name)} was applied.", "add"))
-        showing.show_outputs(deployment.outputs)
+        lines: list[Line | str] = [Line(f"App {quoted(program.app.name)} was applied.", "add")]
+        if outputs := showing.output_lines(deployment.outputs):
+            lines += ["", "Outputs:", *(f"  {line}" for line in outputs)]
+        terminal.report(lines, [showing.output_record(program.app.name, deployment.outputs)])
 
     return run(file, common, work)
 
@@ -139,7 +141,7 @@ def destroy(
 
     async def work(program: Program) -> None:
         await _change(terraform.destroy, program, dir, running, programs)
-        terminal.say(Line(f"App {quoted(program.app.name)} was destroyed.", "add"))
+        terminal.report([Line(f"App {quoted(program.app.name)} was destroyed.", "add")], ())
 
     return run(file, common, work)
 
@@ -197,5 +199,11 @@ def _show(made: "FolderPlan") -> None:
         yield from (Line(text, _TONES.get(text.lstrip().partition(" ")[0], "plain")) for text in made._lines())
         yield from (Line(f"Refused: {refusal}", "refusal") for refusal in made.refusals)
 
-    changes = [{"kind": "change", **attrs.asdict(change)} for change in made.changes]
-    terminal.report(lines(), [*changes, *({"kind": "refusal", "message": it} for it in made.refusals)])
+    changes = [{"kind": "folder_change", **attrs.asdict(change)} for change in made.changes]
+    summary = {
+        "kind": "folder_plan",
+        "has_changes": bool(made),
+        "provisional": made.provisional,
+        "refusals": made.refusals,
+    }
+    terminal.report(lines(), [*changes, summary])

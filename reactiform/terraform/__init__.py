@@ -1,7 +1,27 @@
-"""An app as Terraform folders: rendering them, and having Terraform apply them."""
+"""Coming from Terraform, and going back to it: an app as folders that Terraform applies."""
 
+from reactiform.terraform.migration.declaring import declarations
+from reactiform.terraform.migration.exporting import export_terraform
+from reactiform.terraform.migration.importing import import_terraforge, import_terraform
+from reactiform.terraform.migration.results import Declarations, Export, Import
 from reactiform.terraform.rendering import Rendering, render
 from reactiform.terraform.review import FolderChange, FolderPlan
 from reactiform.terraform.running import apply, destroy, history, plan
 
-__all__ = ["FolderChange", "FolderPlan", "Rendering", "apply", "destroy", "history", "plan", "render"]
+__all__ = [
+    "Declarations",
+    "Export",
+    "FolderChange",
+    "FolderPlan",
+    "Import",
+    "Rendering",
+    "apply",
+    "declarations",
+    "destroy",
+    "export_terraform",
+    "history",
+    "import_terraforge",
+    "import_terraform",
+    "plan",
+    "render",
+]

@@ -56,15 +56,25 @@ def ledger_of(app: App, targets: Mapping[Declaration, Target], states: Mapping[s
                 node.urn, node.urn, schema.type, settings, {}, outputs, kind=schema.kind, tainted=is_tainted
             )
             ledger.apply(Put(record))
-    for stack, name, _, needs in graph.outputs:
+    ledger.outputs = stack_outputs(app, targets, states)
+    return ledger
+
+
+def stack_outputs(
+    app: App, targets: Mapping[Declaration, Target], states: Mapping[str, Snapshot]
+) -> dict[tuple[str, str], StackValue]:
+    found: dict[tuple[str, str], StackValue] = {}
+    for stack, name, _, needs in app._graph.outputs:
+        used = [app._graph.nodes[index] for index in needs]
+        uses = tuple(node.urn for node in used)
         state = states.get(folder_of(stack))
         if state and (output := state.outputs.get(label(name))):
             typed = conform(_ANY, {"it": {"type": output["type"], "value": output["value"]}}, "wire")
             value = Outputs(_ANY, typed).values["it"]
-            ledger.outputs[stack, name] = StackValue(Secret(value) if output.get("sensitive") else value)
-        elif state and not state.is_blank and all(graph.nodes[index].urn in ledger.current for index in needs):
-            ledger.outputs[stack, name] = StackValue(None)  # A state leaves out an output that is null.
-    return ledger
+            found[stack, name] = StackValue(Secret(value) if output.get("sensitive") else value, uses)
+        elif state and not state.is_blank and all(current_instance(targets[it.declaration], states) for it in used):
+            found[stack, name] = StackValue(None, uses)  # A state leaves out an output that is null.
+    return found
 
 
 def sensitive_names(instance: Mapping[str, Any]) -> set[str]:

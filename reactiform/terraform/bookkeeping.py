@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import anyio
@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from reactiform.errors import LockError, ReactiformError, StateError
 from reactiform.state.ledger import Ledger
+from reactiform.state.records import StackValue
 from reactiform.terraform import manifest
+from reactiform.terraform.attributes import stack_outputs
 from reactiform.terraform.checkout import Checkout
 from reactiform.terraform.directory import Directory
 from reactiform.terraform.layout import Layout
@@ -21,6 +23,8 @@ from reactiform.terraform.manifest import FolderRecord, Running
 from reactiform.terraform.module import Module
 from reactiform.terraform.shelf import Shelf
 from reactiform.text import counted, listing, printable
+from reactiform.values.compare import differs
+from reactiform.values.intake import BadValue
 from reactiform.workspace.session import Session
 
 PATIENCE = 60.0
@@ -116,16 +120,24 @@ class Books:
             if not self._checkout.is_busy:
                 await self.check_in()
 
-    async def close(self, warn: Callable[[str], None]) -> ReactiformError | None:
+    async def close(self, ledger: Ledger, declared: Layout, warn: Callable[[str], None]) -> ReactiformError | None:
         """The final check-in, and what went wrong with it."""
         shelf, checkout = self._shelf, self._checkout
         where = printable(str(self._directory.path))
         advice = f"The states in {where} are ahead of the backend: keep them, and run the command there again."
 
-        async def finish() -> None:
+        async def finish() -> Ledger | None:
             await self._update_index()
             if not checkout.unreadable and not await anyio.to_thread.run_sync(self._directory.cut_off):
                 shelf.running = None
+            # The engine's state is where `load` and other apps' `stack_output` look.
+            with contextlib.suppress(BadValue):
+                outputs = stack_outputs(self._session.app, declared.targets, checkout.states)
+                if differs(_by_name(outputs), _by_name(ledger.outputs)):
+                    ledger.outputs = outputs
+                    ledger.serial += 1
+                    return ledger
+            return None
 
         try:
             await checkout.check_in(finish)
@@ -142,3 +154,7 @@ class Books:
             problems = " ".join(map(str, checkout.unreadable.values()))
             return StateError(f"{problems} The backend keeps the last whole state that was checked in.")
         return None
+
+
+def _by_name(outputs: Mapping[tuple[str, str], StackValue]) -> list[object]:
+    return [[*key, outputs[key].value] for key in sorted(outputs)]

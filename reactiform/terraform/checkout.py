@@ -150,8 +150,11 @@ class Checkout:
     def is_busy(self) -> bool:
         return self._turn.locked()
 
-    async def check_in(self, before_saving: Callable[[], Awaitable[None]] | None = None) -> bool:
-        """Save all folders as one change, and say whether there was any. `states` is fresh for `before_saving`."""
+    async def check_in(self, before_saving: Callable[[], Awaitable[Ledger | None]] | None = None) -> bool:
+        """Save all folders as one change, and say whether there was any.
+
+        `before_saving` finds `states` fresh. A ledger that it returns is part of the change.
+        """
         async with self._turn:
             with anyio.CancelScope(shield=True):
                 changes = await anyio.to_thread.run_sync(self._collect)
@@ -160,9 +163,7 @@ class Checkout:
                         self.states[folder] = state
                     else:
                         self.states.pop(folder, None)
-                if before_saving:
-                    await before_saving()
-                is_saved = await self._shelf.save(changes)
+                is_saved = await self._shelf.save(changes, ledger=await before_saving() if before_saving else None)
                 with contextlib.suppress(OSError):  # Without its note, a state is backed up once too often.
                     for folder, state in changes.items():
                         if state and is_saved:

@@ -63,7 +63,7 @@ class SecretKeys(dict[str, Any]):
 
 
 class Translator:
-    """For one folder. Its methods raise `BadValue` and `EvaluationError`, and the caller names the field."""
+    """For one folder. For a `BadValue` or an `EvaluationError` from here, the caller names the field."""
 
     def __init__(self, module: Module, references: References, evaluator: Evaluator) -> None:
         self._module = module
@@ -189,7 +189,10 @@ class Translator:
         if kind is Secret:
             return self._variable(value, site)
         if kind is Reference:
-            code = self._references.code(value, self._module, str(site))
+            try:
+                code = self._references.code(value, self._module, str(site))
+            except BadValue as error:
+                raise explained(error, site) from None
             return concealed(code) if value.concealed and not is_marked else code
         if kind is list:
             return [self.settled(inner, site.at(index), is_marked=is_marked) for index, inner in enumerate(value)]

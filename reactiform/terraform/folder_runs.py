@@ -18,13 +18,13 @@ from reactiform import urns
 from reactiform.errors import DeclarationError, ResourceError
 from reactiform.terraform.directory import Directory, replace
 from reactiform.terraform.layout import Layout
+from reactiform.terraform.masking import Mask, MaskedLines
 from reactiform.terraform.module import Module
 from reactiform.terraform.module_files import MOVE_VARIABLE
 from reactiform.terraform.programs import Ended, Programs
 from reactiform.terraform.review import FolderChange, Shown, changes_in
 from reactiform.terraform.snapshots import Snapshot
 from reactiform.text import printable_lines, quoted
-from reactiform.values.secrecy import Scrubber
 
 _MOST_ERROR_LINES = 60
 _ACCOUNT = re.compile(r"^(?:\w+ will perform the following actions:|Changes to Outputs:)", re.MULTILINE)
@@ -39,7 +39,7 @@ class FolderRun:
         self._programs = programs
         self._plan_file = directory.scratch / f"{module.folder}.tfplan"
         self._is_initialised = False
-        self._scrubber = Scrubber()
+        self._mask = Mask()
         self._variables = {MOVE_VARIABLE: "true"} if module.awaits_move else {}
         for name, hidden in module.secrets.items():
             value = os.environ.get(f"TF_VAR_{name}") if hidden.value is None else hidden.value
@@ -60,9 +60,7 @@ class FolderRun:
     def _set(self, name: str, value: str, *, is_secret: bool) -> None:
         self._variables[name] = value
         if is_secret:
-            self._scrubber.add([value])
-            with contextlib.suppress(ValueError):
-                self._scrubber.add([json.loads(value)])
+            self._mask.add(value)
 
     @property
     def is_changing(self) -> bool:
@@ -119,7 +117,7 @@ class FolderRun:
             text = planned.output.decode(errors="replace")
             start, end = _ACCOUNT.search(text), _EPILOGUE.search(text)
             account = text[start.start() if start else 0 : end.start() if end else None].strip()
-            self.text = await anyio.to_thread.run_sync(self._scrubber.scrub, account)
+            self.text = await anyio.to_thread.run_sync(self._mask.applied, account)
 
     async def _mirrors(self) -> list[Path]:
         """Where the program's own plugins lie, so that Terraform runs the very same. None, if it needs any other."""
@@ -130,7 +128,7 @@ class FolderRun:
     async def apply(self, on_line: Callable[[str], None]) -> None:
         """The last plan, and nothing else."""
         folder = self.module.folder
-        path = anyio.Path(self._directory.state_path(folder))
+        path, lines = anyio.Path(self._directory.state_path(folder)), MaskedLines(self._mask, on_line)
         try:
             with self._directory.explaining():
                 # Terraform writes into the file that it finds, and would make one that anybody can read.
@@ -140,9 +138,10 @@ class FolderRun:
                 ["apply", "-no-color", "-backup=-", str(self._plan_file)],
                 self._variables,
                 mark=self._directory.applying(folder),
-                on_line=lambda line: on_line(self._scrubber.scrub(line)),
+                on_line=lines.add,
             )
         finally:
+            lines.flush()
             with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
                 if not await path.read_bytes() and not await anyio.Path(self._directory.applying(folder)).exists():
                     await path.unlink()
@@ -151,7 +150,7 @@ class FolderRun:
     def _check(self, command: str, ended: Ended) -> None:
         if ended.status:
             said = (ended.errors.strip() or ended.output.strip()).decode(errors="replace")
-            lines = self._scrubber.scrub(said).split("\n")
+            lines = self._mask.applied(said).split("\n")
             more = [f"and {len(lines) - _MOST_ERROR_LINES} more lines"] if len(lines) > _MOST_ERROR_LINES else []
             raise ResourceError(
                 f"Stack {quoted(self.module.stack)}: `{self._programs.name} {command}` ended with status "

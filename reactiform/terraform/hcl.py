@@ -24,7 +24,7 @@ _BARE_KEY = re.compile(r"(?!(?:for|null|true|false)\Z)[A-Za-z_][A-Za-z0-9_]*")
 _JOINING = re.compile("[^ -~\u00c0-\u024f\u0391-\u0482\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fff\uac00-\ud7a3]")
 
 
-class Code(Struct, frozen=True):
+class Code(Struct, frozen=True, eq=False):
     """An expression. `text` is one line; `spread` is the same on several, where that reads better."""
 
     text: str

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from collections.abc import Set as AbstractSet
 
 import attrs
 
@@ -179,12 +180,20 @@ class _Builder:
         earlier = {**rendered.providers, **applied.providers}
         module.kept = {key: earlier[key] for key in module.provider_blocks if key in earlier}
         await self._providers.freeze(module, states)
-        for address, entry in sorted(states[folder].resources.items()) if folder in states else ():
-            if address not in module.resources and (folder, address) not in renamed:
+        addresses: AbstractSet[str]
+        if folder in states or folder in past.destroyed:
+            addresses = states[folder].resources.keys() if folder in states else set()
+            # `init` reads the state as it is before any move, and looks in tofu's registry for what is not required.
+            both = (it[folder] for it in (past.states, states) if folder in it)
+            keys = {entry.get("provider", "") for state in both for entry in state.resources.values()}
+        else:  # With no state in sight, it may hold all that it ever declared.
+            addresses, keys = {**rendered.resources, **applied.resources}.keys(), set(earlier)
+        for address in sorted(addresses - module.resources.keys()):
+            if (folder, address) not in renamed:
                 self._add_orphan(module, address, applied.resources.get(address), rendered.resources.get(address))
-            # Also for a resource that is declared, and has changed its provider.
-            if (key := entry.get("provider", "")) not in module.provider_blocks and entry["mode"] == "managed":
-                await self._providers.keep(key, earlier.get(key), module, self._translator(module), states)
+        # Also for a resource that is declared, and has changed its provider.
+        for key in sorted(keys - module.provider_blocks.keys()):
+            await self._providers.keep(key, earlier.get(key), module, self._translator(module), states)
         module.former_needs = {
             name
             for name in (*applied.needs, *rendered.needs)

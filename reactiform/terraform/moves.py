@@ -74,7 +74,7 @@ class Moves:
                     document = documents[folder] = self._next_document(folder, self._states[old.folder])
                     entries = document["resources"]
                     document["resources"] = [it for it in entries if (folder, address_in_state(it)) not in by_text]
-            entry = dict(self._entry(old) or {}, name=new.name)
+            entry: dict[str, Any] = {**(self._entry(old) or {}), "name": new.name}
             entry["instances"] = [dict(instance) for instance in entry["instances"]]
             for instance in entry["instances"]:
                 used = (by_text.get((old.folder, name)) for name in instance.pop("dependencies", ()))

@@ -148,7 +148,7 @@ class Operation:
         if held := sorted(record.urn for record in ledger.records().values() if record.kind == "resource"):
             message = (
                 f"The engine's state holds {counted(len(held), 'object')} of app {quoted(ledger.app)}, and one object "
-                "must not have two managers. Hand them over with `reactiform state export-terraform --forget`."
+                "must not have two managers. Hand them over with `reactiform state export-terraform`."
             )
             if self._terms.name != "plan":
                 raise UnsafeChangeError(message, urns=held)
@@ -288,7 +288,7 @@ class Operation:
 
     async def _finish(self, books: Books) -> ReactiformError | None:
         with anyio.CancelScope(shield=True):
-            if failure := await books.close(self._warn):
+            if failure := await books.close(self._ledger, self._declared, self._warn):
                 return failure
             try:
                 self._declared = self._layout = await self._render()

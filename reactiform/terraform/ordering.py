@@ -29,10 +29,10 @@ class Waits:
         for index in graph.order:
             if index >= graph.declared:
                 self._items[index] = self._of_container(index)
-        for container, placed in graph.containers.items():
+        for placed in graph.containers.values():
             parts = urns.parse(placed.urn)
             if not parts.groups:  # Even a stack with no members comes after those that it names.
-                for target in container._tree_options.depends_on:
+                for target in placed.options.depends_on:
                     urn = (graph.containers.get(target) or graph.nodes[graph.number[target]]).urn
                     self._note(folder_of(parts.stack), folder_of(urns.parse(urn).stack), placed.urn, urn)
 

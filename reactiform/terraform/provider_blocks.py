@@ -76,7 +76,7 @@ class Providers:
     ) -> None:
         """Add the block that a state calls `key`, as it was last recorded, with the credentials of today."""
         plugged = await self._by_key(key)
-        today = plugged and await self.frozen(plugged, states)
+        today = await self.frozen(plugged, states) if plugged else None
         if (kept := kept or today) is None:
             return
         # The directory records no secret.

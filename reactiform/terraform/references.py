@@ -78,7 +78,7 @@ def type_of(block: Block, name: str) -> Type:
     nested = block.blocks[name]
     inner = nested.block
     each = Type("object", fields={field: type_of(inner, field) for field in (*inner.attributes, *inner.blocks)})
-    return each if nested.nesting in ("single", "group") else Type(nested.nesting, each)  # type: ignore[arg-type]
+    return each if nested.nesting in ("single", "group") else Type(nested.nesting, each)
 
 
 def _is_sensitive(block: Block, name: str) -> bool:

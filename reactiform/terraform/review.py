@@ -157,10 +157,10 @@ class FolderPlan:
 def changes_in(shown: Shown, module: Module) -> list[FolderChange]:
     found = []
     for it in shown.resource_changes:
-        guards = module.in_force.get(it.address)
+        urn = module.in_force[it.address].urn if it.address in module.in_force else None
         is_trigger = it.type == "terraform_data" and "__" in it.address
         if it.mode == "managed" and not is_trigger and (action := _action(it)):
-            found.append(FolderChange(stack=module.stack, address=it.address, urn=guards and guards.urn, action=action))
+            found.append(FolderChange(stack=module.stack, address=it.address, urn=urn, action=action))
     return found
 
 

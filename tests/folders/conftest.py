@@ -1,0 +1,24 @@
+import asyncio
+import os
+
+import pytest
+
+from tests.folders.support import Kit, Place
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _offline(offline, tofu, terragrunt):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{tofu.parent}{os.pathsep}{os.environ['PATH']}")
+        yield
+
+
+@pytest.fixture(scope="module")
+def kit(_offline, plugin_dir):
+    return asyncio.run(Kit.load(plugin_dir))
+
+
+@pytest.fixture
+def place(kit, tmp_path):
+    # Every path that reaches Terraform must survive a space and a quote.
+    return Place(kit, tmp_path / "it's here")

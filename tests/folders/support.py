@@ -1,0 +1,141 @@
+"""Real plugins, a workspace on files, and a directory for the folders."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+
+import anyio
+
+from reactiform import App, Plaintext, Stack, Workspace, terraform
+from reactiform.backends import FileBackend
+from reactiform.providers.terraform import TerraformProvider
+from reactiform.terraform.shelf import Shelf
+
+PATIENCE = 120
+
+
+class Kit:
+    @classmethod
+    async def load(cls, plugin_dir):
+        kit = cls()
+        kit.plugin_dir = plugin_dir
+        kit.providers = [kit.provider(name) for name in ("random", "local", "tls")]
+        kit.random, kit.local, kit.tls = [await provider.bindings() for provider in kit.providers]
+        return kit
+
+    def provider(self, kind, **keywords):
+        return TerraformProvider(f"hashicorp/{kind}", plugin_dirs=[self.plugin_dir], **keywords)
+
+
+class Place:
+    def __init__(self, kit, root):
+        self.kit = kit
+        self.root = root
+        self.dir = root / "folders"
+        self.things = root / "things"
+        self.things.mkdir(parents=True)
+        self.backend = FileBackend(root / "state")
+        self.warnings = []
+        self.use()
+
+    def use(self, **keywords):
+        self.ws = Workspace(self.backend, **{"providers": self.kit.providers, "encryption": Plaintext()} | keywords)
+
+    def file(self, id, options=None, *, content="x", name=None):
+        return self.kit.local.File(id, options, filename=str(self.things / (name or id)), content=content)
+
+    @property
+    def made(self):
+        return sorted(path.name for path in self.things.iterdir())
+
+    async def render(self, app):
+        return await terraform.render(self.ws, app, self.dir)
+
+    async def plan(self, app, **keywords):
+        return await terraform.plan(self.ws, app, self.dir, on_warning=self.warnings.append, **keywords)
+
+    async def apply(self, app, **keywords):
+        return await terraform.apply(self.ws, app, self.dir, on_warning=self.warnings.append, **keywords)
+
+    async def destroy(self, app, **keywords):
+        return await terraform.destroy(self.ws, app, self.dir, on_warning=self.warnings.append, **keywords)
+
+    def text(self, path):
+        return (self.dir / path).read_text(encoding="utf-8")
+
+    def body(self, path):
+        """Without the two lines that every file begins with."""
+        return self.text(path).split("\n", 3)[3]
+
+    async def shelf(self):
+        store = self.ws._setup.store("shop")
+        await store.load()
+        return await Shelf.load(store)
+
+    async def stored(self):
+        """By folder, the addresses that the backend has."""
+        return {folder: sorted(state.resources) for folder, state in (await self.shelf()).states.items()}
+
+    def by_hand(self, *command, folder=".", secrets=None, status=0):
+        environment = os.environ | {name: secret.reveal() for name, secret in (secrets or {}).items()}
+        done = subprocess.run(command, cwd=self.dir / folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def check_format(self):
+        assert self.by_hand("tofu", "fmt", "-check", "-diff", "-recursive") == ""
+
+
+def shop(*members, **outputs):
+    return App("shop", Stack("main", *members, outputs=outputs))
+
+
+def state(*names, lineage="one", serial=1, **more):
+    provider = 'provider["registry.terraform.io/hashicorp/random"]'
+    instances = [{"schema_version": 0, "attributes": {"id": "a-pet"}}]
+    entries = [
+        {"mode": "managed", "type": "random_pet", "name": it, "provider": provider, "instances": instances}
+        for it in names
+    ]
+    document = {"version": 4, "terraform_version": "1.11.0", "serial": serial, "lineage": lineage, "resources": entries}
+    return json.dumps(document | more).encode()
+
+
+class Gate:
+    """A named pipe where a `local_file` is to be, whose create therefore lasts until `open`."""
+
+    def __init__(self, path):
+        self.path = path
+        os.mkfifo(path)
+
+    def open(self):
+        """Let the create finish, and leave the file that it wrote."""
+        data = self.path.read_bytes()
+        self.path.unlink()
+        self.path.write_bytes(data)
+
+    def release(self):
+        """For a test that fails, so that no plugin waits for ever."""
+        with contextlib.suppress(OSError):
+            os.close(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK))
+
+
+def is_writing_to_a_gate(directory):
+    """Whether a plugin that works under `directory` waits in the open() of a named pipe."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{pid}/cwd").startswith(str(directory)):
+                for task in os.listdir(f"/proc/{pid}/task"):
+                    with open(f"/proc/{pid}/task/{task}/wchan") as waiting:
+                        if waiting.read() in ("wait_for_partner", "fifo_open"):
+                            return True
+    return False
+
+
+async def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (await found if hasattr(found := condition(), "__await__") else found):
+        assert time.monotonic() < deadline, "It never happened."
+        await anyio.sleep(0.02)
