@@ -29,8 +29,8 @@ class DisplayedError(Displayed):
 
     __slots__ = ()
 
-    def _render_traceback_(self) -> list[str]:
-        lines: list[str] = _displays().raised(self)
+    def _render_traceback_(self, name: str = "") -> list[str]:
+        lines: list[str] = _displays().raised(self, name or type(self).__name__)
         return lines
 
 

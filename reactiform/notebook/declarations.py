@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from reactiform.contracts.provider import Provider
 from reactiform.dsl.app import App
 from reactiform.dsl.futures import Concealed, Constant, Field, Future, Interpolated, filled, sources
 from reactiform.dsl.options import Options
@@ -21,6 +22,7 @@ from reactiform.notebook.markup import (
     badge,
     card,
     code,
+    counted,
     footnote,
     left_out,
     quiet,
@@ -28,7 +30,8 @@ from reactiform.notebook.markup import (
 from reactiform.notebook.picture import picture
 from reactiform.render.graphs import outline
 from reactiform.render.text import Mark
-from reactiform.text import counted, listing
+from reactiform.text import listing
+from reactiform.values.compare import identical
 from reactiform.values.marks import MASK, Values
 from reactiform.values.paths import ABSENT
 from reactiform.workspace.deployment import Bound
@@ -66,8 +69,10 @@ def declaration_view(declaration: Declaration) -> View:
     inputs = declaration._inputs
     outputs = [spec.name for spec in schema.fields.values() if spec.role == "output"]
     options = declaration._options
-    provider = getattr(options.provider, "name", options.provider) or schema.provider
+    provider = options.provider.name if isinstance(options.provider, Provider) else options.provider or schema.provider
     if deployed is not None:
+        holes = declaration._holes
+        deployed = {name: it for name, it in deployed.items() if name in holes or not identical(it, inputs.get(name))}
         rows = ((name, markup.value(deployed[name])) for name in sorted(deployed, key=lambda name: name in inputs))
         results = markup.section("After its last deploy", markup.fields(rows, len(deployed)))
     else:
@@ -80,7 +85,7 @@ def declaration_view(declaration: Declaration) -> View:
             _options(options),
         ),
         markup.fields(((name, _template(value)) for name, value in inputs.items()), len(inputs)),
-        results if outputs or deployed else None,
+        results if (outputs if deployed is None else deployed) else None,
     )
     return View(html, repr(declaration))
 
@@ -104,7 +109,7 @@ def future_view(future: Future[Any]) -> View:
     html = card(
         "Future",
         _template(future.template if isinstance(future, Constant) else future),
-        markup.table(((quiet(label), content) for label, content in rows), (26, 74)) if rows else None,
+        markup.table(((quiet(label), content) for label, content in rows), (30, 70)) if rows else None,
         footnote("Use ", code("await"), " for its value", ", once it is deployed." if reads else "."),
     )
     return View(html, repr(future))
@@ -126,7 +131,7 @@ def container_view(container: Container) -> View:
     html = card(
         markup.name(getattr(container, "_tree_name", "?")),
         quiet(f"{markup.name(type(container).__name__)} of {counted(len(members), 'member')}"),
-        markup.table(rows, (26, 74)),
+        markup.table(rows, (30, 70)),
         left_out(len(members) - MOST_ROWS, "member"),
         markup.section("Outputs", values) if outputs else None,
     )

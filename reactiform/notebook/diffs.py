@@ -9,13 +9,26 @@ from typing import Any
 
 from reactiform.notebook import markup
 from reactiform.notebook.cautions import cautions
-from reactiform.notebook.markup import MOST_ROWS, Content, View, badge, block, card, left_out, notices, quiet, tag
+from reactiform.notebook.markup import (
+    MOST_ROWS,
+    Content,
+    View,
+    badge,
+    block,
+    card,
+    counted,
+    left_out,
+    notices,
+    quiet,
+    tag,
+)
 from reactiform.notebook.picture import picture
+from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.render import text
 from reactiform.render.graphs import outline
 from reactiform.render.text import LOOKS, Tone
-from reactiform.text import counted, quoted
+from reactiform.text import quoted
 from reactiform.values.compare import differences
 from reactiform.values.marks import Values
 from reactiform.values.paths import format_path, value_at
@@ -39,13 +52,12 @@ def plan_view(plan: Plan) -> View:
     warnings = [*(cautions(origin.blueprint, origin.setup.providers) if origin else ()), *plan.warnings]
     urgent = sorted(range(len(changes)), key=lambda number: _URGENCY[LOOKS[changes[number].action][2]])
     shown = [changes[number] for number in sorted(urgent[:MOST_ROWS])]
-    graph = picture(outline(plan.app, origin.blueprint.declared, changes)) if origin and changes else None
     html = card(
         f"Plan for {markup.name(plan.app)}",
         badges or badge("only the state changes" if plan else "no changes", "note"),
         notices("Refusal", plan.refusals, "refusal", "plan.refusals"),
         notices("Warning", warnings, "warning", "plan.warnings"),
-        graph,
+        _graph(origin.blueprint, changes) if origin and changes else None,
         [_change(change, _most_fields(shown)) for change in shown],
         left_out(len(changes) - len(shown), "change", "plan.changes"),
         _outputs(outputs),
@@ -54,6 +66,11 @@ def plan_view(plan: Plan) -> View:
     last = text.summary(plan.app, changes, outputs, bool(plan))
     last += f" It has {counted(len(plan.refusals), 'refusal')}." * bool(plan.refusals)
     return View(html, markup.plain((line.text for line in lines), last))
+
+
+def _graph(blueprint: Blueprint, changes: Sequence[Change]) -> Content:
+    graph = blueprint.declared if blueprint.scope.destroy else blueprint.graph
+    return picture(outline(blueprint.ledger.app, graph, changes))
 
 
 def _most_fields(shown: Sequence[object]) -> int:
@@ -89,7 +106,7 @@ def _arrow(before: Any, after: Any) -> Content:
 
     def side(name: str, value: Any, tone: Tone) -> Content:
         style = f"text-decoration:none;padding:1px 3px;border-radius:3px;background-color:{markup.colour(tone, 0.2)}"
-        return tag(name, lead, markup.value(value), style=style)
+        return tag(name, lead, markup.value(value, is_on_tint=True), style=style)
 
     return side("del", before, "remove"), " → ", side("ins", after, "add")
 

@@ -36,8 +36,8 @@ def bundle(subject: object) -> dict[str, str]:
     return next(view for kind, view in _VIEWS.items() if isinstance(subject, kind))(subject).bundle()
 
 
-def raised(error: ReactiformError) -> list[str]:
+def raised(error: ReactiformError, name: str) -> list[str]:
     """A traceback can only be text, so the timeline of a failed run goes out beside it."""
-    if (shell := running_shell()) and (view := failures.course_view(error)):
+    if (shell := running_shell()) and (view := failures.course_view(error, name)):
         view.show(shell)
-    return failures.traceback_lines(error)
+    return failures.traceback_lines(error, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Iterator
 
@@ -17,6 +18,8 @@ from reactiform.text import printable, printable_lines
 _MOST_FRAMES = 5
 _MOST_LINES = 60
 _RED, _GREEN, _RESET = "\x1b[31m", "\x1b[32m", "\x1b[0m"
+# A string in a line of source may be a password. One that is not closed goes on in the next line.
+_STRING = re.compile(r"""("{3}|'{3}|["'])(?:\\.|.)*?(?:\1|$)""")
 
 
 def _message(error: BaseException) -> list[str]:
@@ -29,7 +32,7 @@ def _places(frames: list[traceback.FrameSummary]) -> Iterator[tuple[str, str]]:
     for frame in frames[-_MOST_FRAMES:]:
         function = "" if frame.name == "<module>" else f", in {frame.name}"
         place = f"{source_name(frame.filename)}, line {frame.lineno}{function}"
-        yield printable(place), printable(markup.clipped(frame.line or "", 200))
+        yield printable(place), printable(markup.clipped(_STRING.sub('"…"', frame.line or ""), 200))
 
 
 def _origin(error: BaseException) -> tuple[tuple[str, str], ...]:
@@ -72,21 +75,23 @@ def error_view(error: ReactiformError) -> View:
     return View(html, f"{type(error).__name__}: " + "\n".join(_message(error)))
 
 
-def course_view(error: ReactiformError) -> View | None:
+def course_view(error: ReactiformError, name: str) -> View | None:
     """What the run behind a raised error got done, unless the cell shows that already."""
     timings = _timings(error)
     if timings is None or timings.was_shown:
         return None
+    # IPython asks for a traceback twice: to show it, and for its history.
+    timings.was_shown = True
     bars, path = timeline(timings)
-    return View(card(type(error).__name__, badges(timings), bars), markup.plain(path))
+    return View(card(name, badges(timings), bars), markup.plain(path))
 
 
-def traceback_lines(error: ReactiformError) -> list[str]:
+def traceback_lines(error: ReactiformError, name: str) -> list[str]:
     def source(places: tuple[tuple[str, str], ...]) -> list[str]:
         return [f"{_GREEN}{place}{_RESET}\n    {line}" for place, line in places]
 
     lines = source(tuple(_places(own_frames(error))))
-    lines.append(f"{_RED}{type(error).__name__}{_RESET}: " + "\n".join(_message(error)))
+    lines.append(f"{_RED}{name}{_RESET}: " + "\n".join(_message(error)))
     for origin in dict.fromkeys(_origin(root) for root in _roots(error)[:MOST_NOTICES]):
         lines += ["\nCaused at:", *source(origin)] if origin else []
     return lines

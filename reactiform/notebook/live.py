@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 import uuid
 from typing import Any
 
@@ -15,8 +14,6 @@ from reactiform.plan.blueprint import Blueprint
 from reactiform.workspace.run import Run
 
 _INTERVAL = 0.25
-# However slow drawing is, it gets no more than one part in this many of the run's time.
-_SHARE = 20
 _MOST_RUNS = 10
 
 
@@ -58,9 +55,8 @@ class _Live:
         self._cautions = cautions(blueprint, self._run._setup.providers)
 
     def _tick(self) -> None:
-        began = time.thread_time()
         if self._draw():
-            self._timer = self._loop.call_later(max(_INTERVAL, _SHARE * (time.thread_time() - began)), self._tick)
+            self._timer = self._loop.call_later(_INTERVAL, self._tick)
 
     def _finish(self, task: object) -> None:
         self._timer.cancel()

@@ -118,11 +118,15 @@ def footnote(*content: Content) -> Element:
     return tag("div", quiet(content), style="margin-top:4px;font-size:12px")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def left_out(number: int, noun: str, where: str = "") -> Content:
     """Says that there is more than a display shows, and `where` all of it is."""
     if number <= 0:
         return None
-    return footnote(f"{number:,} more {noun}{'s' * (number > 1)} not shown.", where and (" See ", code(where), "."))
+    return footnote(f"{counted(number, f'more {noun}')} not shown.", where and (" See ", code(where), "."))
 
 
 def notices(heading: str, messages: Sequence[str], tone: Tone, where: str = "") -> Content:
@@ -158,9 +162,11 @@ def resource(urn: str) -> Content:
     return tag("strong", name(parts.id)), " ", quiet(name(kind), place and f" in {name(place)}")
 
 
-def value(given: Any) -> Element:
+def value(given: Any, *, is_on_tint: bool = False) -> Element:
     """A value on one line, in which what is unknown, secret or absent stands apart from any text."""
-    style = f"font-style:italic;padding:0 3px;border-radius:3px;background-color:{colour('note', 0.2)}"
+    style = "font-style:italic"
+    if not is_on_tint:
+        style += f";padding:0 3px;border-radius:3px;background-color:{colour('note', 0.2)}"
     pieces = text.shown_pieces(given)
     return code(tag("span", piece, style=style) if type(piece) is text.Mark else piece for piece in pieces)
 
@@ -170,7 +176,7 @@ def fields(rows: Iterable[tuple[str, Content]], total: int, most: int = MOST_FIE
     if not total:
         return None
     shown = ((code(name(label)), content) for label, content in itertools.islice(rows, most))
-    return table(shown, (26, 74)), left_out(total - most, "field")
+    return table(shown, (30, 70)), left_out(total - most, "field")
 
 
 def plain(lines: Iterable[str], last: str = "") -> str:

@@ -33,13 +33,13 @@ _PAINT: dict[Tone, tuple[str, str]] = {
 
 
 class _Shape(NamedTuple):
-    """One box, which stands for `count` nodes."""
+    """One box, which stands for `size` nodes."""
 
     title: str
     caption: str
     tone: Tone
     is_resource: bool
-    count: int
+    size: int
 
 
 class _Slot(NamedTuple):
@@ -70,7 +70,7 @@ def picture(outline: Outline) -> Content:
         style="max-width:100%;height:auto;margin-top:6px",
     )
     further = sum(node.kind != "barrier" for number, node in enumerate(outline.nodes) if number not in slots)
-    is_gathered = any(shape.count > 1 for shape in shapes)
+    is_gathered = any(shape.size > 1 for shape in shapes)
     return (
         tag("div", image),
         footnote("A box with a count stands for that many resources.") if is_gathered else None,
@@ -197,7 +197,7 @@ def _box(shape: _Shape, left: int, right: int, middle: int) -> Content:
     return (
         [
             tag("rect", x=left + shift, y=top + shift, width=right - left, height=_HEIGHT, rx=5, **paint)
-            for shift in ((3, 0) if shape.count > 1 else (0,))
+            for shift in ((3, 0) if shape.size > 1 else (0,))
         ],
         tag("text", shape.title, x=left + _PADDING, y=top + 16, font_size=12, font_weight="bold", fill="#1f2328"),
         tag("text", shape.caption, x=left + _PADDING, y=top + 30, font_size=10, fill="#4b535d"),

@@ -29,7 +29,7 @@ def _under_way(run: Run, warnings: list[str]) -> View:
     running = timings.running
     if run._is_cancelled:
         doing = "Stopping"
-    elif timings.planned_at is None:
+    elif not timings.is_planned:
         doing = "Planning"
     else:
         doing = "Rolling back" if timings.is_rolling_back else "Destroying" if run._is_destroy else "Deploying"

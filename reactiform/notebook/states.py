@@ -8,12 +8,24 @@ from typing import Any
 
 from reactiform import urns
 from reactiform.notebook import markup
-from reactiform.notebook.markup import MOST_ROWS, Content, View, badge, card, left_out, notices, quiet, section, tag
+from reactiform.notebook.markup import (
+    MOST_ROWS,
+    Content,
+    View,
+    badge,
+    card,
+    counted,
+    left_out,
+    notices,
+    quiet,
+    section,
+    tag,
+)
 from reactiform.notebook.timeline import timeline
 from reactiform.render.text import shown
 from reactiform.state.records import Record
 from reactiform.state.view import State
-from reactiform.text import counted, quoted
+from reactiform.text import quoted
 from reactiform.workspace.deployment import Deployment
 
 _MOST_ATTRIBUTES = 400

@@ -6,12 +6,12 @@ import collections
 
 from reactiform import urns
 from reactiform.notebook import markup
-from reactiform.notebook.markup import Content, badge, colour, footnote, left_out, quiet, tag
+from reactiform.notebook.markup import Content, badge, colour, counted, footnote, left_out, quiet, tag
 from reactiform.render.text import Tone
 from reactiform.render.timings import Span, Timings
-from reactiform.text import counted, listing
+from reactiform.text import listing
 
-_MOST_BARS = 30
+_MOST_BARS = 20
 _CRITICAL = "◆"
 _DONE: dict[str, tuple[str, Tone]] = {
     "create": ("created", "add"),
@@ -42,7 +42,9 @@ def tally(timings: Timings) -> list[tuple[str, Tone]]:
             counts[span.outcome, _TROUBLE[span.outcome]] += 1
         else:
             counts[("undone", "change") if span.is_undo else _DONE.get(span.action, (span.action, "note"))] += 1
-    return [(f"{count:,} {words}", tone) for (words, tone), count in counts.items()]
+    order = [*(words for words, _ in _DONE.values()), "read", *_TROUBLE, "undone"]
+    ranks = {words: rank for rank, words in enumerate(order)}
+    return [(f"{counts[it]:,} {it[0]}", it[1]) for it in sorted(counts, key=lambda it: ranks.get(it[0], 0))]
 
 
 def badges(timings: Timings) -> Content:
@@ -61,14 +63,15 @@ def timeline(timings: Timings, *, is_open: bool = True) -> tuple[Content, list[s
         key=lambda span: (span.outcome not in ("failed", "interrupted"), span not in critical, -span.seconds),
     )
     shown = sorted(telling[:_MOST_BARS], key=lambda span: (span.is_undo, span.outcome == "skipped", span.start))
-    begin = timings.planned_at or 0
+    begin = min(span.start for span in timings.ended)
     length = max(max(span.end for span in timings.ended) - begin, 1e-6)
     rows = [_row(span, span in critical, begin, length) for span in shown]
     about = f"{counted(len(path), 'step')}, {duration(sum(span.seconds for span in path))} of {duration(length)}"
     html = markup.section(
         "Timeline",
-        markup.table(rows, (36, 14, 39, 11)),
+        markup.table(rows, (32, 18, 39, 11)),
         left_out(len(telling) - len(shown), "step"),
+        footnote("Those shown are the failed, the critical and the slowest.") if len(telling) > len(shown) else None,
         footnote(f"{_CRITICAL} Critical path: {about}. " * bool(path), f"Before the first step: {duration(begin)}."),
         is_open=is_open,
     )
@@ -89,8 +92,8 @@ def _row(span: Span, is_critical: bool, begin: float, length: float) -> list[Con
     offset = min(max(100 * (span.start - begin) / length, 0), 100 - width)
     bar = tag(
         "div",
-        style=f"margin-top:4px;margin-left:{offset:.1f}%;width:{width:.1f}%;height:12px;border-radius:2px;"
+        style=f"margin-top:3px;margin-left:{offset:.1f}%;width:{width:.1f}%;height:12px;border-radius:2px;"
         f"background-color:{colour(tone, 0.55 if tone == 'note' else 1)}",
     )
-    what = action if span.outcome == "succeeded" else badge(span.outcome, tone)
+    what = action if span.outcome == "succeeded" else badge(f"{span.action} {span.outcome}", tone)
     return [label, what, bar, tag("div", duration(span.seconds), style="text-align:right;white-space:nowrap")]

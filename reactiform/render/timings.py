@@ -14,6 +14,7 @@ from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.steps import Steps
 
 Outcome = Literal["running", "succeeded", "failed", "interrupted", "skipped"]
+_OUTCOMES: dict[str, Outcome] = {"step_succeeded": "succeeded", "step_failed": "failed"}
 
 
 class Span(Struct, eq=False):
@@ -50,10 +51,10 @@ class Timings:
         self.counts: collections.Counter[Outcome] = collections.Counter()
         self.failures: list[str] = []
         self.warnings: list[str] = []
-        self.planned_at: float | None = None
+        self.is_planned = False
         self.is_rolling_back = False
         self.was_shown = False
-        """A live display has ended on the timeline, so others need not repeat it."""
+        """A cell has shown the timeline unasked, so other displays need not repeat it."""
 
     def follow(self, blueprint: Blueprint, steps: Steps) -> None:
         self._order = _Order(blueprint, steps)
@@ -78,7 +79,7 @@ class Timings:
             if event.kind.startswith("step_"):
                 self._step(event, now)
             elif event.kind == "planned":
-                self.planned_at = now
+                self.is_planned = True
             elif event.kind == "warning":
                 self.warnings.append(event.message or "")
             elif event.kind == "rollback_started":
@@ -108,7 +109,7 @@ class Timings:
         # The clock may be set back while a step runs.
         span.end, span.last, span.message = max(now, span.start), event.seq, event.message
         span.action = span.action if span.action == "resume" else event.action
-        span.outcome = {"step_succeeded": "succeeded", "step_failed": "failed"}.get(event.kind, skipped)  # type: ignore[assignment]
+        span.outcome = _OUTCOMES.get(event.kind, skipped)
         self.counts[span.outcome] += 1
         self.ended.append(span)
 

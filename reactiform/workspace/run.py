@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar, final
@@ -157,7 +158,9 @@ class Run(Displayed):
     def _explain(self, cancellation: asyncio.CancelledError) -> None:
         """Interrupting a kernel cancels the cell, which then shows how the run ended in place of our frames."""
         if isinstance(self._error, AppError):
-            vars(cancellation)["_render_traceback_"] = self._error._render_traceback_
+            vars(cancellation)["_render_traceback_"] = functools.partial(
+                self._error._render_traceback_, "CancelledError"
+            )
 
     async def _wait_out(self, error: BaseException | None) -> None:
         last = self._reporter or self._work
@@ -215,7 +218,8 @@ class Run(Displayed):
         if self._on_plan:
             self._on_plan(blueprint)
         may_lose_data = await aside(blueprint.size, approve, blueprint, terms)
-        steps = await steps_of(blueprint, terms.on_failure) if blueprint else None
+        has_work = blueprint or blueprint.confirms_imports
+        steps = await steps_of(blueprint, terms.on_failure) if has_work else None
         await anyio.lowlevel.checkpoint()
         execution = None
         with anyio.CancelScope(shield=True):
