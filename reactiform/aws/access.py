@@ -176,7 +176,14 @@ class Aws:
         self._clients[service] = client = await making.__aenter__()
         # Asking for leave to send a body costs each write a round trip.
         client.meta.events.unregister("before-call.s3", add_expect_header)
+        client.meta.events.register_first("needs-retry.s3.HeadBucket", _redirect_only_to_a_region)
         return client
+
+
+def _redirect_only_to_a_region(response: Any, request_dict: dict[str, Any], **_: Any) -> None:
+    """The SDK asks HeadBucket where a redirect leads, and if that is redirected too it asks again, for ever."""
+    if response and "x-amz-bucket-region" not in response[0].headers:
+        request_dict["context"].setdefault("s3_redirect", {})["redirected"] = True
 
 
 def _new_session(profile: str | None) -> Any:
@@ -201,7 +208,7 @@ def _checked_url(url: object) -> str:
     with contextlib.suppress(ValueError):
         if isinstance(url, str) and url.isprintable() and " " not in url:
             parts = urlsplit(url)
-            is_plain = parts.hostname and parts.port != 0 and not (parts.username or parts.query or parts.fragment)
+            is_plain = parts.hostname and parts.port != 0 and not ("@" in parts.netloc or parts.query or parts.fragment)
             if parts.scheme in ("http", "https") and is_plain:
                 return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
     # Not quoted, as it may hold a password.

@@ -13,6 +13,8 @@ from reactiform.errors import LockError, LockHolder
 from reactiform.text import printable, quoted
 from reactiform.wording import spelled
 
+_SHORTEST_WAIT = 30
+
 
 @final
 class AcquireRequest(Struct, frozen=True, kw_only=True):
@@ -94,7 +96,7 @@ class Lock(abc.ABC):
             await anyio.sleep(request.duration / 4)
             began = time.monotonic()
             try:
-                with anyio.fail_after(request.duration):
+                with anyio.fail_after(max(request.duration, _SHORTEST_WAIT)):
                     await self.renew(request)
                 renewed = began
             except LockError:

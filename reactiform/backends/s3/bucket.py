@@ -18,6 +18,7 @@ T = TypeVar("T")
 _AT_ONCE = 16
 _DELETES_AT_ONCE = 1000
 _PROBE = "conditions"
+_NOT_S3 = "The answer is not that of S3. Check endpoint_url= and any proxy."
 
 
 async def each(work: Callable[[T], Awaitable[None]], items: Iterable[T]) -> None:
@@ -56,6 +57,8 @@ class Bucket:
     def _advice(self, error: AwsError) -> str:
         if error.code == "NoSuchBucket":
             return f"Check the name {quoted(self._name)} and endpoint_url=, or create the bucket."
+        if error.kind == "refused" and error.code == str(error.status):  # An error page, and not one of S3's.
+            return _NOT_S3
         if error.code == "InvalidObjectState":
             return "Restore the object, and keep this prefix out of lifecycle rules."
         if error.kind == "denied":
@@ -67,6 +70,12 @@ class Bucket:
         is_about_encryption = self._settings and (error.code.startswith("KMS.") or error.status == 501)
         return "Check server_side_encryption= and kms_key_id=." if is_about_encryption else ""
 
+    def _field(self, reply: Mapping[str, Any], name: str) -> Any:
+        """The SDK takes any page with the status 200 for a reply, such as an empty listing."""
+        if name not in reply:
+            raise StateError(f"Cannot use {printable(self.address)}: its reply has no {name}. {_NOT_S3}")
+        return reply[name]
+
     async def get(self, key: str) -> Seen[bytes | None]:
         try:
             reply = await self.aws.call("s3", "get_object", Bucket=self._name, Key=self._prefix + key)
@@ -75,7 +84,7 @@ class Bucket:
             if error.code != "NoSuchKey":
                 raise
             return Seen(None, None, time_of(error.response))
-        return Seen(reply["Body"], reply["ETag"], time_of(reply))
+        return Seen(reply["Body"], self._field(reply, "ETag"), time_of(reply))
 
     async def put(self, key: str, data: bytes) -> None:
         """For a key that is only ever given this content."""
@@ -97,7 +106,7 @@ class Bucket:
             if error.status in (409, 412) or error.code == "NoSuchKey":
                 raise Refused(error) from error
             raise
-        return Seen(data, reply["ETag"], time_of(reply))
+        return Seen(data, self._field(reply, "ETag"), time_of(reply))
 
     async def _probe(self) -> None:
         if self._is_trusted:
@@ -133,6 +142,7 @@ class Bucket:
         """Of the objects directly in `folder`, which ends in a slash."""
         start = self._prefix + folder
         pages = await self.aws.pages("s3", "list_objects_v2", Bucket=self._name, Prefix=start, Delimiter="/")
+        self._field(pages[-1], "IsTruncated")
         return [entry["Key"].removeprefix(start) for page in pages for entry in page.get("Contents", ())]
 
     async def delete(self, keys: list[str]) -> None:
