@@ -1,17 +1,17 @@
 """moto, reached through the SDK's event hooks, which show what moto cannot and refuse what AWS would."""
 
 import copy
-import inspect
 import re
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import aioboto3
 import boto3
+import pytest
 from botocore.exceptions import ReadTimeoutError
 
 from benchmarks import parts
-from reactiform import App, Stack
+from reactiform import App, AppError, Stack
 
 ACCOUNT = "123456789012"
 TRUST = {
@@ -19,6 +19,7 @@ TRUST = {
     "Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "lambda.amazonaws.com"}}],
 }
 KEY = {"name": "id", "type": "S"}
+ALWAYS = float("inf")
 _READS = ("Get", "List", "Describe", "Head")
 
 
@@ -27,8 +28,31 @@ def allow(*actions, **more):
     return {"Version": "2012-10-17", "Statement": [statement]}
 
 
+def statement(**elements):
+    return {"Statement": [{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "a", **elements}]}
+
+
 def app(*members):
     return App("shop", Stack("main", *members))
+
+
+def actions(plan):
+    return [change.action for change in plan.changes]
+
+
+async def attributes(ws, resource):
+    return (await ws.state("shop")).resources[app(resource).urn(resource)].outputs
+
+
+async def is_settled(ws, declared):
+    return not await ws.drift(declared) and not await ws.plan(declared, refresh=True)
+
+
+async def failure(awaitable):
+    with pytest.raises(AppError) as caught:
+        await awaitable
+    [error] = caught.value.errors
+    return error
 
 
 def violations(shape, value, where):
@@ -101,9 +125,6 @@ class Cloud:
         http = SimpleNamespace(status_code=status, headers={}, raw=None)
         self._before.append(_Fault(operation, lambda: (http, copy.deepcopy(reply)), times, skip))
 
-    def before(self, operation, act, *, times=1, skip=0):
-        self._before.append(_Fault(operation, lambda: act() and None, times, skip))
-
     def after(self, operation, act, *, times=1, skip=0):
         """Call `act` with moto's reply, which it may change."""
         self._after.append(_Fault(operation, act, times, skip))
@@ -114,12 +135,21 @@ class Cloud:
 
         self.after(operation, lose, times=times)
 
+    def cut_off_after(self, operation):
+        """Lose the reply, and refuse every call until `mend`, which leaves what a crash at that point would."""
+
+        def cut(reply):
+            self.refuse("*", "CutOff", times=ALWAYS)
+            raise ReadTimeoutError(endpoint_url=self.url)
+
+        self.after(operation, cut)
+
     def mend(self):
         self._before, self._after = [], []
 
     @property
     def unused_faults(self):
-        return [fault.operation for fault in (*self._before, *self._after) if 0 < fault.times < float("inf")]
+        return [fault.operation for fault in (*self._before, *self._after) if 0 < fault.times < ALWAYS]
 
     def _note(self, params, model, **_):
         self.calls.append((model.name, copy.deepcopy(params)))
@@ -129,7 +159,7 @@ class Cloud:
 
     def _due(self, faults, model):
         for fault in faults:
-            if fault.operation == model.name and fault.times:
+            if fault.operation in ("*", model.name) and fault.times:
                 if not fault.skip:
                     fault.times -= 1
                     return fault.act
@@ -139,7 +169,6 @@ class Cloud:
     def _before_call(self, model, **_):
         return (act := self._due(self._before, model)) and act()
 
-    async def _after_call(self, model, parsed, http_response, **_):
+    def _after_call(self, model, parsed, http_response, **_):
         if http_response.status_code < 300 and (act := self._due(self._after, model)):
-            if inspect.isawaitable(outcome := act(parsed)):
-                await outcome
+            act(parsed)

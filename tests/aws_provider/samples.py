@@ -1,12 +1,13 @@
 """One resource of each type, with a change that is made in place and one that replaces it."""
 
+import io
 import json
+import zipfile
 from dataclasses import dataclass
 
 import attrs
 
 from reactiform.providers import aws
-from reactiform.providers.aws.code import archive
 from tests.aws_provider.cloud import ACCOUNT, KEY, TRUST, allow
 
 TAGS = {"team": "shop", "note": "a b/c=d+é"}
@@ -168,7 +169,7 @@ def mapping(need):
         Runtime="python3.13",
         Role=need("role_arn"),
         Handler="main.handle",
-        Code={"ZipFile": archive({"folder": str(need("folder")), "exclude": []}).data},
+        Code={"ZipFile": other_zip()},
     )
     return Sample(
         aws.EventSourceMapping(
@@ -221,3 +222,9 @@ def egress(need):
 
 
 SAMPLES = [bucket, bucket_object, role, queue, table, function, mapping, group, ingress, egress]
+
+
+def other_zip():
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as target:
+        target.writestr("main.py", "handle = None\n")
+    return buffer.getvalue()

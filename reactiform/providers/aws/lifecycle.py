@@ -209,6 +209,6 @@ async def delete(kind: Kind, job: Job, request: DeleteRequest) -> None:
 async def _until_gone(kind: Kind, job: Job, found: Found) -> None:
     async for _ in attempts(kind.patience):
         left = await kind.look(job, found.values)
-        if left is None or (left.serial or left.token) != (found.serial or found.token):
+        if left is None or (not left.is_leaving and (left.serial or left.token) != (found.serial or found.token)):
             return
     raise ResourceError(f"the {kind.noun} {quoted(kind.label(found.values))} is still there after its delete.")
