@@ -42,7 +42,9 @@ async def take_over(directory: Directory, shelf: Shelf, checkout: Checkout) -> s
                 "what it made last is recorded only there. Run the command again in that place."
             )
         async with source.claimed(PATIENCE):
-            await checkout.take_from(source)
+            if folders := await checkout.take_from(source):
+                where = printable(running.directory)
+                return f"A run that ended without checking in left states of another lineage in {where}: {listing(folders)}."
     if running and (folders := await anyio.to_thread.run_sync(source.cut_off)):
         return (
             f"Terraform was cut off while it applied {listing(folders)}, and may have made objects that no state "
@@ -64,7 +66,7 @@ class Books:
         self._failures: list[ReactiformError] = []
 
     async def open(self, ledger: Ledger) -> None:
-        """Record where Terraform is about to work and with which guards, and make the moves, as one change."""
+        """Record where Terraform is about to work and with which guards, and make the moves."""
         shelf, directory = self._shelf, self._directory
         for folder in await anyio.to_thread.run_sync(directory.cut_off):
             await anyio.Path(directory.applying(folder)).unlink()
@@ -141,6 +143,8 @@ class Books:
 
         try:
             await checkout.check_in(finish)
+            if shelf.store.lost:
+                raise shelf.store.lost
         except LockError as error:
             return LockError(f"{error} Terraform was stopped. {advice}", reason="lost", holder=error.holder)
         except ReactiformError as error:

@@ -118,10 +118,11 @@ class Checkout:
         if read(self._note_path(folder)) != _digest(state):
             replace(self._note_path(folder), _digest(state))
 
-    async def take_from(self, other: Directory) -> None:
-        """Bring over the states that are further there than here."""
+    async def take_from(self, other: Directory) -> list[str]:
+        """Bring over the states that are further there than here. Returns the folders with an unrelated one in each."""
 
-        def take() -> None:
+        def take() -> list[str]:
+            unrelated = []
             for folder in sorted(self._checked_out):
                 theirs, ours = on_disk(other, folder).state, self.states.get(folder)
                 if theirs is None:
@@ -130,17 +131,22 @@ class Checkout:
                 if is_ahead(theirs, ours) if ours and not ours.is_empty else is_live:
                     with self._directory.explaining():
                         self._put(folder, theirs)
+                elif ours and is_live and not theirs.is_empty and theirs.lineage != ours.lineage:
+                    unrelated.append(folder)
+            return unrelated
 
-        await anyio.to_thread.run_sync(take)
+        return await anyio.to_thread.run_sync(take)
 
     async def commit(self, states: Mapping[str, Snapshot], ledger: Ledger | None = None) -> None:
-        """Check in, with `states` in place of their folders' own.
+        """Check in, and then put `states` in the place of their folders' own.
 
         The backend comes first, and takes all or nothing. After a crash, a check-out does the rest.
         """
         async with self._turn:
             with anyio.CancelScope(shield=True):
-                await self._shelf.save({**self.states, **states}, ledger=ledger)
+                # Only a state that the backend has had can be known as stale afterwards.
+                await self._shelf.save(self.states, ledger=ledger)
+                await self._shelf.save(states)
                 with self._directory.explaining():
                     for folder, state in states.items():
                         await anyio.to_thread.run_sync(self._put, folder, state)

@@ -34,7 +34,7 @@ from reactiform.terraform.hcl import STRING, Code
 from reactiform.terraform.module import Hidden, Module
 from reactiform.terraform.references import Reference, References, item
 from reactiform.text import quoted
-from reactiform.values.intake import BadValue
+from reactiform.values.intake import BadValue, check_shape
 from reactiform.values.marks import Secret, has_secret, reveal, unwrapped
 from reactiform.values.paths import Path, format_path
 
@@ -85,6 +85,8 @@ class Translator:
                 pending += reversed(missing)
             else:
                 done[node] = self._built(node, [done[arg] for arg in node._args], site)
+                if node._args and type(node) in (Constant, Combined):
+                    check_shape(done[node])
         return done[root]
 
     def _built(self, node: Future[Any], args: list[Any], site: Site) -> Any:

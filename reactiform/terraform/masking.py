@@ -41,7 +41,7 @@ class MaskedLines:
         self._held: list[str] = []
 
     def add(self, line: str) -> None:
-        if self._held or line.startswith("Warning: "):
+        if self._held or line.startswith("Warning:"):
             self._held.append(line)
         else:
             self._on_line(self._mask.applied(line))

@@ -36,7 +36,7 @@ from reactiform.terraform.review import (
     unforeseen,
 )
 from reactiform.terraform.shelf import Shelf
-from reactiform.text import counted, listing, quoted
+from reactiform.text import counted, listing, printable, quoted
 from reactiform.wording import spelled
 from reactiform.workspace.approval import Consent, OnInterrupted
 from reactiform.workspace.deployment import Deployment, _Reading
@@ -200,6 +200,9 @@ class Operation:
     def _refusals_in(self, run: FolderRun, consents: Consents) -> list[Refusal]:
         app = self._session.app.name
         found = list(refusals_of(run.changes, run.module, app, consents, run.is_provisional))
+        for address in run.shown.replaced_imports() if run.shown else ():
+            problem = "would be imported only to be replaced. Declare it as it is, and change it afterwards."
+            found.append(Refusal(urns.of_stack(app, run.module.stack), f"{printable(address)} {problem}"))
         if self._session.setup.encryption is None:
             found += unencrypted(run.shown, run.module, app, self._checkout.states.get(run.module.folder))
         return found

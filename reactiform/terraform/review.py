@@ -89,6 +89,9 @@ class Shown(Struct):
     def known_outputs(self) -> dict[str, Any]:
         return {name: change.after for name, change in self.output_changes.items() if not change.after_unknown}
 
+    def replaced_imports(self) -> list[str]:
+        return [it.address for it in self.resource_changes if it.change.importing and "delete" in it.change.actions]
+
     def holder_of_secret(self) -> str | None:
         """The address of something whose secret the state holds, or would."""
         changes = [(it.address, it.change) for it in self.resource_changes]

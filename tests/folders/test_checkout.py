@@ -210,11 +210,13 @@ async def test_the_next_check_in_makes_up_for_one_that_failed(bench, was_made):
 @pytest.mark.parametrize("was_made", [False, True])
 async def test_after_a_crash_in_a_move_the_object_is_in_exactly_one_state(bench, was_made):
     async def crashing(save):
+        if "terraform/states/b.json" not in bench.backend.saves[-1].put:
+            return await save()
         if was_made:
             await save()
         raise SystemError
 
-    await bench.store(where="here", a=state("it"))
+    bench.path("a").write_bytes(state("it"))
     with pytest.raises(StateError):  # noqa: PT012
         async with bench.run("a", "b") as checkout:
             bench.backend.around = crashing

@@ -207,3 +207,10 @@ async def test_a_move_between_folders_waits_for_apply_and_keeps_the_object(place
     assert await (await place.apply(after)).get(new.id) == name
     assert await place.stored() == {"new": ["random_pet.pet", "terraform_data.random_pet__pet__keepers"]}
     assert "state_has_been_moved" not in place.text("new/variables.tf")
+
+
+async def test_an_object_is_not_imported_only_to_be_replaced(place):
+    with pytest.raises(UnsafeChangeError, match=r"random_integer\.n would be imported only to be replaced"):
+        await place.apply(
+            shop(place.kit.random.Integer("n", Options(import_id="5,1,9"), min=1, max=99)), allow_delete=True
+        )

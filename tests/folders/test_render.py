@@ -1,3 +1,4 @@
+import functools
 import os
 import random
 import sys
@@ -12,6 +13,7 @@ from reactiform import (
     Stack,
     StateError,
     Workspace,
+    combine,
     interpolate,
     read_file,
     secret,
@@ -184,6 +186,8 @@ async def test_functions_of_constants_and_other_apps_outputs_are_worked_out_whil
         (lambda pet: pet.id[::2], "a slice with a step"),
         (lambda pet: pet.length[0], "an item of a number"),
         (lambda pet: to_json([pet.id, b"x"]), "holds bytes"),
+        (lambda pet: to_json(functools.reduce(lambda it, _: combine(it, it), range(60), pet.id)), "(large|MiB)"),
+        (lambda pet: to_json(functools.reduce(lambda it, _: combine(it), range(3000), pet.id)), "deep"),
         (lambda pet: b"x", "must be a string, not a bytes"),
     ],
 )
