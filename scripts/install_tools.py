@@ -20,6 +20,7 @@ PROTOCOL6 = SCRIPTS / "protocol6.txt"
 CONDA_PACKAGES = [
     "minio-server==2025.01.20.14.49.07",
     "opentofu==1.11.5",
+    "temporalio-cli==1.7.0",
     "terraform==1.15.5",
     "terraform-provider-aws==6.46.0",
     "terraform-provider-local==2.9.0",

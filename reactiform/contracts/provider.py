@@ -96,6 +96,8 @@ class PlanRequest(Request, frozen=True, kw_only=True):
     prior: dict[str, Any] | None = None
     prior_inputs: dict[str, Any] | None = None
     private: Any = None
+    declared: dict[str, Any] | None = None
+    """The inputs as the program gave them, if `ignore_changes` has put parts of the object into `inputs`."""
 
 
 @final

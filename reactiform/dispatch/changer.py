@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import collections
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from reactiform.plan.attributes import Answer, after_create, after_read, after_u
 from reactiform.plan.withheld import Withheld
 from reactiform.state.entries import Begin, Close, Drop, Put
 from reactiform.state.records import Intent, Operation, Policy, Record
-from reactiform.values.compare import identical
+from reactiform.values.compare import fingerprint, identical
 from reactiform.values.marks import Values, has_secret
 from reactiform.wording import spelled
 
@@ -40,6 +40,9 @@ class Changer:
         self._progress = connections.calls.progress
         self._seed = None if seed is None else f"{seed}\0{journal.ledger.serial}"
         self._issued: collections.Counter[str] = collections.Counter()
+        self._unnamed: dict[str, list[Record]] = {}
+        """By type, what this run has created of the types that have no identity."""
+        self._lookalikes: dict[Hashable, list[str]] = {}
         self.may_store_secrets = may_store_secrets
         self.identities = Identities(journal.ledger)
 
@@ -177,6 +180,8 @@ class Changer:
                 self._close(intent, error)
             raise
         self.put(record, intent.token)
+        if not record.identity:
+            self._unnamed.setdefault(record.type, []).append(record)
         self._journal.report_success(wanted.urn, "resume" if is_replay else "create")
         return record
 
@@ -281,10 +286,36 @@ class Changer:
             if not self._ledger.is_current(other.instance):
                 self._journal.append(Drop(other.instance))  # An old record of the object that is now gone.
         self._journal.report_success(record.urn, "delete")
+        if traits.readable and record.type in self._unnamed:
+            await self._check_lookalikes(connection, record)
+
+    async def _check_lookalikes(self, connection: Connection, deleted: Record) -> None:
+        """Where a create is an upsert and no identity tells, a delete may have taken a new record's object with it."""
+        while self._unnamed[deleted.type]:
+            made = self._unnamed[deleted.type].pop()
+            self._lookalikes.setdefault(_likeness(made), []).append(made.instance)
+        for instance in self._lookalikes.pop(_likeness(deleted), ()):
+            if not self._ledger.is_current(instance):
+                continue
+            try:
+                if await connection.read(self._ledger.objects[instance]):
+                    continue
+            except ResourceError:
+                pass
+            if other := self._ledger.objects.get(instance):
+                self.put(replace(other, dirty="unverified"))
+                self._progress.warn(
+                    f"{urns.label(other.urn)} may have gone with {urns.label(deleted.urn)}, which had the same inputs. "
+                    "Deploy again to have it made anew."
+                )
 
     def let_go(self, record: Record) -> None:
         self._journal.append(Drop(record.instance))
         self._journal.report_success(record.urn, "forget")
+
+
+def _likeness(record: Record) -> Hashable:
+    return record.type, record.provider.name, fingerprint([record.inputs, record.provider.config])
 
 
 def _without_secrets(answer: Answer) -> Answer:

@@ -16,7 +16,17 @@ from reactiform.dsl.schema import Schema
 from reactiform.errors import DeclarationError, ResourceError, ResourceNotFound, UnsafeChangeError
 from reactiform.plan.attributes import Answer, after_create, after_read, marked
 from reactiform.plan.blueprint import NEW_INSTANCE
-from reactiform.plan.diff import Decision, Verdict, expected_outputs, inputs_as_found, judge, policy_of, without_ignored
+from reactiform.plan.diff import (
+    Decision,
+    Verdict,
+    expected_outputs,
+    ignored_inputs,
+    inputs_as_found,
+    judge,
+    policy_of,
+    side_effects,
+    without_ignored,
+)
 from reactiform.plan.withheld import Withheld
 from reactiform.state.records import Policy, Record
 from reactiform.text import quoted
@@ -161,7 +171,7 @@ class Decider:
             await connection.prepare(node.urn, schema.type)
         decision = Decision("create", inputs, inputs)
         if connection.has_say and connection.is_known:
-            planned = await self._ask(node, connection, inputs, None, None)
+            planned = await self._ask(node, connection, inputs, None, None, inputs)
             decision.planned = planned.private
             decision.outputs = self._planned_outputs(node, planned, inputs)
         elif not connection.is_known:
@@ -211,15 +221,18 @@ class Decider:
         after = without_ignored(node, before, inputs)
         planned: Planned | None = _NO_SAY
         if connection.has_say:
-            planned = await self._ask(node, connection, after, record, before) if can_ask else None
+            planned = await self._ask(node, connection, after, record, before, inputs) if can_ask else None
         if not can_ask:
-            await self.validate(node, connection, after)
+            await self.validate(node, connection, inputs)
         verdict, reasons = judge(node, record, before, after, traits, planned)
         if verdict == "replace":
             return await self._replacement(node, connection, record, before, inputs, reasons)
         outputs = record.outputs
         if verdict != "record":
             outputs = self._expected(node, verdict, record, before, after, planned if verdict == "update" else None)
+        if verdict == "update" and planned and planned.outputs:
+            before, also = side_effects(node, record, before, after, outputs)
+            reasons += also
         is_final = can_ask and not has_unknown(self._sent(node, inputs))
         return Decision(
             verdict, after, outputs, record, before, reasons, inputs if is_final else None, planned and planned.private
@@ -262,11 +275,13 @@ class Decider:
                 operation="import",
             )
         outputs = marked(without_none(answer.outputs), inputs, connection.config, schema.secret, None)
-        found = {name: outputs[name] for name in inputs if name in outputs}
+        found = {name: outputs[name] for name in (*inputs, *ignored_inputs(node)) if name in outputs}
         record = replace(wanted, inputs=found, outputs=outputs, private=answer.private)
         decision = await self._compare(node, connection, record, inputs, traits, True)
         decision.importing = True
-        decision.reasons = (f"it exists as {quoted(import_id)}", *decision.reasons)
+        # For some types the id is the secret itself.
+        fate = ", and is then updated" if decision.verdict == "update" else ""
+        decision.reasons = (f"it exists as {self._calls.masked(quoted(import_id))}{fate}", *decision.reasons)
         return decision
 
     async def validate(self, node: Placed, connection: Connection, inputs: Values) -> None:
@@ -287,7 +302,13 @@ class Decider:
         await calls.make("plan", connection.provider.validate, build, node.options.timeout)
 
     async def _ask(
-        self, node: Placed, connection: Connection, inputs: Values, record: Record | None, before: Values | None
+        self,
+        node: Placed,
+        connection: Connection,
+        inputs: Values,
+        record: Record | None,
+        before: Values | None,
+        declared: Values,
     ) -> Planned:
         calls = self._calls
         token = next(self._connections.ids)
@@ -302,6 +323,7 @@ class Decider:
                 prior=calls.plain(record.outputs) if record else None,
                 prior_inputs=None if before is None else calls.plain(before),
                 private=calls.plain(record.private) if record else None,
+                declared=None if declared is inputs else calls.plain(self._sent(node, declared)),
             )
 
         planned = await calls.make("plan", connection.provider.plan, build, node.options.timeout)

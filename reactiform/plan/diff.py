@@ -11,9 +11,10 @@ from reactiform.contracts.provider import Planned, Traits
 from reactiform.dsl.placement import Placed
 from reactiform.state.ledger import BARRIER_PREFIX
 from reactiform.state.records import Policy, Record
+from reactiform.text import listing
 from reactiform.values.compare import changed_fields, differs, identical, surely_differs
 from reactiform.values.intake import without_none
-from reactiform.values.marks import UNKNOWN, Values, has_unknown
+from reactiform.values.marks import UNKNOWN, Values, has_unknown, unwrapped
 from reactiform.values.paths import ABSENT, Path, expand, format_path, take_over, value_at
 
 Verdict = Literal["none", "record", "create", "update", "may_replace", "replace", "read"]
@@ -70,14 +71,41 @@ def inputs_as_found(node: Placed, record: Record, declared: Values) -> Values:
     """
     if not record.drift:
         return record.inputs
-    ignored = {pattern[0] for pattern in node.ignored}
+    ignored = ignored_inputs(node)
     found = {
         name: record.outputs.get(name)
         for name, applied in record.drift.items()
         if name in node.declaration._schema.inputs
-        and (applied is None or name in record.inputs or name in declared or name in ignored or ... in ignored)
+        and (applied is None or name in record.inputs or name in declared or name in ignored)
     }
     return without_none(record.inputs | found)
+
+
+def ignored_inputs(node: Placed) -> list[str]:
+    """The inputs of which `ignore_changes` names any part."""
+    heads = {pattern[0] for pattern in node.ignored}
+    return [name for name in node.declaration._schema.arguments.values() if name in heads or ... in heads]
+
+
+def side_effects(
+    node: Placed, record: Record, before: Values, after: Values, planned: Values
+) -> tuple[Values, tuple[str, ...]]:
+    """What a provider plans to change in an update beyond what the program says, so that the plan can show it.
+
+    That is `before` with the inputs that the object has and loses, and a reason that names the other attributes.
+    """
+    changing = [
+        name
+        for name, value in planned.items()
+        if not has_unknown(value)
+        and not differs(before.get(name), after.get(name))
+        and differs(record.outputs.get(name), value)
+        and any(unwrapped(it) not in (None, "", [], {}) for it in (record.outputs.get(name), value))
+    ]
+    left_out = node.declaration._schema.inputs - after.keys()
+    lost = {name: record.outputs[name] for name in changing if name in left_out and name in record.outputs}
+    others = [format_path((name,)) for name in changing if name not in lost]
+    return before | lost, (f"its provider also changes {listing(others)}",) if others else ()
 
 
 def without_ignored(node: Placed, prior_inputs: Values, declared: Values) -> Values:
@@ -157,7 +185,8 @@ def why_restated(old: Record, new: Record) -> tuple[str, ...] | None:
         and (old.options, old.provider.name) == (new.options, new.provider.name)
         and identical([old.outputs, old.provider.config], [new.outputs, new.provider.config])
     ):
-        return ()
+        # A data source is read by every plan, so its record has nothing to confirm.
+        return None if old.kind == "data" and set(old.edges) == set(new.edges) else ()
     reasons = []
     if old.options != new.options:
         names = [name for name, value in asdict(new.options).items() if value != getattr(old.options, name)]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import Struct
 
 from reactiform.plan.attributes import Answer, marked
+from reactiform.values.compare import identical
 from reactiform.values.marks import Secret, Values
 from reactiform.values.paths import Pattern, expand, take_over, value_at, without
+from reactiform.values.secrecy import mark_containing, spellings
 
 
 class Withheld(Struct, frozen=True):
@@ -33,8 +37,13 @@ class Withheld(Struct, frozen=True):
 
     def kept_from(self, answer: Answer) -> Answer:
         """What can be recorded of the answer of a provider that was sent these parts."""
-        return Answer(marked(self.left_out_of(answer.outputs), {}, {"": self._parts()}, (), None), answer.private)
+        # A password that is also the name of the engine gives nothing away in an id, and must not fail the call.
+        recorded = self.left_out_of(self.declared)
+        telling = [
+            it for it in self._parts() if identical(mark_containing(recorded, spellings([it.reveal()])), recorded)
+        ]
+        return Answer(marked(self.left_out_of(answer.outputs), {}, {"": telling}, (), None), answer.private)
 
-    def _parts(self) -> list[object]:
+    def _parts(self) -> list[Secret[Any]]:
         paths = [path for pattern in self.patterns for path in expand(pattern, self.declared)]
         return [Secret(part) for path in paths if (part := value_at(self.declared, path)) is not None]

@@ -17,6 +17,7 @@ from reactiform import (
     future,
     optional,
     read_file,
+    required,
 )
 from reactiform.backends import FileBackend, MemoryBackend
 
@@ -112,3 +113,30 @@ async def test_a_secret_field_that_is_left_empty_needs_no_encryption(empty):
     await ws.deploy(app)
     assert [record.outputs for record in (await ws.state(app)).resources.values()] == [{"password": empty}]
     assert not await ws.plan(app, refresh=True)
+
+
+async def test_an_object_without_identity_that_went_with_its_old_name_is_made_again(backend):
+    class Setting(Resource, type="setting", provider="settings"):
+        name: Input[str] = required()
+
+    names, warnings, settings = set(), [], CustomProvider("settings")
+
+    @settings.create(Setting)
+    async def put(request):
+        names.add(request.inputs["name"])
+
+    @settings.read(Setting)
+    async def read(request):
+        return {} if request.inputs["name"] in names else None
+
+    @settings.delete(Setting)
+    async def delete(request):
+        names.remove(request.inputs["name"])
+
+    ws = Workspace(backend, providers=[settings], on_event=lambda event: warnings.append(event.message or ""))
+    await ws.deploy(App("shop", Stack("main", Setting("old", name="a"))))
+    renamed = App("shop", Stack("main", Setting("new", name="a")))
+    await ws.deploy(renamed, allow_delete=True)
+    assert [text for text in warnings if '"new" (stack main) may have gone with' in text]
+    await ws.deploy(renamed)
+    assert names == {"a"}

@@ -76,6 +76,12 @@ async def test_an_output_that_contains_it_is_secret():
     assert (await only_record(ws)).outputs["id"] == Secret("db://open-sesame@host")
 
 
+async def test_one_that_another_input_spells_out_too_does_not_fail_the_create():
+    ws = workspace(lambda request: {"id": "postgres-1"})
+    await ws.deploy(shop(Database("db", size=1, password="postgres", users=[{"name": "postgres"}])))
+    assert (await only_record(ws)).outputs["id"] == "postgres-1"
+
+
 async def test_it_is_masked_in_errors_and_a_create_that_lacks_it_is_never_replayed():
     def lose(request):
         raise ConnectionError(f"lost while sending {request.inputs['password']}")

@@ -21,13 +21,14 @@ from reactiform.providers.terraform.parsing import parse_schemas
 from reactiform.providers.terraform.plugins import Plugin, cache_folder
 from reactiform.providers.terraform.process import Process, Unimplemented
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 class _Entry(msgspec.Struct, frozen=True):
     protocol: int
     schemas: bytes
     identities: dict[str, int]
+    identity_attributes: dict[str, dict[str, bool]]
 
 
 class Catalog:
@@ -35,7 +36,7 @@ class Catalog:
 
     def __init__(self, plugin: Plugin, folder: Path, entry: _Entry) -> None:
         self.plugin = plugin
-        self.schema = parse_schemas(entry.schemas, protocol(entry.protocol).messages)
+        self.schema = parse_schemas(entry.schemas, protocol(entry.protocol).messages, entry.identity_attributes)
         self.identities = entry.identities
         self._folder = folder
 
@@ -73,8 +74,13 @@ async def _ask(plugin: Plugin) -> _Entry:
         identities = {}
         with contextlib.suppress(Unimplemented):
             check(response := await process.call("identities"))
-            identities = {entry.key: entry.value.version for entry in response.identity_schemas}
-        return _Entry(process.protocol.version, schemas.SerializeToString(), identities)
+            identities = {entry.key: entry.value for entry in response.identity_schemas}
+        versions = {type: it.version for type, it in identities.items()}
+        attributes = {
+            type: {part.name: part.required_for_import for part in it.identity_attributes}
+            for type, it in identities.items()
+        }
+        return _Entry(process.protocol.version, schemas.SerializeToString(), versions, attributes)
     finally:
         await process.close()
 

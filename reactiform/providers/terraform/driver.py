@@ -38,6 +38,9 @@ class Driver:
     def __init__(self, plugin: Plugin, credentials: Values, concurrency: int | None) -> None:
         self._plugin = plugin
         self._credentials = credentials
+        self._scrubber = Scrubber()
+        """The engine masks the secrets that it knows, and it never sees the credentials."""
+        self._scrubber.add(credentials.values())
         self._concurrency = concurrency
         self._catalog: Catalog | None = None
         self._loops: dict[asyncio.AbstractEventLoop, _OnLoop] = {}
@@ -57,40 +60,41 @@ class Driver:
             raise ResourceError(f"{self._plugin.source} {self._plugin.version} has no {kind} {quoted(type)}.{hint}")
         return blocks[type]
 
-    async def configure(self, config: Values) -> Configured:
+    async def configure(self, config: Values, credentials: Values) -> Configured:
         async def read(type: str) -> Mapping[str, object]:
             request = DataRequest(urn="", type=type, inputs={}, token="", config=config)
             return (await self.run(Operations.data, request)).outputs
 
+        self._credentials = credentials
+        self._scrubber.add(credentials.values())
         try:
-            await (session := await self._session(config)).ready()
+            session = await self._session(config)
+            await session.renew(credentials)
+            await session.ready()
         except ResourceError as error:
-            error.args = (self._masked(str(error)),)
+            error.args = (self._scrubber.scrub(str(error)),)
             raise
-        scope = await scope_of(self._plugin.source, config | self._credentials, read)
-        return Configured(scope=scope, warnings=tuple(map(self._masked, session.warnings)))
+        scope = await scope_of(self._plugin.source, config | credentials, read)
+        return Configured(scope=scope, warnings=tuple(map(self._scrubber.scrub, session.warnings)))
 
     async def run(self, operation: Callable[[Operations, RequestT], Awaitable[T]], request: RequestT) -> T:
         try:
             session, here = await self._session(request.config), self._here()
-            key = (
-                session,
-                request.type,
-                request.is_data if isinstance(request, ValidateRequest) else type(request) is DataRequest,
-            )
+            is_data = request.is_data if isinstance(request, ValidateRequest) else type(request) is DataRequest
+            key = (session, request.type, is_data)
             if key not in here.operations:
-                block = await self.block(request.type, key[2])
+                block = await self.block(request.type, is_data)
                 here.operations[key] = Operations(session, request.type, block)
             async with here.slots:
                 result = await operation(here.operations[key], request)
         except ResourceError as error:
-            error.args = (self._masked(str(error)),)
+            error.args = (self._scrubber.scrub(str(error)),)
             raise
         except asyncio.CancelledError as cancellation:
-            cancellation.__notes__ = list(map(self._masked, getattr(cancellation, "__notes__", ())))
+            cancellation.__notes__ = list(map(self._scrubber.scrub, getattr(cancellation, "__notes__", ())))
             raise
         if isinstance(result, Planned | Result) and result.warnings:
-            return cast(T, replace(result, warnings=tuple(map(self._masked, result.warnings))))
+            return cast(T, replace(result, warnings=tuple(map(self._scrubber.scrub, result.warnings))))
         return result
 
     async def close(self) -> None:
@@ -106,9 +110,3 @@ class Driver:
         if key not in sessions:
             sessions[key] = Session(catalog, config, self._credentials)
         return sessions[key]
-
-    def _masked(self, text: str) -> str:
-        """The engine masks the secrets that it knows, and it never sees the credentials."""
-        scrubber = Scrubber()
-        scrubber.add(self._credentials.values())
-        return scrubber.scrub(text)

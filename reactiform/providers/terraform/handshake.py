@@ -22,6 +22,8 @@ from reactiform.text import quoted
 
 _COOKIE = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
 """Fixed by the protocol. It tells a plugin that it was not started by hand."""
+_ROOM = 64
+"""The longest temporary folder under which the path of a socket still fits into 104 bytes."""
 
 
 class Greeting(Struct, frozen=True):
@@ -39,7 +41,9 @@ class Handshake:
     def __init__(self, name: str) -> None:
         key = ec.generate_private_key(ec.SECP256R1())
         certificate = _certificate(key).public_bytes(serialization.Encoding.PEM)
-        self.folder = tempfile.mkdtemp(prefix="reactiform-")
+        self.folder = tempfile.mkdtemp(
+            prefix="reactiform-", dir=None if len(tempfile.gettempdirb()) <= _ROOM else "/tmp"
+        )
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.context.check_hostname = False  # Only one certificate is trusted, so a name would add nothing.
         self.context.set_alpn_protocols(["h2"])

@@ -29,7 +29,8 @@ _SHARED = {
     "SchemaEntry": "key:1:string value:2:bytes",
     "Schemas": "provider:1:Schema resource_schemas:2:*SchemaEntry data_source_schemas:3:*SchemaEntry "
     "diagnostics:4:*Diagnostic provider_meta:5:Schema server_capabilities:6:Server",
-    "IdentitySchema": "version:1:int64",
+    "IdentityAttribute": "name:1:string required_for_import:3:bool",
+    "IdentitySchema": "version:1:int64 identity_attributes:2:*IdentityAttribute",
     "IdentityEntry": "key:1:string value:2:IdentitySchema",
     "IdentitySchemas": "identity_schemas:1:*IdentityEntry diagnostics:2:*Diagnostic",
     "ValidateProvider": "config:1:Value",

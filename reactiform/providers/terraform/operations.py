@@ -23,6 +23,7 @@ from reactiform.errors import OutcomeUnknownError, ResourceError
 from reactiform.providers.terraform.diagnostics import check, path_of
 from reactiform.providers.terraform.messages import CLIENT
 from reactiform.providers.terraform.outputs import Kept, Outputs, as_json, with_types
+from reactiform.providers.terraform.process import Salvage
 from reactiform.providers.terraform.proposal import part_at, propose, settled
 from reactiform.providers.terraform.schema import Block
 from reactiform.providers.terraform.session import Session
@@ -78,17 +79,19 @@ class Operations:
         if request.is_data:
             await self._validate("validate_data", pack(self._config(request.inputs, "config")))
         else:
-            await self._validate("validate", pack(self._config(request.inputs, "edit")), client_capabilities=CLIENT)
+            await self._validate("validate", pack(self._config(request.inputs, "config")), client_capabilities=CLIENT)
 
     async def plan(self, request: PlanRequest) -> Planned:
         prior = None if request.prior is None else await self._recall(request.prior, request.private)
+        declared = request.inputs if request.declared is None else request.declared
+        warnings = await self._validate("validate", pack(self._config(declared, "config")), client_capabilities=CLIENT)
         change = await self._plan(request.inputs, prior)
         return Planned(
             changed=not change.is_empty,
             replace=change.replace,
             outputs=Outputs(self._block, change.state).values,
             private=None if is_open(request.inputs) else change,
-            warnings=change.warnings,
+            warnings=warnings + change.warnings,
         )
 
     async def create(self, request: CreateRequest) -> Result:
@@ -174,10 +177,9 @@ class Operations:
     async def _plan(self, inputs: Values, prior: _Object | None) -> _Change:
         values = self._config(inputs, "edit" if prior else "config")
         config = pack(values)
-        warnings = await self._validate("validate", config, client_capabilities=CLIENT)
         proposed = pack(propose(self._block, prior.state, values)) if prior else config
         response = await self._ask_plan(prior, proposed, config)
-        warnings += check(response)
+        warnings = check(response)
         state = unpack(self._block, response.planned_state)
         if type(state) is not dict:
             raise ResourceError("the plugin gave neither a plan nor an error.")
@@ -207,9 +209,18 @@ class Operations:
             prior_identity=prior and _identity(prior.identity),
         )
 
-    async def _ask_apply(self, prior: _Object | None, state: Any, config: Packed, private: bytes, identity: Any) -> Any:
+    async def _ask_apply(
+        self,
+        prior: _Object | None,
+        state: Any,
+        config: Packed,
+        private: bytes,
+        identity: Any,
+        salvage: Salvage | None = None,
+    ) -> Any:
         return await self._call(
             "apply",
+            salvage=salvage,
             prior_state=pack(prior.state) if prior else NULL,
             planned_state=state,
             config=config,
@@ -221,7 +232,17 @@ class Operations:
     async def _apply(self, change: _Change, request: CreateRequest | UpdateRequest, recorded: Values) -> Result:
         plan, prior = change.response, change.prior
         identity = plan.planned_identity if plan.HasField("planned_identity") else None
-        response = await self._ask_apply(prior, plan.planned_state, change.config, plan.planned_private, identity)
+
+        async def keep(response: Any) -> None:
+            """Record the object of a change that did not finish."""
+            with contextlib.suppress(ResourceError):
+                if type(state := unpack(self._block, response.new_state)) is dict:
+                    identity = untyped(response.new_identity.identity_data) or (prior and prior.identity)
+                    found = _Object(_known(state), response.private, identity, response.legacy_type_system)
+                    result = self._result(found, recorded, ())
+                    await request.checkpoint(result.outputs, private=result.private)
+
+        response = await self._ask_apply(prior, plan.planned_state, change.config, plan.planned_private, identity, keep)
         try:
             state = unpack(self._block, response.new_state)
         except ResourceError as error:
@@ -236,9 +257,7 @@ class Operations:
                 names = listing([name for name, value in state.items() if is_open(value)])
                 raise ResourceError(f"the plugin left {names} unknown after applying, which is a fault in it.")
         except ResourceError:
-            partial = _Object(_known(state), response.private, identity or (prior and prior.identity), is_legacy)
-            result = self._result(partial, recorded, ())
-            await request.checkpoint(result.outputs, private=result.private)
+            await keep(response)
             raise
         if not is_legacy:
             broken = [name for name, value in change.state.items() if value != state[name] and not is_open(value)]

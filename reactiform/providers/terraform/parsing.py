@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -12,18 +13,23 @@ from reactiform.providers.terraform.schema import Attribute, Block, Blocks, Nest
 _NESTINGS: dict[int, Nesting] = {1: "single", 2: "list", 3: "set", 4: "map", 5: "group"}
 
 
-def parse_schemas(encoded: bytes, messages: dict[str, Any]) -> ProviderSchema:
+Identities = Mapping[str, Mapping[str, bool]]
+"""For each type, the attributes of its identity, and whether each is required."""
+
+
+def parse_schemas(encoded: bytes, messages: dict[str, Any], identities: Identities) -> ProviderSchema:
     response = messages["Schemas"].FromString(encoded)
 
-    def blocks(entries: Any) -> Blocks:
-        return Blocks(
-            {entry.key: entry.value for entry in entries}, lambda data: _outer(messages["Schema"].FromString(data))
-        )
+    def blocks(entries: Any, identities: Identities) -> Blocks:
+        def parse(type: str, data: bytes) -> Block:
+            return _identified(_outer(messages["Schema"].FromString(data)), identities.get(type, {}))
+
+        return Blocks({entry.key: entry.value for entry in entries}, parse)
 
     return ProviderSchema(
         provider=_outer(response.provider),
-        resources=blocks(response.resource_schemas),
-        data_sources=blocks(response.data_source_schemas),
+        resources=blocks(response.resource_schemas, identities),
+        data_sources=blocks(response.data_source_schemas, {}),
         meta=_outer(response.provider_meta) if response.HasField("provider_meta") else None,
         plans_destroy=response.server_capabilities.plan_destroy,
         needs_schema_call=not response.server_capabilities.get_provider_schema_optional,
@@ -47,6 +53,14 @@ def _type(spelling: Any) -> Type:
         case ["tuple", items]:
             return Type("tuple", items=tuple(map(_type, items)))
     raise ValueError(f"the plugin uses the type {spelling!r}, which its protocol does not have")
+
+
+def _identified(block: Block, identity: Mapping[str, bool]) -> Block:
+    """An optional part of an identity that is no attribute, such as an account, is the provider's own setting."""
+    needed = {name for name, is_required in identity.items() if is_required}
+    if not needed or not all(name in block.attributes for name in needed):
+        return block
+    return msgspec.structs.replace(block, identity=tuple(name for name in identity if name in block.attributes))
 
 
 def _outer(schema: Any) -> Block:

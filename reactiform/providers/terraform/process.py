@@ -11,6 +11,7 @@ import contextlib
 import os
 import shutil
 import signal
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ exec 3<&0 </dev/null
 exec "$1" 3<&-
 """
 _LOST = (OSError, StreamTerminatedError, ProtocolError, H2Error)
+
+Salvage = Callable[[Any], Awaitable[None]]
 
 
 class Unimplemented(ResourceError):
@@ -93,6 +96,8 @@ class Process:
         """What became of it, as the end of a sentence."""
         self._busy = 0
         self._has_abandoned = False
+        self._is_retired = False
+        self._listening: set[asyncio.Task[Any]] = set()
         self._owner = asyncio.create_task(self._own(path, name), name=f"reactiform plugin {name}")
 
     @classmethod
@@ -127,11 +132,37 @@ class Process:
             with contextlib.suppress(RuntimeError):  # A loop that is closed has ended its tasks.
                 loop.call_soon_threadsafe(self._ending.set)
 
-    async def call(self, method: str, **fields: Any) -> Any:
-        """Raises `OutcomeUnknownError` if the plugin is lost meanwhile."""
+    def retire(self) -> None:
+        """End once the calls in flight have."""
+        self._is_retired = True
+        if not self._busy:
+            self._ending.set()
+
+    async def call(self, method: str, salvage: Salvage | None = None, **fields: Any) -> Any:
+        """Raises `OutcomeUnknownError` if the plugin is lost meanwhile.
+
+        If the call is cancelled, and the plugin still answers when it is asked to stop, `salvage` gets the answer.
+        """
+        exchange = self._send(method, fields)
+        if salvage is None:
+            return await self._outcome(method, exchange)
+        self._listening.add(exchange)
+        try:
+            return await self._outcome(method, asyncio.shield(exchange))
+        except asyncio.CancelledError:
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([exchange], timeout=_GRACE)
+                if exchange.done() and not exchange.cancelled() and not exchange.exception():
+                    await salvage(exchange.result())
+            raise
+        finally:
+            self._listening.remove(exchange)
+            exchange.cancel()
+
+    async def _outcome(self, method: str, exchange: Awaitable[Any]) -> Any:
         self._busy += 1
         try:
-            return await self._send(method, fields)
+            return await exchange
         except GRPCError as error:
             text = f"{self._label} answered with {error.status.name}: {error.message}"
             if error.status is Status.UNIMPLEMENTED:
@@ -145,13 +176,13 @@ class Process:
             await self.close()
             raise OutcomeUnknownError(self._obituary()) from None
         except asyncio.CancelledError as cancellation:
-            self._has_abandoned = True
+            self._has_abandoned = self._is_retired = True
             cancellation.add_note(f"It was waiting for {self._label}.{self._pipes.log()}")
             raise
         finally:
             self._busy -= 1
             # The protocol can only stop all of a plugin's work, so that waits for the calls that are still wanted.
-            if self._has_abandoned and not self._busy:
+            if self._is_retired and not self._busy:
                 self._ending.set()
 
     def _send(self, method: str, fields: dict[str, Any]) -> asyncio.Task[Any]:
@@ -234,9 +265,13 @@ class Process:
                 await _first(self._take_leave(), self._pipes.exited.wait(), limit=_GRACE)
 
     async def _take_leave(self) -> None:
-        for method in ("stop", "shutdown") if self._has_abandoned or self._busy else ("shutdown",):
+        if self._has_abandoned or self._busy:
             with contextlib.suppress(GRPCError, *_LOST):
-                await self._send(method, {})
+                await self._send("stop", {})
+            if self._listening:
+                await asyncio.wait(self._listening)
+        with contextlib.suppress(GRPCError, *_LOST):
+            await self._send("shutdown", {})
         await self._pipes.exited.wait()
 
     async def _watch(self) -> None:

@@ -75,7 +75,10 @@ def part_at(value: Any, path: Path) -> Any:
 
 
 def settled(block: Block, prior: Values, found: Values) -> Values:
-    """`found`, with the prior value where only null has become empty or the reverse: the legacy SDK mixes them up."""
+    """`found`, with the prior value where null has only become empty, zero or false, or the reverse.
+
+    The legacy SDK mixes those up.
+    """
     if found == prior:
         return found
     old, new = _without_empty(block, prior), _without_empty(block, found)
@@ -94,7 +97,7 @@ def _without_empty(block: Block, value: Values) -> Values:
 
 
 def _bare(kind: Type, value: Any) -> Any:
-    if value in ("", [], {}):
+    if value in ("", 0, [], {}):
         return None
     if type(value) is dict and kind.kind == "object":
         return {name: _bare(kind.fields[name], item) for name, item in value.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import anyio
@@ -27,12 +27,14 @@ from reactiform.contracts.provider import (
     UpdateRequest,
     ValidateRequest,
 )
-from reactiform.errors import DeclarationError
+from reactiform.errors import DeclarationError, ResourceError
+from reactiform.providers.terraform.exposure import exposed
 from reactiform.providers.terraform.plugins import Plugin, find_plugin
 from reactiform.providers.terraform.schema import ProviderSchema
 from reactiform.text import kind_of, listing, quoted
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Values, reveal
+from reactiform.values.paths import format_path
 
 if TYPE_CHECKING:
     from reactiform.providers.terraform.bindings import Bindings
@@ -43,7 +45,8 @@ class TerraformProvider(Provider):
     """A Terraform or OpenTofu provider, such as `"hashicorp/random"`, run as a plugin.
 
     `version` is a constraint. `config` and `credentials` together are the provider's settings: the first is recorded
-    and may hold Futures, the second is neither recorded nor compared. `name` defaults to the last part of `source`.
+    and may hold Futures, the second is neither recorded nor compared, and may be an async function that each run calls.
+    `name` defaults to the last part of `source`.
     `concurrency` limits the requests in flight to this provider, over all runs on an event loop.
     """
 
@@ -53,7 +56,7 @@ class TerraformProvider(Provider):
         version: str | None = None,
         *,
         config: Mapping[str, object] | None = None,
-        credentials: Mapping[str, object] | None = None,
+        credentials: Mapping[str, object] | Callable[[], Awaitable[Mapping[str, object]]] | None = None,
         name: str | None = None,
         plugin_dirs: Iterable[str | os.PathLike[str]] = (),
         lock_file: str | os.PathLike[str] | None = None,
@@ -68,7 +71,8 @@ class TerraformProvider(Provider):
             raise DeclarationError(f"plugin_dirs is a list of folders, not {kind_of(plugin_dirs)}.")
         self.source = source
         self._constraint = version
-        self._credentials = self._checked({} if credentials is None else credentials)
+        self._fetch = credentials if callable(credentials) else None
+        self._credentials = self._checked({} if credentials is None or callable(credentials) else credentials)
         self._plugin_dirs = tuple(plugin_dirs)
         self._lock_file = lock_file
         self._concurrency = concurrency
@@ -78,14 +82,21 @@ class TerraformProvider(Provider):
     def _checked(self, credentials: Mapping[str, object]) -> Values:
         subject = f"The credentials of provider {quoted(self.name)}"
         if not isinstance(credentials, Mapping):
-            raise DeclarationError(f"{subject} must be a mapping.")
+            raise DeclarationError(f"{subject} must be a mapping, or an async function that gives one.")
         try:
             plain = without_none(reveal(Intake().fields(credentials)))
         except BadValue as error:
-            raise DeclarationError(error.explain(subject)) from None
+            raise DeclarationError(
+                f"{error.explain(subject)} For values that must be looked up, give an async function."
+            ) from None
         if both := [quoted(name) for name in plain if self.config.get(name) is not None]:
             raise DeclarationError(f"{subject} repeat {listing(both)} from its config. Give each setting once.")
         return plain
+
+    async def _fresh_credentials(self) -> Values:
+        if self._fetch:
+            self._credentials = self._checked(await self._fetch())
+        return self._credentials
 
     async def bindings(self) -> Bindings:
         """A class for each resource, named by its type without the prefix, and for each data source under `.data`."""
@@ -117,10 +128,15 @@ class TerraformProvider(Provider):
 
     async def describe(self, request: DescribeRequest) -> Traits:
         await (await self._drive()).block(request.type, request.is_data)
+        if paths := [format_path(path) for path in exposed((await self._schema()).provider, self.config)]:
+            raise ResourceError(
+                f"the provider's config is recorded in the state, and {listing(paths)} in it is sensitive. "
+                "Move the setting to credentials=, or wrap the value in secret()."
+            )
         return Traits()
 
     async def configure(self, request: ConfigureRequest) -> Configured:
-        return await (await self._drive()).configure(request.config)
+        return await (await self._drive()).configure(request.config, await self._fresh_credentials())
 
     async def close(self) -> None:
         if self._driver:

@@ -56,19 +56,21 @@ class Block(Struct, frozen=True, kw_only=True):
     deprecated: bool = False
     version: int = 0
     """Of a resource's outermost block: the version of its state's layout."""
+    identity: tuple[str, ...] = ()
+    """Of a resource's outermost block: the attributes that name its object, if the plugin says."""
 
 
 class Blocks(Mapping[str, Block]):
     """Blocks by type name. Each is parsed when it is first looked up, since a provider may have thousands."""
 
-    def __init__(self, encoded: Mapping[str, bytes], parse: Callable[[bytes], Block]) -> None:
+    def __init__(self, encoded: Mapping[str, bytes], parse: Callable[[str, bytes], Block]) -> None:
         self._encoded = encoded
         self._parse = parse
         self._parsed: dict[str, Block] = {}
 
     def __getitem__(self, name: str) -> Block:
         if name not in self._parsed:
-            self._parsed[name] = self._parse(self._encoded[name])
+            self._parsed[name] = self._parse(name, self._encoded[name])
         return self._parsed[name]
 
     def __contains__(self, name: object) -> bool:

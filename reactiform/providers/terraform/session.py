@@ -12,9 +12,9 @@ from reactiform.errors import OutcomeUnknownError, ResourceError
 from reactiform.providers.terraform.catalog import Catalog, launch
 from reactiform.providers.terraform.diagnostics import check
 from reactiform.providers.terraform.messages import CLIENT
-from reactiform.providers.terraform.process import Process
-from reactiform.providers.terraform.values import conform, is_open
-from reactiform.providers.terraform.wire import pack
+from reactiform.providers.terraform.process import Process, Salvage
+from reactiform.providers.terraform.values import Source, conform, is_open
+from reactiform.providers.terraform.wire import Packed, pack
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import Values
 
@@ -27,26 +27,40 @@ SLOW_VALIDATION = 0.5
 class Session:
     def __init__(self, catalog: Catalog, config: Values, credentials: Values) -> None:
         self.catalog = catalog
-        try:
-            settings = conform(catalog.schema.provider, config | credentials, "config")
-        except BadValue as error:
-            raise ResourceError(error.explain("the provider's config")) from None
-        self._config = pack(settings)
-        self._is_open = is_open(settings)
+        self._declared = config
+        self._is_open = is_open(config)
         """Under a configuration that is not known yet, the plugin is only asked to validate."""
-        # Credentials rotate, and configuring tries them anyway.
-        self._outline = pack(settings | dict.fromkeys(credentials, True))["msgpack"]
+        self._config, self._outline = self._settings(credentials)
         self._turn = asyncio.Lock()
         self._process: Process | None = None
         self._started: list[Process] = []
         self.warnings: tuple[str, ...] = ()
         """Those about the configuration."""
 
-    async def call(self, method: str, **fields: Any) -> Any:
+    def _settings(self, credentials: Values) -> tuple[Packed, bytes]:
+        """The settings, and what stands for them in the cache of valid ones."""
+        try:
+            # Credentials that are looked up are not there yet while the config is open, even if they are required.
+            source: Source = "state" if self._is_open else "config"
+            settings = conform(self.catalog.schema.provider, self._declared | credentials, source)
+        except BadValue as error:
+            raise ResourceError(error.explain("the provider's config")) from None
+        # Credentials rotate, and configuring tries them anyway.
+        return pack(settings), pack(settings | dict.fromkeys(credentials, True))["msgpack"]
+
+    async def renew(self, credentials: Values) -> None:
+        """A plugin is configured once, so other credentials need another process."""
+        async with self._turn:
+            before, (self._config, self._outline) = self._config, self._settings(credentials)
+            if self._process and self._config != before:
+                self._process.retire()
+                self._process = None
+
+    async def call(self, method: str, salvage: Salvage | None = None, **fields: Any) -> Any:
         process = self._process
         if process is None or not process.is_usable:
             process = await self.ready()
-        return await process.call(method, **fields)
+        return await process.call(method, salvage, **fields)
 
     async def ready(self) -> Process:
         async with self._turn:

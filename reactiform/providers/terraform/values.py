@@ -66,6 +66,10 @@ def conform(block: Block, value: Any, source: Source) -> Any:
             result[name] = item = _absent(nested) if item is None else _nested(nested, item, source)
             if is_config:
                 _check_count(nested, item)
+                # Plugins expect a block to be there or not. Only all the blocks of one name can be unknown.
+                if nested.nesting in ("list", "set", "map") and item is not UNKNOWN:
+                    items = item.values() if type(item) is dict else item
+                    result[name] = UNKNOWN if any(one is UNKNOWN for one in items) else item
     except BadValue as error:
         error.path = (name, *error.path)
         raise

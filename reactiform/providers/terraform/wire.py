@@ -6,6 +6,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
+import msgpack
 import msgspec
 
 from reactiform.errors import ResourceError
@@ -20,7 +21,6 @@ Packed = dict[str, bytes]
 NULL: Packed = {"msgpack": b"\xc0"}
 
 _UNKNOWN = msgspec.msgpack.Ext(0, b"\0")
-_MSGPACK = msgspec.msgpack.Decoder(ext_hook=lambda code, data: UNKNOWN)
 _JSON = msgspec.json.Decoder(float_hook=Decimal)
 
 
@@ -34,11 +34,14 @@ def unpack(block: Block, message: Any) -> Any:
         return conform(block, untyped(message), "wire")
     except BadValue as error:
         raise ResourceError(error.explain("the plugin's answer does not fit its own schema", "attribute")) from None
+    except ValueError as error:
+        raise ResourceError(f"the plugin's answer cannot be decoded ({type(error).__name__}).") from None
 
 
 def untyped(message: Any) -> Any:
     if data := message.msgpack:
-        return _MSGPACK.decode(data)
+        # A Go string may hold any bytes. Terraform's state has U+FFFD for those that are no text.
+        return msgpack.unpackb(data, unicode_errors="replace", ext_hook=lambda code, data: UNKNOWN)
     return _JSON.decode(message.json) if message.json else None
 
 

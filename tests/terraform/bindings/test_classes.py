@@ -171,8 +171,9 @@ def test_any_text_makes_one_literal_with_that_text(text):
 
 
 def test_a_subclass_can_add_an_identity(schema_of):
-    class BucketPolicy(runtime_bindings(schema_of("aws"), "aws").S3BucketPolicy):
-        bucket: Input[str] = required(identity=True)
+    class Parameters(runtime_bindings(schema_of("aws"), "aws").DbParameterGroup):
+        name: Input[str] = required(identity=True)
 
-    assert (BucketPolicy._schema.type, BucketPolicy._schema.identity) == ("aws_s3_bucket_policy", ("bucket",))
-    assert "policy" in BucketPolicy._schema.required
+    assert Parameters._schema.type == "aws_db_parameter_group"
+    assert "name" in Parameters._schema.identity
+    assert "family" in Parameters._schema.required

@@ -12,6 +12,7 @@ import random
 import signal
 import ssl
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -28,6 +29,7 @@ HOME = Path(os.environ["SCRIPTED_HOME"])
 RELEASE = int(sys.argv[1])
 SIZE = "size" if RELEASE == 1 else "capacity"
 PROTOCOL = protocol(6)
+STOPPED = asyncio.Event()
 OPEN = msgspec.msgpack.Ext(0, b"\0")
 NESTING = {"single": 1, "list": 2, "set": 3, "map": 4, "group": 5}
 
@@ -119,6 +121,8 @@ class Plugin:
 
     async def validate(self, request):
         act = load(request.config)["act"]
+        if act == "by hand":
+            return problem("Nobody may declare that", "act")
         if act in ("refuse", "warn"):
             return problem("Not this key", "list_block", 0, "key", severity=1 if act == "refuse" else 2)
         return {}
@@ -164,6 +168,9 @@ class Plugin:
                 os.kill(os.getpid(), signal.SIGSTOP)
             case "wait":
                 await asyncio.Event().wait()
+            case "linger":
+                await STOPPED.wait()
+                answer |= problem("Stopped while waiting")
             case "dawdle":
                 await asyncio.sleep(1)
             case "chatter":
@@ -194,6 +201,7 @@ class Plugin:
         return {"upgraded_identity": identity(json.loads(request.raw_identity.json)["id"])}
 
     async def stop(self, request):
+        STOPPED.set()
         return {}
 
     async def shutdown(self, request):
@@ -216,11 +224,16 @@ def renamed(state):
 
 
 async def serve():
-    folder, key = Path(os.environ["PLUGIN_UNIX_SOCKET_DIR"]), ec.generate_private_key(ec.SECP256R1())
+    folder, key = (
+        Path(os.environ.get("PLUGIN_UNIX_SOCKET_DIR") or tempfile.mkdtemp()),
+        ec.generate_private_key(ec.SECP256R1()),
+    )
     name, now = x509.Name.from_rfc4514_string("CN=scripted"), datetime.datetime.now(datetime.UTC)
     day = datetime.timedelta(days=1)
-    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day).sign(
-        key, hashes.SHA256()
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
+        .sign(key, hashes.SHA256())
     )
     pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
     (folder / "pair").write_bytes(

@@ -187,13 +187,16 @@ async def test_a_create_that_fails_halfway_is_recorded_and_then_replaced(scripte
 
 async def test_an_ignored_block_that_changed_outside_survives_an_update(scripted, thing):
     def app(size):
-        return shop(thing("a", Options(ignore_changes=["list_block"]), name="a", size=size, list_block=[{"key": "k"}]))
+        return shop(
+            thing("a", Options(ignore_changes=["list_block", "act"]), name="a", size=size, list_block=[{"key": "k"}])
+        )
 
     async with workspace(scripted.provider()) as ws:
         await ws.deploy(app(1))
         [path] = scripted.objects()
         state = msgspec.msgpack.decode(path.read_bytes())
         state["list_block"][0]["key"] = "outside"
+        state["act"] = "by hand"  # What the plugin would not let a program say.
         path.write_bytes(msgspec.msgpack.encode(state))
         await ws.deploy(app(2))
     assert msgspec.msgpack.decode(path.read_bytes()) == {**state, "size": 2}

@@ -95,7 +95,7 @@ async def test_a_cancelled_run_asks_the_plugin_to_stop(scripted, thing):
     run.cancel()
     with pytest.raises(asyncio.CancelledError):
         await run
-    assert scripted.calls()[-2:] == ["stop", "shutdown"]
+    assert scripted.calls()[-2:] == ["apply", "stop"]
 
 
 async def test_a_timeout_does_not_cut_short_another_call(scripted, thing):
@@ -151,4 +151,39 @@ def test_a_plugin_that_nobody_closes_ends_with_its_event_loop(scripted):
 async def test_driving_a_plugin_does_not_block_the_event_loop(scripted, thing):
     with blockbuster_ctx("reactiform"):
         await workspace(scripted.provider()).deploy(shop(thing("a", name="a")))
+    assert len(scripted.objects()) == 1
+
+
+async def test_an_object_that_the_plugin_reports_when_it_is_stopped_is_recorded(scripted, thing):
+    ws = workspace(scripted.provider(), grace_period=0)
+    async with ws.start(shop(thing("a", name="a", act="linger"))) as run:
+        await until(scripted.objects)
+        run.cancel()
+    [record] = (await ws.state("shop")).resources.values()
+    assert (record.outputs["id"], record.tainted) == (scripted.objects()[0].name, True)
+    await ws.destroy("shop")
+    assert scripted.objects() == []
+
+
+async def test_credentials_that_are_looked_up_are_fresh_in_every_run(scripted, thing):
+    tokens = iter(["one", "one", "old-token", "two"])
+
+    async def credentials():
+        return {"token": next(tokens)}
+
+    async with workspace(scripted.provider(credentials=credentials)) as ws:
+        await ws.deploy(shop(thing("a", name="a")))
+        await ws.drift("shop")
+        [first] = scripted.pids()
+        with pytest.raises(ResourceError, match=r"The token \(secret\) has expired"):
+            await ws.drift("shop")
+        await until(lambda: not is_running(first))
+        await ws.destroy("shop")
+    assert scripted.objects() == []
+
+
+async def test_a_long_temporary_folder_does_not_stop_a_plugin(scripted, thing, tmp_path, monkeypatch):
+    (folder := tmp_path / ("long" * 25)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    await workspace(scripted.provider()).deploy(shop(thing("a", name="a")))
     assert len(scripted.objects()) == 1

@@ -140,3 +140,28 @@ async def test_state_from_an_early_release_is_upgraded_and_keeps_its_values(real
     assert (new.private["schema_version"], new.outputs["numeric"]) == (3, True)
     with pytest.raises(ResourceError, match="newer schema"):
         await deploy(early)
+
+
+async def test_a_file_that_is_not_text_can_be_read(real, tmp_path):
+    (tmp_path / "a").write_bytes(b"\x1f\x8b\xff\xfe\0abc")
+    provider = real("local")
+    file = (await provider.bindings()).data.File("a", filename=tmp_path / "a")
+    assert await workspace(provider).read(file.content_base64) == "H4v//gBhYmM="
+
+
+async def test_a_sensitive_setting_is_not_recorded_in_the_clear(real):
+    async def plan(password):
+        provider = real("tls", config={"proxy": [{"url": "http://127.0.0.1:9", "username": "a", "password": password}]})
+        return await workspace(provider).plan(shop((await provider.bindings()).PrivateKey("a", algorithm="ED25519")))
+
+    with pytest.raises(ResourceError, match=r"proxy\[0\]\.password in it is sensitive.*credentials="):
+        await plan("hunter2")
+    assert actions(await plan(secret("hunter2"))) == ["create"]
+
+
+async def test_an_import_id_that_is_the_secret_is_masked(real):
+    provider = real("random")
+    options = Options(import_id="abcdefghij", ignore_changes=["*"])
+    plan = await workspace(provider).plan(shop((await provider.bindings()).Password("a", options, length=10)))
+    assert actions(plan) == ["import"]
+    assert "abcdefghij" not in str(plan)

@@ -36,6 +36,7 @@ class Outline(Struct, frozen=True):
 def outline(kind: Kind, type: str, block: Block, provider: str) -> Outline:
     is_resource = kind == "resource"
     found = members(block)
+    identity = (well_known.IDENTITY[type],) if type in well_known.IDENTITY else block.identity
     fields = {}
     for wire, name in names.field_names(found).items():
         member = found[wire]
@@ -46,7 +47,7 @@ def outline(kind: Kind, type: str, block: Block, provider: str) -> Outline:
             keywords["secret"] = True
         if paths := _write_only(member):
             keywords["write_only"] = paths == [()] or [format_path(path) for path in paths]
-        if is_resource and well_known.IDENTITY.get(type) == wire:
+        if is_resource and wire in identity:
             keywords["identity"] = True
         role = "output" if is_resource and _is_implicit_id(wire, member) else role_of(member)
         fields[name] = FieldOutline(wire, member, role, keywords)
