@@ -65,6 +65,8 @@ class Aws:
         return await self._repeating(lambda: self.call_once(service, operation, **parameters))
 
     async def call_once(self, service: str, operation: str, /, **parameters: Any) -> Reply:
+        """No retries, except that aiohttp sends a GET, PUT or DELETE again if a reused connection turns out closed."""
+
         async def work(client: Any) -> Reply:
             reply: Reply = await getattr(client, operation)(**parameters)
             if hasattr(body := reply.get("Body"), "read"):

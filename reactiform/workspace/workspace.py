@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Self, TypeVar, final
@@ -77,6 +78,7 @@ class Workspace:
         for provider in providers:
             register(named, provider)
         self._entered = 0
+        self._entering = threading.Lock()
         self._setup = Setup(
             backend=backend,
             lock=backend.lock if lock is None else lock,
@@ -93,20 +95,23 @@ class Workspace:
         return f"<Workspace on {self._setup.backend.address!r}>"
 
     async def __aenter__(self) -> Self:
-        self._entered += 1
-        self._setup.holder = self._setup.holder or Holder()
+        with self._entering:
+            self._entered += 1
+            self._setup.holder = self._setup.holder or Holder()
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        self._entered -= 1
-        if not self._entered and (holder := self._setup.holder):
+        with self._entering:
+            self._entered -= 1
+            if self._entered or (holder := self._setup.holder) is None:
+                return
             self._setup.holder = None
 
-            async def close() -> None:
-                await holder.release()
-                await self._setup.disconnect()
+        async def close() -> None:
+            await holder.release()
+            await self._setup.disconnect()
 
-            await protected(close)
+        await protected(close)
 
     async def plan(
         self,

@@ -1,13 +1,17 @@
+import os
+
 import pytest
 
 from reactiform.backends import MemoryBackend
 from reactiform.testing import BackendConformance
 from reactiform.testing.backends.locking import LockTests
-from tests.backends.support import save
 from tests.state.support import Flaky
 
 
 class OnS3(BackendConformance):
+    # The full number adds minutes, and test_s3.py goes past one page of a listing with fewer requests.
+    many = BackendConformance.many if os.environ.get("REACTIFORM_FULL_CONFORMANCE") else 20
+
     def reopen(self, backend):
         return self.service.backend(direct=True, prefix="team/prod")
 
@@ -18,17 +22,8 @@ class TestMinio(OnS3):
         self.service = minio
         return self.reopen(None)
 
-    async def test_many_names(self, backend):
-        """And their clean-up, which takes more than one page and more than one delete."""
-        await super().test_many_names(backend)
-        assert len(await self.service.keys("team/prod/data/")) == self.many
-        await save(backend, delete=tuple(f"history/{number}.json" for number in range(1, self.many)))
-        assert len(await self.service.keys("team/prod/data/")) == 1
-
 
 class TestMoto(OnS3):
-    many = 30  # MinIO has the full number, which takes moto a minute.
-
     @pytest.fixture
     def backend(self, moto):
         self.service = moto

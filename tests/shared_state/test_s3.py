@@ -7,8 +7,10 @@ import zlib
 
 import pytest
 
+from benchmarks.proxy import Call
 from reactiform import StateError
 from reactiform.backends import AppendRequest, LoadRequest, SaveRequest
+from reactiform.backends.s3.bucket import each
 from tests.backends.support import CHANGE, FOREIGN, NEW, OLD, acquire, append, apps, content, save
 from tests.shared_state.support import failure, is_swap
 from tests.state.support import APP, boxes, names_in
@@ -174,6 +176,29 @@ async def test_reading_writes_nothing(minio, world):
     assert {call.method for call in minio.proxy.calls} == {"GET"}
 
 
+async def test_listing_and_clean_up_go_past_a_thousand_keys(minio):
+    backend = minio.backend()
+    await save(backend, put=OLD)
+    await save(backend, app="zoo")
+    # Unsigned, which is several times as fast as the SDK.
+    statement = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:PutObject",
+        "Resource": f"arn:aws:s3:::{minio.name}/*",
+    }
+    await minio.s3("put_bucket_policy", Policy=json.dumps({"Version": "2012-10-17", "Statement": [statement]}))
+
+    async def put(key):
+        assert (await minio.proxy.forward(Call("PUT", f"/{minio.name}/{key}", {}, b"x"))).status == 200
+
+    await each(put, (key for n in range(1001) for key in (f"heads/a{n}.json", f"data/shop/000001-{'0' * 32}.{n}")))
+    assert await apps(backend, "z") == ("zoo",)
+    await save(backend, **CHANGE)
+    assert (await content(backend), await minio.unused()) == (NEW, [])
+    assert max(call.body.count(b"<Key>") for call in minio.proxy.calls) == 1000
+
+
 async def test_prefixes_keep_apart_even_one_inside_another(minio):
     backends = {prefix: minio.backend(prefix=prefix) for prefix in ("", "a", "ab", "data/shop", "heads", "é +?#%41")}
     for prefix, backend in backends.items():
@@ -222,6 +247,7 @@ DAMAGE = {
     "is missing beside": lambda minio, key: minio.s3("delete_object", Key="heads/shop.json"),
     "is damaged .Input data was truncated": lambda minio, key: minio.s3("put_object", Key="heads/shop.json", Body=b""),
     "has format 2.*Upgrade": lambda minio, key: _edit_head(minio, format=2),
+    "content and no version": lambda minio, key: _edit_head(minio, version=None),
     "unknown field `more`": lambda minio, key: _edit_head(minio, more=1),
     'is the state of app "blog"': lambda minio, key: _edit_head(minio, app="blog"),
     'is missing .it held "state.json"': lambda minio, key: minio.s3("delete_object", Key=key),

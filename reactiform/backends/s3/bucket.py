@@ -57,7 +57,7 @@ class Bucket:
     def _advice(self, error: AwsError) -> str:
         if error.code == "NoSuchBucket":
             return f"Check the name {quoted(self._name)} and endpoint_url=, or create the bucket."
-        if error.kind == "refused" and error.code == str(error.status):  # An error page, and not one of S3's.
+        if error.kind == "refused" and error.code in ("", str(error.status)):  # An error page, and not one of S3's.
             return _NOT_S3
         if error.code == "InvalidObjectState":
             return "Restore the object, and keep this prefix out of lifecycle rules."

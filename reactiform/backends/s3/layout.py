@@ -52,6 +52,10 @@ class Head(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     version: str | None
     blobs: dict[str, Blob]
 
+    def __post_init__(self) -> None:
+        if self.version is None and (self.generation or self.blobs):
+            raise ValueError("it has content and no version")
+
 
 def empty_head(app: str) -> Head:
     return Head(format=FORMAT, app=app, stamp="", lease=None, generation=0, version=None, blobs={})
