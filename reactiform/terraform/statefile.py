@@ -113,7 +113,7 @@ def from_document(document: Mapping[str, Any], name: str) -> State:
         _refuse(name, "looks like terraforge's state, not Terraform's. Use import-terraforge.")
     version = document.get("version")
     if type(version) is not int:
-        _refuse(name, "is not a Terraform state: it has no version number.")
+        _refuse(name, "is not a Terraform state: its version is missing, or is not a whole number.")
     if version != 4:
         advice = " Terraform 0.13 upgrades it with `terraform refresh`." if version < 4 else ""
         _refuse(name, f"is a state of version {version}, and only version 4 can be read.{advice}")

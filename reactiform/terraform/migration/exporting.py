@@ -16,7 +16,7 @@ from reactiform.errors import NotDeployedError, UnsafeChangeError
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.diff import policy_of
 from reactiform.plan.selection import Scope
-from reactiform.state.entries import Drop, Entry, Publish
+from reactiform.state.entries import Drop
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import with_guards
 from reactiform.terraform import statefile
@@ -65,8 +65,8 @@ async def export_terraform(
             if place:
                 await anyio.to_thread.run_sync(place.write, layout)
             shelf.index.folders.update({folder: layout.modules[folder].record() for folder in states})
-            entries: list[Entry] = [*map(Drop, ledger.objects), *(Publish(*key, None) for key in ledger.outputs)]
-            await commit_with(shelf, states, ledger, entries)
+            # The stacks' outputs stay, for other apps to read. Terraform's runs keep them up to date.
+            await commit_with(shelf, states, ledger, [*map(Drop, ledger.objects)])
             if place:
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(place.prepare_work)

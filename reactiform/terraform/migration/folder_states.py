@@ -80,7 +80,7 @@ class FolderStates:
         self._behind[index] = {address.folder: {str(address)}}
         needed = set().union(*(self._behind[need].get(address.folder, ()) for need in self._graph.needs[index]))
         version = block.version if kept.schema_version is None else kept.schema_version
-        unset = dict.fromkeys(block.attributes) if version == block.version else {}
+        unset = dict.fromkeys((*block.attributes, *block.blocks)) if version == block.version else {}
         instance = statefile.Instance(
             status="tainted" if record.tainted else "",
             schema_version=version,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeAlias
 
@@ -21,9 +22,14 @@ Choice: TypeAlias = Resource | DataSource | str | None
 _Rule = tuple[Callable[[Found], Hashable], Callable[[urns.Parts, str], Hashable]]
 
 
+def _composed(text: str) -> str:
+    """Editors and file systems differ in how they encode an accent."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _loose(*names: str) -> str:
     """`web["a"]`, `web_a` and `Web-A` are one name."""
-    return "-".join(re.findall(r"[^\W_]+", " ".join(names).casefold()))
+    return "-".join(re.findall(r"[^\W_]+", _composed(" ".join(names)).casefold()))
 
 
 def _rules(folder: str | None) -> list[_Rule]:
@@ -84,18 +90,23 @@ class Matching:
                     doubts.setdefault(position, indexes[:20])
 
     def _follow(self, mapping: Mapping[str, Choice], estate: Estate) -> None:
-        positions = {found.address: position for position, found in enumerate(self._objects)}
+        positions = {_composed(found.address): position for position, found in enumerate(self._objects)}
         names: dict[str, list[int]] = {}
         for index, parts in enumerate(self._parts):
             path = (parts.stack, *parts.groups, parts.id)
             for name in (self._graph.nodes[index].urn, *("/".join(path[start:]) for start in range(len(path)))):
-                names.setdefault(name, []).append(index)
-        for address, choice in mapping.items():
+                names.setdefault(_composed(name), []).append(index)
+        for given, choice in mapping.items():
+            address = _composed(str(given))
+            if address in estate.unusable:
+                if choice is None:
+                    continue
+                raise DeclarationError(f"The mapping: {quoted(address)} is left out, as {estate.unusable[address]}.")
             if address not in positions:
-                hint = suggestion(str(address), positions)
-                why = f"cannot be imported: {estate.unusable[address]}." if address in estate.unusable else None
-                raise DeclarationError(f"The mapping: {quoted(str(address))} {why or f'is not in the state.{hint}'}")
-            position = positions[address]
+                hint = suggestion(address, positions)
+                raise DeclarationError(f"The mapping: {quoted(address)} is not in the state.{hint}")
+            if (position := positions[address]) in self._settled:
+                raise DeclarationError(f"The mapping names {quoted(address)} twice. Keep one.")
             self._settled.add(position)
             if choice is None:
                 self.left[position] = "the mapping leaves it out"
@@ -108,7 +119,7 @@ class Matching:
     def _chosen(self, found: Found, choice: Choice, names: dict[str, list[int]]) -> int:
         subject = f"The mapping of {printable(found.address)}"
         if isinstance(choice, str):
-            if choice not in names:
+            if (choice := _composed(choice)) not in names:
                 choices = [name for name in names if name.startswith("urn:") == choice.startswith("urn:")]
                 raise DeclarationError(f"{subject}: {quoted(choice)} is not declared.{suggestion(choice, choices)}")
             named = names[choice]

@@ -126,7 +126,7 @@ class Recording:
         outputs = sensitive if found.kind == "resource" else translated.outputs
         outputs = marked(outputs, declared, connection.config, schema.secret, None)
         record = self._decider.wanted(node, connection, declared, next(self._ids), self._edges(index))
-        record = replace(record, outputs=outputs)
+        record = replace(record, outputs=outputs, dirty="imported")
         if recorded:
             if found.kind == "data" or is_same(record, recorded, schema):
                 self._known[found.address] = node.urn
@@ -177,9 +177,7 @@ class Recording:
         if found.retain_on_delete and not options.retain_on_delete:
             options = replace(options, retain_on_delete=True)
             self._warnings.append(f"{label} is retained on delete. To keep it so, give it that option.")
-        return replace(
-            record, inputs=inputs, options=options, private=translated.private, tainted=found.tainted, dirty="imported"
-        )
+        return replace(record, inputs=inputs, options=options, private=translated.private, tainted=found.tainted)
 
     def _refuse_twins(self) -> None:
         twins = Twins(self._ledger, {self._ledger.current[urn].instance for urn in self._known.values()})

@@ -9,15 +9,19 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.values.compare import fingerprint
 
+_VALUES = ("random_", "time_", "tls_")
+"""The types whose id is their value or a constant, and names nothing."""
+_NAMING = ("id", "name", "arn", "bucket", "key")
+
 
 def _name(record: Record, schema: Schema) -> Hashable | None:
     """Equal for records of one object, or `None` if nothing names it."""
     outputs = record.outputs
     if any(outputs.get(name) for name in schema.identity):
         names = schema.identity
-    elif outputs.get("id") and not record.type.startswith("random_"):  # There the id is the value, or a constant.
-        # An id may be unique only under a parent, which is then a required input, or in a region.
-        names = ("id", "region", *schema.required)
+    elif outputs.get("id") and not record.type.startswith(_VALUES):
+        # An id may be unique only in a region, or under a parent, which a required input then names.
+        names = ("id", "region", *(name for name in schema.required if name.lower().endswith(_NAMING)))
     else:
         return None
     values = fingerprint([outputs.get(name) for name in names])

@@ -65,25 +65,24 @@ class Origins:
         # The others have it from the first, but a data source is depended on only to be read.
         position = min(found, key=lambda it: (self._subjects[it].found.kind != "data", self._rank[it]))
         inputs = self._subjects[position].inputs
+        preferred = () if self._subjects[position].found.kind == "data" else _PREFERRED
 
         def rank(path: Path) -> tuple[object, ...]:
             name = str(path[0])
-            place = _PREFERRED.index(name) if name in _PREFERRED else len(_PREFERRED)
+            place = preferred.index(name) if name in preferred else len(preferred) + (name == "id")
             return len(path), not field.removesuffix("s").endswith(name), name not in inputs, place
 
         return Origin(position, min(found[position], key=rank))
 
-    def parts(self, text: str, needs: Mapping[Hashable, object]) -> list[str | Origin]:
-        """`text` cut up into what other objects gave and what is between."""
-        parts: list[str | Origin] = []
-        done = 0
+    def within(self, text: str, needs: Mapping[Hashable, object]) -> list[tuple[int, int, Origin]]:
+        """The spans of `text` that other objects gave, in order."""
+        found: list[tuple[int, int, Origin]] = []
         for start, end in self._finder.spans(text) if needs else ():
-            is_cut = text[start - 1 : start + 1].isalnum() if start else False
-            is_cut = is_cut or (end < len(text) and text[end - 1 : end + 1].isalnum())
-            if start >= done and not is_cut and (origin := self.whole(text[start:end], needs)):
-                parts += [text[done:start], origin]
-                done = end
-        return [part for part in (*parts, text[done:]) if part]
+            is_cut = any(0 < at < len(text) and text[at - 1 : at + 1].isalnum() for at in (start, end))
+            is_free = not found or start >= found[-1][1]
+            if is_free and not is_cut and (origin := self.whole(text[start:end], needs)):
+                found.append((start, end, origin))
+        return found
 
 
 def _offers(subject: Subject) -> dict[Hashable, list[Path]]:

@@ -86,15 +86,18 @@ class Speller:
         return self._call("secret", code) if is_secret and not is_marked else code
 
     def _text(self, text: str, path: Path) -> Code:
-        parts = self._origins.parts(text, self._needs)
-        if any(self._is_secret(part) for part in parts if isinstance(part, str)):
+        spans = self._origins.within(text, self._needs)
+        hidden = [*self._secret_parts.spans(text), *[(0, len(text))] * (text in self._secret_texts)]
+        if not all(any(start <= first and last <= end for start, end, _ in spans) for first, last in hidden):
             return self._from_environment(text, path)
         if (document := _json_in(text)) is not None:
             return self._call("to_json", self.code(document, path))
-        if all(isinstance(part, str) for part in parts):
+        if not spans:
             return Text(text)
-        template = "".join(it.replace("{", "{{").replace("}", "}}") if isinstance(it, str) else "{}" for it in parts)
-        return self._call("interpolate", Text(template), *(self._reference(it) for it in parts if type(it) is Origin))
+        cuts = [0, *(at for start, end, _ in spans for at in (start, end)), len(text)]
+        between = (text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+        template = "{}".join(part.replace("{", "{{").replace("}", "}}") for part in between)
+        return self._call("interpolate", Text(template), *(self._reference(origin) for _, _, origin in spans))
 
     def _from_environment(self, value: Any, path: Path) -> Code:
         is_text = type(value) is str and "\0" not in value
