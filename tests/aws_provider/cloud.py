@@ -12,6 +12,7 @@ from botocore.exceptions import ReadTimeoutError
 
 from benchmarks import parts
 from reactiform import App, AppError, Stack
+from reactiform.aws.access import _loader
 
 ACCOUNT = "123456789012"
 TRUST = {
@@ -90,7 +91,10 @@ class Cloud:
         keys = {"aws_access_key_id": parts.ACCESS_KEY, "aws_secret_access_key": parts.SECRET_KEY}
         self.session = aioboto3.Session(region_name="us-east-1", **keys)
         self._outside = boto3.Session(region_name="us-east-1", **keys)
-        self._clients = {}
+        # Each session would parse the same megabytes of service models.
+        for session in (self.session, self._outside):
+            session._session.register_component("data_loader", _loader())
+        self._clients, self._identity = {}, None
         self.session.events.register_first("provide-client-params", self._note)
         self.session.events.register("before-call", self._before_call)
         self.session.events.register_last("after-call.*.*", self._after_call)
@@ -167,8 +171,13 @@ class Cloud:
         return None
 
     def _before_call(self, model, **_):
-        return (act := self._due(self._before, model)) and act()
+        if act := self._due(self._before, model):
+            return act()
+        # Every run asks, and moto's answer for this session never changes.
+        return copy.deepcopy(self._identity) if model.name == "GetCallerIdentity" else None
 
     def _after_call(self, model, parsed, http_response, **_):
+        if model.name == "GetCallerIdentity" and "Account" in parsed and not self._identity:
+            self._identity = SimpleNamespace(status_code=200), copy.deepcopy(parsed)
         if http_response.status_code < 300 and (act := self._due(self._after, model)):
             act(parsed)

@@ -14,8 +14,8 @@ from tests.aws_provider.cloud import ACCOUNT, actions, app, failure, is_settled
 
 
 def function(folder, role_arn=f"arn:aws:iam::{ACCOUNT}:role/r", **more):
-    code = aws.zip_folder(folder, **more)
-    return app(aws.Function("it", code=code, handler="main.handle", runtime="python3.13", role_arn=role_arn))
+    code = aws.zip_folder(folder)
+    return app(aws.Function("it", code=code, handler="main.handle", runtime="python3.13", role_arn=role_arn, **more))
 
 
 async def test_the_archive_depends_only_on_names_bytes_and_what_is_executable(ws, tmp_path):
@@ -48,6 +48,8 @@ async def test_any_edit_of_the_folder_is_an_update_and_another_checkout_is_none(
     await ws.deploy(moved := function(shutil.move(folder, folder.with_name("moved")), role_arn))
     assert cloud.writes == ["CreateFunction", *["UpdateFunctionCode"] * 3]
     assert await is_settled(ws, moved)
+    await ws.deploy(function(folder.with_name("moved"), role_arn, architecture="arm64"))
+    assert cloud.sent("UpdateFunctionCode")[-1]["Architectures"] == ["arm64"]
 
 
 async def test_code_that_the_plan_did_not_show_is_not_uploaded(ws, cloud, folder, role_arn):

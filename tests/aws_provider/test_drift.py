@@ -141,8 +141,10 @@ async def test_a_changed_file_is_uploaded_and_a_moved_one_is_not(ws, cloud, buck
     assert "is not the hash of" in str(await failure(ws.apply(plan)))
     await ws.deploy(declared(path))
     await ws.deploy(moved := declared(path.rename(tmp_path / "moved")))
-    assert [sent["Body"] for sent in cloud.sent("PutObject")] == [b"one", b"edited after the plan"]
     assert await is_settled(ws, moved)
+    (path := tmp_path / "elsewhere").write_text("three")
+    await ws.deploy(declared(path))
+    assert [sent["Body"] for sent in cloud.sent("PutObject")] == [b"one", b"edited after the plan", b"three"]
 
 
 async def test_an_update_of_a_table_keeps_its_streams_arn_known(ws, request, cloud):

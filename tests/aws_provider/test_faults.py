@@ -121,6 +121,12 @@ async def test_an_update_returns_only_when_reads_show_it(ws, cloud):
     assert cloud.writes.count("SetQueueAttributes") == 1
 
 
+async def test_a_create_returns_only_when_its_tag_shows(ws, cloud, name):
+    cloud.refuse("GetBucketTagging", "NoSuchTagSet", status=404, skip=1, times=3)
+    await ws.deploy(declared := app(aws.Bucket("it", name=name)))
+    assert not await ws.drift(declared)
+
+
 async def test_a_value_that_never_shows_is_a_warning(provider, cloud):
     ws = Workspace(MemoryBackend(), providers=[provider], on_event=(events := []).append)
     await ws.deploy(app(queue := aws.Queue("it")))

@@ -91,6 +91,16 @@ async def test_a_named_bucket_that_a_crash_left_untagged_must_be_adopted_by_hand
     assert cloud["s3"].get_bucket_versioning(Bucket=name)["Status"] == "Enabled"
 
 
+async def test_an_object_that_is_adopted_by_its_attributes_does_not_read_as_gone(ws, cloud, bucket):
+    declared = app(page := aws.BucketObject("it", bucket=bucket, key="k", content="ours"))
+    cloud.cut_off_after("PutObject")
+    await failure(ws.deploy(declared))
+    cloud.mend()
+    await ws.recover(declared, adopt={page: {"bucket": bucket, "key": "k"}})
+    await ws.destroy("shop")
+    assert cloud.writes == ["PutObject", "DeleteObject"]
+
+
 async def test_a_named_bucket_that_could_not_be_tagged_is_recorded_and_can_be_destroyed(ws, cloud, name):
     cloud.refuse("PutBucketTagging", "InvalidTag")
     assert "tainted" in str(await failure(ws.deploy(app(aws.Bucket("it", name=name)))))

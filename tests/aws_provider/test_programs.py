@@ -2,12 +2,11 @@
 
 import json
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from benchmarks.aws import Bench
 from tests.aws_provider.cloud import actions, is_settled
 from tests.test_imports import heavy_imports
 
@@ -84,7 +83,6 @@ def test_declaring_aws_resources_loads_no_sdk():
     assert heavy_imports("reactiform.providers.aws") == set()
 
 
-def test_the_benchmark_runs_at_a_tiny_size():
-    command = [sys.executable, "-m", "benchmarks.aws", "--size", "1", "--repeats", "1"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert "| Deploy 1 buckets and 1 roles | " in done.stdout, done.stderr
+def test_the_benchmarks_program_runs_at_a_tiny_size(cloud, offline_settings, tmp_path, name):
+    Bench(tmp_path, offline_settings, cloud.url, 10).ours(name, 2)
+    assert {"Key": "run", "Value": name} in cloud["s3"].get_bucket_tagging(Bucket=f"{name}-1")["TagSet"]

@@ -68,7 +68,11 @@ class Buckets(Kind):
     conflicts = ("BucketAlreadyOwnedByYou", "BucketAlreadyExists")
     # In us-east-1 it succeeds on one's own bucket, and resets its ACL.
     create_takes_over = True
-    passing = (Passing("OperationAborted"), Passing("MalformedPolicy", "invalid principal"))
+    passing = (
+        Passing("OperationAborted"),
+        Passing("MalformedPolicy", "invalid principal"),
+        Passing("AccessDenied", "blockpublicpolicy", 30),  # The block may have been lifted a moment ago.
+    )
 
     def _at(self, job: Job, where: Values) -> dict[str, str]:
         # Names are global, so another account may have taken this one since.
@@ -117,8 +121,7 @@ class Buckets(Kind):
         place = None if region == "us-east-1" else {"LocationConstraint": region}
         await job.write("create_bucket", Bucket=wanted["name"], CreateBucketConfiguration=place)
         job.account.untagged.add(job.token)
-        # Public access is set either way, rather than left to a default that has changed before.
-        return Found(self._named(job, wanted) | {"block_public_access": not wanted["block_public_access"]}, {})
+        return Found(self._named(job, wanted), {})
 
     def is_own(self, job: Job, wanted: Values, found: Found) -> bool:
         return job.may_have_written or job.token in job.account.untagged
@@ -135,6 +138,10 @@ class Buckets(Kind):
             await self.retag(job, found, wanted["tags"] | {tags.OWNER: job.token}, [])
             found.all_tags |= wanted["tags"] | {tags.OWNER: job.token}
         job.account.untagged.discard(job.token)
+        if wanted["block_public_access"]:
+            # S3 has this on for a new bucket, but has not always had, and emulators do not.
+            await self.change(job, found, wanted, ["block_public_access"])
+            found.values["block_public_access"] = True
 
     async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
         at = self._at(job, found.values)

@@ -133,7 +133,7 @@ class Functions(LambdaKind):
         "reserved_concurrency": Setting(whole(0, 10**6)),
         "tags": tags.tags_setting(),
     }
-    passing = (*NEW_ROLE, Passing("ResourceConflictException", "in progress", 900))
+    passing = (*NEW_ROLE, *(Passing("ResourceConflictException", said, 900) for said in ("in progress", "pending")))
     follows: ClassVar = {"zip_sha256": ("code", "architecture")}
     deleted_before = (Role, SecurityGroup)
 

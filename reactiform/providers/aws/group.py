@@ -120,8 +120,8 @@ class SecurityGroups(Ec2Kind):
         if group is None:
             raise ResourceError(f"the security group {id} cannot be found, though it was there.")
         for rule in group.get("IpPermissionsEgress", ()):
-            if rule["IpProtocol"] == "-1":
-                ranges = {key: rule[key] for key in ("IpRanges", "Ipv6Ranges") if rule.get(key)}
+            ranges = {key: rule[key] for key in ("IpRanges", "Ipv6Ranges") if rule.get(key)}
+            if ranges and rule["IpProtocol"] == "-1":
                 permissions = [{"IpProtocol": "-1", **ranges}]
                 await job.write(
                     "revoke_security_group_egress", "InvalidPermission.NotFound", GroupId=id, IpPermissions=permissions

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import random
 from asyncio import sleep
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 from reactiform.aws import Aws, AwsError
 from reactiform.contracts.provider import CreateRequest, Request
@@ -21,15 +21,25 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _jitter = random.SystemRandom()
 
 
-async def attempts(patience: float) -> AsyncIterator[bool]:
-    """Yield at once and then after growing pauses, until those add up to `patience`. The last time it yields true."""
-    pause = _FIRST_PAUSE
-    while patience > 0:
-        yield False
-        await sleep(pause * _jitter.uniform(1, 1.25))
-        patience -= pause
-        pause = min(pause * 2, _LONGEST_PAUSE)
-    yield True
+class attempts:
+    """Gives a turn at once, and more after growing pauses until those add up to `patience`. The last one is true."""
+
+    # Not a generator, which would cost a task to close each time that a loop over it is left early.
+    def __init__(self, patience: float) -> None:
+        self._left = patience
+        self._pause = 0.0
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bool:
+        if self._pause:
+            if self._left <= 0:
+                raise StopAsyncIteration
+            await sleep(self._pause * _jitter.uniform(1, 1.25))
+            self._left -= self._pause
+        self._pause = min(self._pause * 2 or _FIRST_PAUSE, _LONGEST_PAUSE)
+        return self._left <= 0
 
 
 class Passing(NamedTuple):
@@ -85,7 +95,7 @@ class Job:
 
     async def write(self, operation: str, /, *harmless: str, **parameters: Any) -> Reply:
         """Repeated only while it surely had no effect. The codes in `harmless` give an empty reply."""
-        waits: dict[float, AsyncIterator[bool]] = {}
+        waits: dict[float, attempts] = {}
         while True:
             try:
                 reply: Reply = await self.account.send(Aws.call_once, self._service, operation, present(**parameters))

@@ -129,7 +129,9 @@ async def update(kind: Kind, job: Job, request: UpdateRequest) -> Result:
     if found.is_busy:
         found = await kind.at_rest(job, prior, kind.settings)
     # What the plan did not show stays as it is, even if it was changed from outside.
-    target = kind.filled(found.attributes) | {name: wanted[name] for name in changing}
+    actual = kind.filled(found.attributes)
+    drifted = set(kind.differing(actual, wanted)).difference(changing)
+    target = wanted | {name: actual[name] for name in drifted}
     found = await _converge(kind, job, found, target, changing)
     spared = [name for name, causes in kind.follows.items() if not any(cause in changing for cause in causes)]
     outputs = {name: value for name, value in _outputs(kind, found.values).items() if name not in spared}
@@ -139,7 +141,7 @@ async def update(kind: Kind, job: Job, request: UpdateRequest) -> Result:
 
 async def _converge(kind: Kind, job: Job, found: Found, wanted: Values, parts: Collection[str]) -> Found:
     """Make the settings in `parts` as wanted, and wait until AWS shows them so."""
-    written: set[str] = set()
+    written = {"tags"} if job.is_recorded else set()
     outputs: Values = {}
     async for is_last in attempts(BRIEFLY):
         changing = [name for name in kind.differing(found.attributes, wanted) if name in parts]
@@ -153,14 +155,17 @@ async def _converge(kind: Kind, job: Job, found: Found, wanted: Values, parts: C
                 await kind.retag(job, found, put, [key for key in had if key not in wanted["tags"]])
             break
         found = await kind.at_rest(job, found.values, kind.settings)
-    if not (written or job.is_recorded):
+    if not written:
         return found
     where = found.values | {name: wanted[name] for name in written} | outputs
     async for _ in attempts(PROPAGATION):
         found = await kind.at_rest(job, where, written)
         if written - {"tags"}:
             kind.require_success(found)
-        if not (lagging := [name for name in kind.differing(found.attributes, wanted) if name in written]):
+        lagging = [name for name in kind.differing(found.attributes, wanted) if name in written]
+        if job.is_recorded and not found.token:
+            lagging.append(tags.OWNER)
+        if not lagging:
             return found
     job.warnings.append(f"AWS accepted {listing(lagging)}, but after {PROPAGATION} s still shows another value.")
     return found

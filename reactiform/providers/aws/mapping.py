@@ -123,7 +123,7 @@ class EventSourceMappings(LambdaKind):
         return max(found, key=lambda it: it.token == job.token, default=None)
 
     async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
-        given = self.differing(wanted, {})
+        given = {"batch_size", *self.differing(wanted, {})}
         found = _found(await job.write("create_event_source_mapping", **_parameters(wanted, given), Tags=all_tags))
         found.all_tags = all_tags
         return found

@@ -38,16 +38,17 @@ def new_name(kind: Kind, job: Job, wanted: Values) -> str:
     return re.sub("^(?=sg-|sthree-|amzn-|-)", "r", f"{start}-{ending}")
 
 
-def incarnation(found: Found, token: str | None) -> str | None:
-    return found.serial or token
+def incarnation(found: Found, token: str | None) -> str:
+    """It is empty for an imported object that has neither."""
+    return found.serial or token or ""
 
 
 def is_recorded(kind: Kind, job: Job, where: Values, found: Found) -> bool:
     """Whether `found` is the object that `where` describes. It raises if nothing tells."""
-    recorded = where.get(INCARNATION)
-    if recorded is None and found.serial:
-        return True
-    if found.serial or found.token or recorded is None:
+    recorded: str | None = where.get(INCARNATION)
+    if recorded is None:
+        return True  # recover() was given its attributes.
+    if found.serial or found.token or not recorded:
         return incarnation(found, found.token) == recorded
     if _is_named_for(recorded, found.values) or kind.is_same(job, where, found):
         return True
@@ -68,8 +69,8 @@ async def claim(kind: Kind, job: Job, wanted: Values) -> Found:
         try:
             if found := await kind.make(job, wanted, wanted["tags"] | {OWNER: job.token}):
                 return found
-            await kind.at_rest(job, wanted)
-            if found := await _existing(kind, job, wanted):
+            found = await kind.at_rest(job, wanted, kind.settings)
+            if found.token == job.token or (found := await _existing(kind, job, wanted)):
                 return found
         except AwsError as error:
             if error.code in kind.conflicts and is_last and not (job.may_have_written or job.is_replay):
