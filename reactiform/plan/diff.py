@@ -145,7 +145,10 @@ def judge(
         return "may_replace", ("its provider cannot be asked until the apply",)
     if record.dirty == "interrupted_delete" and not traits.readable:
         return "replace", ("it may have been deleted, and its provider cannot tell whether it still exists",)
-    if drifted := [name for name in changed if name in (record.drift or ())]:
+    drifted = [name for name in changed if name in (record.drift or ())]
+    if planned and planned.changed and not changed:
+        drifted = list(record.drift or ())
+    if drifted:
         return "update", (f"{', '.join(format_path((name,)) for name in drifted)} changed outside",)
     if changed or (planned and planned.changed):
         return "update", ()

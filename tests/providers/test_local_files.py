@@ -55,6 +55,15 @@ async def test_a_mode_is_exact_and_its_drift_is_put_right(ws, here, make):
     assert mode(here / "it") == 0o777
 
 
+async def test_the_plan_says_why_an_edited_file_is_updated(ws, here):
+    site = app(File("it", path="it", content="mine"))
+    await ws.deploy(site)
+    (here / "it").write_text("edit")
+    [change] = (await ws.plan(site, refresh=True)).changes
+    assert change.action == "update"
+    assert "changed outside" in change.reasons[0]
+
+
 @pytest.mark.parametrize("damage", [lambda path: path.write_text("edit"), lambda path: path.unlink()])
 async def test_an_edited_or_missing_file_is_put_right(ws, here, damage):
     site = app(File("it", path="it", content="mine"))
