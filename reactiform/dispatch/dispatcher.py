@@ -23,16 +23,16 @@ from reactiform.text import listing
 
 WAITING, RUNNING, DONE, FAILED, SKIPPED = range(5)
 
-# Each worker that has no step costs a little in every turn of the loop, so under a high limit they start in waves.
-_MOST_IDLE = 100
-
 
 class NotAttempted(Exception):
     """A step found that the run is stopping, and did nothing."""
 
 
 class Dispatcher:
-    """`perform` does a step, and `describe` names one. A step in `held` also waits to be released."""
+    """`perform` does a step, and `describe` names one. A step in `held` also waits to be released.
+
+    A worker without a step costs a little in every turn of the loop, so only `wave` of them are started in one turn.
+    """
 
     def __init__(
         self,
@@ -41,6 +41,7 @@ class Dispatcher:
         describe: Callable[[int], str],
         *,
         concurrency: int,
+        wave: int = 100,
         rank: Sequence[int] | None = None,
         held: Iterable[int] = (),
         on_undone: Callable[[int, Exception | None], None] = lambda step, error: None,
@@ -49,6 +50,7 @@ class Dispatcher:
         self.perform = perform
         self._describe = describe
         self._concurrency = concurrency
+        self._wave = wave
         self._on_undone = on_undone
         self._size = size = len(successors)
         self._rank = rank
@@ -170,7 +172,7 @@ class Dispatcher:
             self.skip(later)
 
     def _start_workers(self) -> None:
-        wanted = min(len(self._ready), _MOST_IDLE)
+        wanted = min(len(self._ready), self._wave)
         while self._idle < wanted and len(self._workers) < self._concurrency and not self.is_stopped:
             self._idle += 1
             worker = asyncio.create_task(self._work(), context=self._context.copy())

@@ -54,7 +54,10 @@ class Planner:
     async def run(self, concurrency: int) -> None:
         blueprint, graph = self._blueprint, self._graph
         with tracing.planning(self._ledger.app):
-            dispatcher = Dispatcher(graph.needed_by, self._plan, graph.label, concurrency=concurrency, rank=graph.rank)
+            # Most of these steps never suspend, and none has a commit to share, so few workers need stand by.
+            dispatcher = Dispatcher(
+                graph.needed_by, self._plan, graph.label, concurrency=concurrency, wave=4, rank=graph.rank
+            )
             await dispatcher.run()
             require_success(dispatcher)
             blueprint.providers = {name: it.settings for name, it in self._decider.by_provider.items()}
