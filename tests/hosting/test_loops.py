@@ -114,32 +114,36 @@ async def test_a_cancellation_around_any_pass_in_a_thread_loses_nothing(inside, 
         passes.put_nowait(None)
         return await run_sync(*arguments, **keywords)
 
-    async def attempt(count):
-        """Cancel at the `count`th use of a thread, or with `None` never."""
-        cloud = Cloud()
+    async def is_cut_short_at(count):
+        cloud, is_done = Cloud(), False
         ws = cloud.workspace()
         await ws.deploy(pair())
         while not passes.empty():
             passes.get_nowait()
 
-        async def when():
-            for _ in range(count):
-                await passes.get()
-
-        if count is None:
+        async def work():
+            nonlocal is_done
             await ws.deploy(pair(image="b"), allow_delete=True)
-            return passes.qsize()
+            is_done = True
+            passes.put_nowait(None)
+
+        async def when():
+            # How many there are depends on how the commits happen to be grouped.
+            for _ in range(count):
+                if not is_done:
+                    await passes.get()
+
         with pytest.RaisesGroup(TimeoutError):
-            await inside(lambda: ws.deploy(pair(image="b"), allow_delete=True), when)
+            await inside(work, when)
         assert (await ws.locked("shop"), (await ws.state("shop")).interrupted) == (None, ())
         assert {record.outputs["id"] for record in (await records(ws)).values()} == set(cloud.servers)
-        return None
+        return not is_done
 
     monkeypatch.setattr(anyio.to_thread, "run_sync", noting)
-    total = await attempt(None)
-    assert total > 10
-    for count in range(1, total + 1):
-        await attempt(count)
+    count = 1
+    while await is_cut_short_at(count):
+        count += 1
+    assert count > 10
 
 
 @on_every_loop
