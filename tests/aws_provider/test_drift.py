@@ -191,3 +191,31 @@ async def test_secrets_stay_masked_through_drift_and_healing(ws, cloud, request,
     assert "hunter" not in "".join(shown)
     assert cloud.sent("UpdateFunctionConfiguration")[-1]["Environment"]["Variables"]["KEY"] == "hunter2"
     assert await is_settled(ws, declared)
+
+
+async def test_a_function_with_a_layer_in_a_vpc_and_its_groups_rules_settle(ws, cloud, request, name):
+    ec2 = cloud["ec2"]
+    vpc_id = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    subnets = [ec2.create_subnet(VpcId=vpc_id, CidrBlock=f"10.9.{it}.0/24")["Subnet"]["SubnetId"] for it in (1, 2)]
+    listed = ec2.create_managed_prefix_list(PrefixListName=name, MaxEntries=1, AddressFamily="IPv4")["PrefixList"]
+    layer = cloud["lambda"].publish_layer_version(LayerName=name, Content={"ZipFile": samples.other_zip()})
+    group = aws.SecurityGroup("it", vpc_id=vpc_id)
+    https = {"security_group_id": group.id, "protocol": "tcp", "from_port": 443}
+    others = [
+        group,
+        aws.EgressRule("listed", **https, prefix_list_id=listed["PrefixListId"], description="to the list"),
+        aws.IngressRule("itself", **https, peer_group_id=group.id),
+    ]
+    bare = samples.function(request.getfixturevalue).resource
+
+    def declared(subnet_ids):
+        vpc = {"subnet_ids": subnet_ids, "security_group_ids": [group.id]}
+        return app(others, attrs.evolve(bare, vpc=vpc, layer_arns=[layer["LayerVersionArn"]]))
+
+    await ws.deploy(declared(subnets))
+    assert await is_settled(ws, declared(subnets))
+    assert actions(await ws.plan(declared(subnets[::-1]))) == ["record"]
+    await ws.deploy(app(others, bare))
+    [sent] = cloud.sent("UpdateFunctionConfiguration")
+    assert (sent["VpcConfig"], sent["Layers"]) == ({"SubnetIds": [], "SecurityGroupIds": []}, [])
+    assert await is_settled(ws, app(others, bare))
