@@ -10,11 +10,30 @@ from reactiform.dsl.futures import Future, filled, holes_in
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import conform
 from reactiform.terraform import hcl
-from reactiform.terraform.expressions import Site, Translator, explained, is_sensitive, opened
+from reactiform.terraform.expressions import Site, Translator, concealed, explained, is_sensitive, opened
 from reactiform.terraform.hcl import Code
 from reactiform.terraform.references import Reference
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import UNKNOWN, Secret, Values, unwrapped
+
+
+def with_secrets(block: Block, values: Any) -> Any:
+    """Lowered `values`, with whatever the schema calls sensitive concealed, though the program may not have said so."""
+    if not isinstance(values, dict):
+        return values
+    result = type(values)(values)
+    for name, value in values.items():
+        attribute = block.attributes.get(name)
+        nested = attribute.nested if attribute else block.blocks.get(name)
+        if attribute and (attribute.sensitive or attribute.write_only) and value not in ("", [], {}):
+            result[name] = concealed(value)
+        elif nested and nested.nesting in ("single", "group"):
+            result[name] = with_secrets(nested.block, value)
+        elif nested and isinstance(value, dict):
+            result[name] = type(value)({key: with_secrets(nested.block, item) for key, item in value.items()})
+        elif nested and type(value) is list:
+            result[name] = [with_secrets(nested.block, item) for item in value]
+    return result
 
 
 async def lowered_fields(translator: Translator, template: Values, site: Site) -> Values:

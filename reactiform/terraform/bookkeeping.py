@@ -43,8 +43,8 @@ async def take_over(directory: Directory, shelf: Shelf, checkout: Checkout) -> s
             )
         async with source.claimed(PATIENCE):
             if folders := await checkout.take_from(source):
-                where = printable(running.directory)
-                return f"A run that ended without checking in left states of another lineage in {where}: {listing(folders)}."
+                where = f"{listing(folders)} under {printable(running.directory)}"
+                return f"A run that ended without checking in left states of another lineage in {where}."
     if running and (folders := await anyio.to_thread.run_sync(source.cut_off)):
         return (
             f"Terraform was cut off while it applied {listing(folders)}, and may have made objects that no state "
@@ -96,13 +96,23 @@ class Books:
                 with contextlib.suppress(ReactiformError):  # Saving the states matters more.
                     await layout.providers.freeze(module, states)
                 if folder in self._applied:
-                    used = {layout.providers.plugged[name].key for name in module.used_providers}
-                    kept = {key: provider for key, provider in module.kept.items() if key in used}
-                    folders[folder] = replace(module.record(), resources=dict(module.resources), providers=kept)
+                    folders[folder] = self._as_applied(module, record)
                 else:
                     folders[folder] = replace(record, providers=record.providers | module.kept)
             elif folder not in self._checkout.unreadable and (folder not in states or states[folder].is_empty):
                 del folders[folder]
+
+    def _as_applied(self, module: Module, before: FolderRecord) -> FolderRecord:
+        """What is declared, and of the rest only what the state still holds."""
+        state = self._checkout.states.get(module.folder)
+        held = state.resources if state else {}
+        used = {self._layout.providers.plugged[name].key for name in module.used_providers}
+        used.update(entry.get("provider", "") for entry in held.values())
+        return replace(
+            module.record(),
+            resources={address: it for address, it in before.resources.items() if address in held} | module.resources,
+            providers={key: it for key, it in (before.providers | module.kept).items() if key in used},
+        )
 
     async def check_in(self) -> None:
         """A failure waits for `close`, except that a lost lock stops the run."""

@@ -157,7 +157,8 @@ class Directory:
         for path in (self.work / "data" / folder, self.path / folder / ".terragrunt-cache"):
             shutil.rmtree(path, ignore_errors=True)
         with contextlib.suppress(OSError):
-            (self.work / f"{folder}.stored").unlink(missing_ok=True)
+            for note in self.work.glob(f"{folder}.*"):
+                note.unlink()
             self.state_path(folder).unlink(missing_ok=True)
             (self.path / folder / ".terraform.lock.hcl").unlink(missing_ok=True)
             (self.path / folder).rmdir()

@@ -92,10 +92,11 @@ class FolderRun:
                 )
                 flags.append(f"{flag}={scratch / f'{folder}{suffix}'}")
         try:
-            if not self._is_initialised:
-                self._check("init", await self._programs.init(folder, self._variables, await self._mirrors()))
-                self._is_initialised = True
+            await self._init(unless_done_before=True)
             ended = await self._programs.run(folder, ["plan", *flags], self._variables)
+            if ended.status and not self._is_initialised and not await anyio.Path(self._plan_file).exists():
+                await self._init(unless_done_before=False)
+                ended = await self._programs.run(folder, ["plan", *flags], self._variables)
             # `prevent_destroy` fails a plan, and leaves one that says what was to be destroyed.
             if not ended.status or await anyio.Path(self._plan_file).exists():
                 await self._read_plan(ended)
@@ -105,6 +106,19 @@ class FolderRun:
             self._check("plan", ended)
         except ResourceError as error:
             self.failure = error
+
+    async def _init(self, *, unless_done_before: bool) -> None:
+        """It hashes every plugin, which takes seconds for a large one."""
+        folder, mirrors = self.module.folder, self._mirrors()
+        note = anyio.Path(self._directory.work / f"{folder}.initialised")
+        wanted = repr((self._programs.paths, sorted(self.module.required.items()), mirrors)).encode()
+        with self._directory.explaining():
+            if unless_done_before and await note.exists() and await note.read_bytes() == wanted:
+                return
+            await note.unlink(missing_ok=True)
+            self._check("init", await self._programs.init(folder, self._variables, mirrors))
+            await note.write_bytes(wanted)
+        self._is_initialised = True
 
     async def _read_plan(self, planned: Ended) -> None:
         ended = await self._programs.run(self.module.folder, ["show", "-json", str(self._plan_file)], self._variables)
@@ -119,7 +133,7 @@ class FolderRun:
             account = text[start.start() if start else 0 : end.start() if end else None].strip()
             self.text = await anyio.to_thread.run_sync(self._mask.applied, account)
 
-    async def _mirrors(self) -> list[Path]:
+    def _mirrors(self) -> list[Path]:
         """Where the program's own plugins lie, so that Terraform runs the very same. None, if it needs any other."""
         found = {(it.plugin.source, it.plugin.version): it.plugin for it in self._layout.providers.plugged.values()}
         plugins = [found.get(required) for required in self.module.required.values()]

@@ -23,20 +23,13 @@ from reactiform.terraform.bookkeeping import PATIENCE, Books, take_over
 from reactiform.terraform.checkout import Checkout
 from reactiform.terraform.directory import Directory
 from reactiform.terraform.folder_runs import FolderRun
+from reactiform.terraform.guards import Consents, consents_for, refusals_of, replaced_imports, unencrypted, unforeseen
 from reactiform.terraform.layout import Layout, lay_out
 from reactiform.terraform.programs import Program, Programs
 from reactiform.terraform.rendering import known_folders, past_of
-from reactiform.terraform.review import (
-    Consents,
-    FolderPlan,
-    consents_for,
-    moves_in,
-    refusals_of,
-    unencrypted,
-    unforeseen,
-)
+from reactiform.terraform.review import FolderPlan, moves_in
 from reactiform.terraform.shelf import Shelf
-from reactiform.text import counted, listing, printable, quoted
+from reactiform.text import counted, listing, quoted
 from reactiform.wording import spelled
 from reactiform.workspace.approval import Consent, OnInterrupted
 from reactiform.workspace.deployment import Deployment, _Reading
@@ -200,9 +193,7 @@ class Operation:
     def _refusals_in(self, run: FolderRun, consents: Consents) -> list[Refusal]:
         app = self._session.app.name
         found = list(refusals_of(run.changes, run.module, app, consents, run.is_provisional))
-        for address in run.shown.replaced_imports() if run.shown else ():
-            problem = "would be imported only to be replaced. Declare it as it is, and change it afterwards."
-            found.append(Refusal(urns.of_stack(app, run.module.stack), f"{printable(address)} {problem}"))
+        found += replaced_imports(run.shown, run.module, app)
         if self._session.setup.encryption is None:
             found += unencrypted(run.shown, run.module, app, self._checkout.states.get(run.module.folder))
         return found
@@ -295,7 +286,7 @@ class Operation:
                 return failure
             try:
                 self._declared = self._layout = await self._render()
-            except ReactiformError as error:
+            except Exception as error:  # It must not hide how the run itself ended.
                 self._warn(f"The folders could not be brought up to date afterwards. {error}")
                 return None
             for folder in set(self._folders).difference(self._layout.modules):

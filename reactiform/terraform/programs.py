@@ -51,6 +51,7 @@ class Programs:
         if terragrunt is not False:
             self._terragrunt = _found("terragrunt=", None if terragrunt is True else terragrunt, "terragrunt")
         self.name = os.path.basename(self._terraform)
+        self.paths = (self._terraform, self._terragrunt)
         self._live: set[Process] = set()
 
     async def init(self, folder: str, variables: Mapping[str, str], mirrors: Iterable[Path]) -> Ended:

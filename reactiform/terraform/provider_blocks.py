@@ -12,12 +12,13 @@ from reactiform.dsl.futures import sources
 from reactiform.dsl.resources import Declaration
 from reactiform.errors import DeclarationError
 from reactiform.providers.terraform import TerraformProvider
+from reactiform.providers.terraform.exposure import exposed
 from reactiform.providers.terraform.plugins import Plugin
 from reactiform.providers.terraform.schema import ProviderSchema
 from reactiform.terraform import hcl
 from reactiform.terraform.addresses import alias_of, label, provider_in_state
 from reactiform.terraform.attributes import attributes_of, current_instance
-from reactiform.terraform.bodies import Body, check, lowered_fields
+from reactiform.terraform.bodies import Body, check, lowered_fields, with_secrets
 from reactiform.terraform.expressions import Site, Translator
 from reactiform.terraform.manifest import KeptProvider
 from reactiform.terraform.module import Hidden, Module, Required
@@ -25,13 +26,15 @@ from reactiform.terraform.references import References, Target
 from reactiform.terraform.snapshots import Snapshot
 from reactiform.text import quoted
 from reactiform.values.marks import Secret, Values
+from reactiform.values.paths import format_path
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class Plugged:
     provider: TerraformProvider
     plugin: Plugin
     schema: ProviderSchema
+    credentials: Values
 
     @property
     def key(self) -> str:
@@ -53,15 +56,21 @@ class Providers:
         """`None` if the program has no Terraform provider of that name."""
         provider = self._connections._providers.get(name)
         if name not in self.plugged and isinstance(provider, TerraformProvider):
-            self.plugged[name] = Plugged(provider, await provider._find(), await provider._schema())
+            plugin, schema = await provider._find(), await provider._schema()
+            if path := next(exposed(schema.provider, provider.config), None):
+                raise DeclarationError(
+                    f"The config of provider {quoted(name)}, field {format_path(path)}: is sensitive, and would be "
+                    "written into the folders. Move it to credentials=, or wrap it in secret()."
+                )
+            self.plugged[name] = Plugged(provider, plugin, schema, await provider._fresh_credentials())
         return self.plugged.get(name)
 
     async def use(self, plugged: Plugged, module: Module, translator: Translator) -> None:
         """Add its block, as the program configures it."""
         template = self._connections._template(plugged.provider)[0]
         config = await lowered_fields(translator, template, plugged.site)
-        check(plugged.schema.provider, config | plugged.provider._credentials, plugged.site)
-        settings = Body(translator, plugged.schema.provider, config, plugged.site).text
+        check(plugged.schema.provider, config | plugged.credentials, plugged.site)
+        settings = _settings(plugged, translator, config, plugged.site)
         plugin = plugged.plugin
         kept = KeptProvider(plugged.provider.name, plugin.source, plugin.version, settings)
         _add_block(module, kept, _credentials(plugged, translator))
@@ -117,7 +126,7 @@ class Providers:
         name, scratch = plugged.provider.name, Module("", "")
         translator = Translator(scratch, References({}, {}), evaluator)
         site = plugged.site._replace(name=("kept_provider", label(name).replace("-", "__")))
-        settings = Body(translator, plugged.schema.provider, config, site).text
+        settings = _settings(plugged, translator, config, site)
         secrets = {variable: hidden.value for variable, hidden in scratch.secrets.items()}
         return KeptProvider(name, plugged.plugin.source, plugged.plugin.version, settings, secrets)
 
@@ -128,8 +137,13 @@ class Providers:
                 module.kept[self.plugged[name].key] = kept
 
 
+def _settings(plugged: Plugged, translator: Translator, config: Values, site: Site) -> str:
+    block = plugged.schema.provider
+    return Body(translator, block, with_secrets(block, config), site).text
+
+
 def _credentials(plugged: Plugged, translator: Translator) -> str:
-    values = {name: Secret(value) for name, value in plugged.provider._credentials.items()}
+    values = {name: Secret(value) for name, value in plugged.credentials.items()}
     subject = f"The credentials of provider {quoted(plugged.provider.name)}"
     return Body(translator, plugged.schema.provider, values, Site(subject, plugged.site.name, (), True)).text
 

@@ -12,7 +12,7 @@ from reactiform.dsl.placement import Placed
 from reactiform.errors import DeclarationError
 from reactiform.terraform import hcl, lifecycle
 from reactiform.terraform.addresses import Address, label
-from reactiform.terraform.bodies import Body, check, lowered_fields
+from reactiform.terraform.bodies import Body, check, lowered_fields, with_secrets
 from reactiform.terraform.expressions import Site, Translator
 from reactiform.terraform.hcl import Code
 from reactiform.terraform.manifest import Guards
@@ -46,6 +46,7 @@ class ResourceBlocks:
         node, target, address = self._node, self._target, self._target.address
         values = await lowered_fields(self._translator, node.declaration._inputs, self._site)
         check(target.block, values, self._site)
+        values = with_secrets(target.block, values)
         body = Body(self._translator, target.block, values, self._site)
         target.secret_inputs = body.sensitive
         is_data = address.mode == "data"

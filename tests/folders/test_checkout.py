@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from reactiform import App, Passphrase, StateError, Workspace, terraform
 from reactiform.backends import MemoryBackend
 from reactiform.contracts.backend import LoadRequest
+from reactiform.terraform import bookkeeping
 from reactiform.terraform.checkout import Checkout
 from reactiform.terraform.directory import Directory
 from reactiform.terraform.manifest import FolderRecord
@@ -186,6 +188,31 @@ async def test_check_ins_never_overlap(bench):
         bench.backend.around = slowly
         await asyncio.gather(*(checkout.check_in() for _ in range(4)))
     assert (len(bench.backend.saves), most) == (4, 1)
+
+
+async def test_a_tick_is_skipped_while_a_check_in_is_running(bench, monkeypatch):
+    ticks, started, is_done = [], [], anyio.Event()
+
+    async def sleep(seconds):
+        ticks.append(seconds)
+        if len(ticks) == 5:
+            is_done.set()
+        await (anyio.sleep_forever() if is_done.is_set() else anyio.lowlevel.checkpoint())
+
+    async def held(save):
+        async with anyio.create_task_group() as group:
+            group.start_soon(books.keep, 7)
+            await is_done.wait()
+            group.cancel_scope.cancel()
+        return await save()
+
+    async with bench.run("a") as checkout:
+        books = bookkeeping.Books(None, None, None, checkout, None)
+        monkeypatch.setattr(books, "check_in", lambda: started.append(True) or anyio.lowlevel.checkpoint())
+        monkeypatch.setattr(bookkeeping, "anyio", SimpleNamespace(sleep=sleep))
+        bench.backend.around = held
+        await checkout.check_in()
+    assert (ticks, started) == ([7] * 5, [])
 
 
 @pytest.mark.parametrize("was_made", [False, True])

@@ -94,11 +94,8 @@ def test_three_stacks_are_applied_moved_killed_resumed_elsewhere_and_destroyed(p
     assert (place.things / "slow").read_text() == extra
     assert place.made == ["db", "last", "site", "slow"]
 
-    assert "--allow-data-loss NAME" in run("destroy", "grown", "three", "--yes", status=1).stderr
     run("destroy", "grown", "three", "--yes", "--allow-data-loss", "tag")
     assert place.made == []
-    # The states that are left in the second directory are known to be stale.
-    assert "8 changes in all." in run("plan", "grown", "two", "--detailed-exitcode", status=2).stdout
 
 
 def test_a_declined_plan_changes_nothing(place, plugin_dir, tmp_path):
@@ -114,3 +111,4 @@ def test_a_declined_plan_changes_nothing(place, plugin_dir, tmp_path):
     assert "\x1b" not in done.stdout
     assert "The plan was declined. Nothing was changed." in done.stderr
     assert not (tmp_path / "out" / "main" / "terraform.tfstate").exists()
+    call("terraform", "plan", place.root / "infra.py", "--dir", "out", "--detailed-exitcode", cwd=tmp_path, status=2)

@@ -5,6 +5,9 @@ import os
 import pytest
 
 from reactiform import App, AppError, DeclarationError, Group, Options, Stack, UnsafeChangeError, interpolate, secret
+from reactiform.terraform import FolderChange
+from reactiform.terraform.guards import Consents, refusals_of
+from reactiform.terraform.module import Module
 from tests.folders.support import shop
 
 
@@ -122,6 +125,7 @@ async def test_data_is_guarded_against_a_change_in_another_folder_before_that_is
 
     await place.apply(app(1))
     before = place.text("base/terraform.tfstate")
+    (place.dir / "store" / ".terraform.lock.hcl").unlink()  # Which calls for another `init`.
     with pytest.raises(UnsafeChangeError, match=r'"data" \(stack store\) may be replaced, and it holds data'):
         await place.apply(app(2), allow_delete=True)
     assert place.text("base/terraform.tfstate") == before
@@ -214,3 +218,11 @@ async def test_an_object_is_not_imported_only_to_be_replaced(place):
         await place.apply(
             shop(place.kit.random.Integer("n", Options(import_id="5,1,9"), min=1, max=99)), allow_delete=True
         )
+
+
+def test_a_store_of_data_that_the_app_never_declared_is_guarded_by_its_type():
+    addresses = ["module.mine.aws_s3_bucket.logs[0]", "aws_vpc.mine"]
+    changes = [FolderChange(stack="main", address=it, urn=None, action="delete") for it in addresses]
+    consents = Consents(may_delete=lambda urn: True, may_lose_data=lambda urn: False)
+    (refusal,) = refusals_of(changes, Module("main", "main"), "shop", consents, False)
+    assert refusal.message.startswith(f"{addresses[0]} (stack main) would be deleted, and it holds data.")

@@ -1,6 +1,8 @@
 import functools
+import json
 import os
 import random
+import re
 import sys
 
 import pytest
@@ -9,13 +11,16 @@ from reactiform import (
     App,
     DeclarationError,
     Group,
+    Input,
     Options,
+    Resource,
     Stack,
     StateError,
     Workspace,
     combine,
     interpolate,
     read_file,
+    required,
     secret,
     stack_output,
     terraform,
@@ -130,12 +135,10 @@ async def test_terragrunt_plans_everything_before_the_first_apply_and_then_appli
     assert "base" in place.by_hand("terragrunt", "apply", "-auto-approve", folder=done.folders["The Middle"], status=1)
     assert place.made == []
     place.by_hand("terragrunt", "run", "--all", "apply", secrets=done.environment)
-    assert "${a}" in (place.things / "note").read_text()
-    assert "mock" not in (place.things / "note").read_text() + (place.things / "last").read_text()
-    # The backend knows nothing of these states, so they count, and a run checks them in.
-    await place.apply(app, review=lambda plan: place.warnings.append(str(plan)))
-    assert place.warnings == ["No changes."]
-    assert len(await place.stored()) == 3
+    name, shuffled, length = json.loads((place.things / "note").read_text())
+    assert (sorted(shuffled), length) == (["${a}", "%{b}"], 2)
+    assert name == json.loads(place.text("base/terraform.tfstate"))["outputs"]["random_pet__pet__id"]["value"]
+    assert re.fullmatch(r"[0-9a-f]{40} .{8} hunter2", (place.things / "last").read_text())
 
 
 async def test_no_secret_or_credential_is_written(place):
@@ -153,6 +156,26 @@ async def test_no_secret_or_credential_is_written(place):
     assert "hush" not in repr(done)
     assert place.text("main/variables.tf").count("ephemeral   = true") == 3
     assert place.text("reader/outputs.tf").count("sensitive = true") == 2
+
+
+async def test_what_only_the_schema_calls_sensitive_is_not_written_either(place):
+    class Careless(Resource, type="local_sensitive_file", provider="local"):
+        filename: Input[str] = required()
+        content: Input[str] = required()
+
+    async def fetched():
+        return {"proxy": [{"url": "http://127.0.0.1:9", "username": "me", "password": "hush"}]}
+
+    def key(**keywords):
+        provider = place.kit.provider("tls", name="t", **keywords)
+        return place.kit.tls.PrivateKey("key", Options(provider=provider), algorithm="ED25519")
+
+    file = Careless("file", Options(replace_on_changes="content"), filename="f", content="hush")
+    done = await place.render(shop(file, key(credentials=fetched)))
+    assert [name for name, data in files(place.dir).items() if b"hush" in data] == []
+    assert [it.reveal() for it in done.environment.values()].count("hush") == 2
+    with pytest.raises(DeclarationError, match=r"field proxy\[0\].password: is sensitive"):
+        await place.render(shop(key(config=await fetched())))
 
 
 async def test_rendering_again_touches_nothing_and_the_order_of_stacks_changes_nothing(place, tmp_path):

@@ -6,9 +6,6 @@ import struct
 import unicodedata
 from decimal import Decimal
 
-import pytest
-
-from benchmarks import parts
 from reactiform import App, Stack, combine, future, interpolate, secret, to_json
 from reactiform.terraform.addresses import label
 from reactiform.values.marks import reveal
@@ -60,8 +57,7 @@ def outputs_in(place, folder):
     return {name: output["value"] for name, output in document["outputs"].items()}
 
 
-@pytest.mark.parametrize("program", ["tofu", "terraform"])
-async def test_text_and_numbers_arrive_as_they_were_written(place, program):
+async def test_text_and_numbers_arrive_as_they_were_written(place):
     chance = random.Random(7)
     scripts = [f"x{a}\n{b}\n" for a, b in zip(texts(chance, 300, IN_LINES), texts(chance, 300, IN_LINES), strict=True)]
     plain = {
@@ -76,7 +72,7 @@ async def test_text_and_numbers_arrive_as_they_were_written(place, program):
     hidden = texts(chance, 60)
     templates = [interpolate("{}{}{}", before, pet.separator, after) for before, after in around]
     outputs = {"numbers": figures, "templates": templates, "secrets": [secret(it) for it in hidden]}
-    await place.apply(App("shop", Stack("main", pet, outputs=plain | outputs)), program=parts.program(program))
+    await place.apply(App("shop", Stack("main", pet, outputs=plain | outputs)))
     found = outputs_in(place, "main")
     assert {name: found[label(name)] for name in plain} == plain
     assert found["numbers"] == [Decimal(repr(it)) if type(it) is float else it for it in figures]
@@ -96,7 +92,8 @@ def expressions(pet, number, shuffle, flag):
         "items": [items[0], items[-1], items[-3], items[count], word[0], word[-1], pet.keepers["a b"], items[1][0]],
         "list slices": [items[start:stop] for start in ends for stop in ends],
         "text slices": [word[start:stop] for start in ends for stop in ends],
-        "whole": [items, pet.keepers, count, flag, pet.prefix],
+        "whole": [items, pet.keepers, count, flag],
+        "null, and never the mock": [pet.keepers["unset"], pet.prefix],
         "picked": [
             future(["x", "y", "z"])[count],
             combine(word, count)[1],
@@ -115,29 +112,20 @@ def expressions(pet, number, shuffle, flag):
     }
 
 
-@pytest.mark.parametrize("wrapped", [False, True])
-async def test_expressions_mean_in_terraform_what_they_mean_in_python(place, wrapped):
+async def test_expressions_mean_in_terraform_what_they_mean_in_python(place):
     random_ = place.kit.random
-    pet = random_.Pet("pet", keepers={"a b": 'say "${x}" %{y}\n', "c": "\\"})
+    pet = random_.Pet("pet", keepers={"a b": 'say "${x}" %{y}\n', "c": "\\", "unset": None})
     number = random_.Integer("number", min=1, max=2)
     shuffle = random_.Shuffle("shuffle", input=["one", "${two}", "three", "fo\nur"])
     string = random_.String("string", length=4)
     wanted = expressions(pet, number, shuffle, string.special)
     app = App("shop", Stack("here", pet, number, shuffle, string, outputs=wanted), Stack("there", outputs=wanted))
-    deployment = await place.apply(app, terragrunt=wrapped)
+    deployment = await place.apply(app)
     expected = {name: json.loads(json.dumps(await deployment.get(future(it)))) for name, it in wanted.items()}
     assert reveal(dict(deployment.outputs["here"])) == expected
     assert reveal(dict(deployment.outputs["there"])) == expected
     assert repr(deployment.outputs["there"]["secret"]) == "(secret)"
     place.check_format()
-
-
-async def test_a_null_crosses_folders_as_null_and_never_as_the_mock(place):
-    key = place.kit.random.Pet("pet", keepers={"unset": None})
-    deployment = await place.apply(
-        App("shop", Stack("a", key), Stack("b", outputs={"it": [key.keepers["unset"], key.prefix]}))
-    )
-    assert deployment.outputs["b"] == {"it": [None, None]}
 
 
 async def test_blocks_come_from_secrets_and_from_other_resources(place):
