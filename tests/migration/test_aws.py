@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from reactiform.terraform import declarations, export_terraform, import_terraform
-from tests.migration.support import applied, assert_tidy, loaded, required, run
+from tests.migration.support import assert_tidy, loaded, required, run
 
 NETWORK = """
 provider "aws" {
@@ -62,7 +62,7 @@ resource "aws_iam_policy" "read" {
 
 @pytest.fixture
 def _one_process(plugin_dir, monkeypatch):
-    """tofu would start this large plugin three times for each command."""
+    """tofu would hash this large plugin in `init`, and start it three times for each command."""
     [binary] = plugin_dir.glob("*/hashicorp/aws/*/*/terraform-provider-*")
     monkeypatch.setenv("GOGC", "400")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
@@ -77,7 +77,9 @@ def _one_process(plugin_dir, monkeypatch):
 
 @pytest.mark.usefixtures("_one_process")
 async def test_aws_objects_come_in_and_go_out_again(tofu, moto_url, tmp_path, monkeypatch):
-    state = applied(tofu, tmp_path / "old", {"main.tf": required("aws") + NETWORK.replace("URL", moto_url)})
+    (tmp_path / "main.tf").write_text(required("aws") + NETWORK.replace("URL", moto_url))
+    run(tofu, "apply", "-auto-approve", cwd=tmp_path)
+    state = tmp_path / "terraform.tfstate"
     written = await declarations(state, name="network")
 
     for expected in (
@@ -108,7 +110,6 @@ async def test_aws_objects_come_in_and_go_out_again(tofu, moto_url, tmp_path, mo
     assert not plan, str(plan)
 
     await export_terraform(ws, app, tmp_path / "new")
-    run(tofu, "init", cwd=tmp_path / "new/main")
     assert "No changes." in run(tofu, "plan", "-no-color", "-detailed-exitcode", cwd=tmp_path / "new/main")
     exported = json.loads((tmp_path / "new/main/terraform.tfstate").read_bytes())
-    assert len(exported["resources"]) == 5
+    assert len(exported["resources"]) == 6

@@ -16,6 +16,7 @@ from reactiform import (
     Options,
     Output,
     Resource,
+    ResourceError,
     Stack,
     StateError,
     UnsafeChangeError,
@@ -231,6 +232,14 @@ async def test_a_sensitive_value_is_not_stored_without_encryption(estate, kit, s
             await import_terraform(ws, app, estate, preview=preview)
     assert await ws.apps() == []
     assert await import_terraform(ws, shop(random.Pet("name", length=3)), estate)
+
+
+async def test_a_password_in_a_providers_config_is_not_recorded(estate, plugin):
+    provider = plugin("tls", config={"proxy": [{"username": "me", "password": "hunter2"}]})
+    ws, app = workspace(provider), shop((await provider.bindings()).PrivateKey("ca", algorithm="ED25519"))
+    with pytest.raises(ResourceError, match=r"proxy\[0\]\.password in it is sensitive"):
+        await import_terraform(ws, app, estate)
+    assert await ws.apps() == []
 
 
 async def test_what_terraform_calls_sensitive_stays_secret(estate, kit):

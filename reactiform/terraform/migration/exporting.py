@@ -25,7 +25,6 @@ from reactiform.terraform.checkout import Checkout
 from reactiform.terraform.directory import Directory
 from reactiform.terraform.layout import Layout, Past, lay_out
 from reactiform.terraform.migration.files import FilePath
-from reactiform.terraform.migration.folder_states import FolderStates
 from reactiform.terraform.migration.handover import commit_with
 from reactiform.terraform.migration.importing import check_arguments
 from reactiform.terraform.migration.results import Export
@@ -81,6 +80,8 @@ async def export_terraform(
 async def _worked_out(
     session: Session, ledger: Ledger, shelf: Shelf, place: Directory | None
 ) -> tuple[Export, Layout, dict[str, Snapshot]]:
+    from reactiform.terraform.migration.folder_states import FolderStates  # It loads gRPC.
+
     app, graph = session.app, session.connections.link(session.app._graph)
     if not any(record.kind == "resource" for record in ledger.records().values()):
         why = "is Terraform's already" if shelf.states else "has no resources in its state"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -14,6 +14,7 @@ from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
 from reactiform.dsl.resources import Declaration
+from reactiform.providers.terraform.foreign import fitted
 from reactiform.providers.terraform.outputs import Kept, with_types
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
@@ -50,7 +51,7 @@ class FolderStates:
             node = graph.nodes[index]
             if index < graph.declared and (resource := await self._resource(index, node)):
                 resources[self._layout.targets[node.declaration].address.folder].append(resource)
-            elif index not in self._behind:
+            if index not in self._behind:
                 behind = self._behind.setdefault(index, {})
                 for need in graph.needs[index]:
                     for folder, addresses in self._behind[need].items():
@@ -73,11 +74,13 @@ class FolderStates:
         sensitive = await self._evaluation.sensitive_paths(declaration, plain)
         if record is None:
             self._evaluator.open_ended.add(declaration)
-        if record is None or record.kind == "data":  # Every plan reads a data source.
             return None
         target, kept = self._layout.targets[declaration], msgspec.convert(record.private or {}, Kept)
         address, block = target.address, target.block
-        self._behind[index] = {address.folder: {str(address)}}
+        if record.kind == "resource":
+            self._behind[index] = {address.folder: {str(address)}}
+        elif fitted(block, plain) is None:
+            return None  # The types of its dynamic values are not recorded, and every plan reads it anyway.
         needed = set().union(*(self._behind[need].get(address.folder, ()) for need in self._graph.needs[index]))
         version = block.version if kept.schema_version is None else kept.schema_version
         unset = dict.fromkeys((*block.attributes, *block.blocks)) if version == block.version else {}
@@ -89,13 +92,14 @@ class FolderStates:
             identity_schema_version=None if kept.identity is None else kept.identity_version,
             identity=kept.identity,
             private=kept.private,
-            dependencies=sorted(needed),
-            create_before_destroy=record.options.create_before_delete,
+            dependencies=sorted(needed) if record.kind == "resource" else [],
+            create_before_destroy=record.kind == "resource" and record.options.create_before_delete,
         )
         source = self._layout.providers.plugged[provider_name(node)].plugin.source
         provider = provider_in_state(provider_name(node), source)
+        mode: Literal["managed", "data"] = "data" if record.kind == "data" else "managed"
         return statefile.Resource(
-            mode="managed", type=address.type, name=address.name, provider=provider, instances=[instance]
+            mode=mode, type=address.type, name=address.name, provider=provider, instances=[instance]
         )
 
     def _triggers(self, module: Module) -> Iterator[statefile.Resource]:

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from reactiform import urns
-from reactiform.contracts.provider import Provider
+from reactiform.contracts.provider import DescribeRequest, Provider
 from reactiform.dispatch.connections import Connection
 from reactiform.dispatch.decider import Decider
 from reactiform.dispatch.pacing import Pace
@@ -154,6 +154,8 @@ class Recording:
             has_handlers = isinstance(provider, CustomProvider) and self._estate.tool == "terraforge"
             return replace(translation.of_custom(found, fields), private=MADE_BY_HANDLER if has_handlers else None)
         if provider.name not in self._plugins:
+            # It refuses a password in the config, which is about to be recorded.
+            await provider.describe(DescribeRequest(type=found.type, is_data=found.kind == "data"))
             self._plugins[provider.name] = await Unconfigured.of(provider)
             self._cleanup.push_async_callback(self._plugins[provider.name].close)
         return await translation.of_plugin(found, self._plugins[provider.name])
