@@ -1,84 +1,162 @@
-"""Prints the engine's speed as ratios within one run."""
+"""The command that measures the engine beside its peers."""
 
 from __future__ import annotations
 
-import platform
-import statistics
+import math
+import pstats
+import re
+import shlex
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
 
+import attrs
 import cyclopts
+from cyclopts import Parameter, validators
 
-from benchmarks import measure, workloads
-from benchmarks.reporting import spread, table
+from benchmarks import harness, results
+from benchmarks.cases import ENGINES, Backend, Case, Engine, Shape
+from benchmarks.results import Result
+from benchmarks.rows import ROWS, Cases, Name, Row
 
+app = cyclopts.App(name="python -m benchmarks", version_flags=[], default_parameter=Parameter(negative=()))
 
-async def against_floor(size: int, repeats: int) -> None:
-    rows = []
-    for shape in workloads.SHAPES:
-        parents = workloads.parents_of(shape, size)
-        floors, deploys, durables = [], [], []
-        for _ in range(repeats):  # In turns, so that a slow spell of the machine hits all alike.
-            floors.append(await measure.floor(parents))
-            deploys.append((await measure.phases(parents, deploy_only=True))["deploy"])
-            if shape != "chain":  # There every commit holds one resource, which measures the disk.
-                durables.append((await measure.phases(parents, deploy_only=True, durable=True))["deploy"])
-        rates = [f"{size / statistics.median(times):,.0f}" if times else "" for times in (floors, deploys, durables)]
-        rows.append([shape, *rates, spread([ours / bare for ours, bare in zip(deploys, floors, strict=True)], ".1f")])
-    header = ["Shape", "Floor, per s", "Memory, per s", "File, per s", "Time in memory over the floor's"]
-    table(f"Deploying {size:,} resources at concurrency 100", header, rows)
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1_000_000))]
+
+_QUICK: tuple[Name, ...] = ("deploy", "durable", "skewed", "custom")
 
 
-async def growth(size: int, repeats: int) -> None:
-    rows = []
-    for shape in workloads.SHAPES:
-        small, large = [], []
-        for _ in range(repeats):
-            small.append(await measure.phases(workloads.parents_of(shape, size)))
-            large.append(await measure.phases(workloads.parents_of(shape, size * 10)))
-        cells = []
-        for phase in measure.PHASES:
-            few = statistics.median(run[phase] for run in small) / size
-            many = statistics.median(run[phase] for run in large) / (size * 10)
-            cells.append(f"{few * 1e6:.0f}, {many * 1e6:.0f} ({many / few:.2f})")
-        rows.append([shape, *cells])
-    title = f"Microseconds for each resource at {size:,} and at {size * 10:,}, and their ratio"
-    table(title, ["Shape", *(phase.capitalize() for phase in measure.PHASES)], rows)
-
-
-async def against_critical_path(size: int, repeats: int) -> None:
-    parents = workloads.parents_of("layered", size)
-    bound = workloads.critical_path(parents, workloads.skewed)
-    rows = []
-    for durable in (False, True):
-        runs = [
-            await measure.phases(parents, latency=workloads.skewed, concurrency=1000, durable=durable, deploy_only=True)
-            for _ in range(repeats)
-        ]
-        rows.append(["file" if durable else "memory", spread([run["deploy"] / bound for run in runs], ".3f")])
-    title = f"Deploying {size:,} skewed resources at concurrency 1,000, with a critical path of {bound:.2f} s"
-    table(title, ["Backend", "Time over the critical path"], rows)
-
-
-async def main(*, size: int = 10_000, repeats: int = 7, growth_repeats: int = 3) -> None:
-    """Measure the engine. Figures are medians, with the range in brackets.
+@app.default
+def main(
+    *rows: Name,
+    shape: Shape | None = None,
+    size: Count | None = None,
+    latency: float | Literal["skewed"] | None = None,
+    concurrency: Count | None = None,
+    backend: Backend | None = None,
+    engines: Annotated[list[Engine] | None, Parameter(consume_multiple=True)] = None,
+    quick: bool = False,
+    repeats: Count | None = None,
+    cap: float | None = None,
+    warm_up: Count = 300,
+    profile: bool = False,
+    plots: Annotated[bool, Parameter(negative="--no-plots")] = True,
+    out: Path = Path("build/benchmarks"),
+) -> None:
+    """Measure reactiform beside its peers, print Markdown tables, and write JSON and plots.
 
     Parameters
     ----------
+    rows
+        The comparisons to run. By default all that have targets, or `custom` if a work is chosen by the next five
+        options. They also change a named row, which then has no targets.
+    shape
+        The shape of the graph.
     size
-        The number of resources. Growth is measured at ten times this, and the skewed graph at a fifth.
+        The number of resources.
+    latency
+        The milliseconds that each call takes, or `skewed`.
+    concurrency
+        How many calls an engine may have in flight.
+    backend
+        Where the state is kept. Engines that keep none are left out of `file`.
+    engines
+        Run only these.
+    quick
+        For tuning: only reactiform and the floor, 3 turns, and by default the rows deploy, durable, skewed and custom.
     repeats
-        How often each comparison is run.
-    growth_repeats
-        How often each size is run to measure growth, which takes longest. Zero leaves it out.
+        The number of turns. By default as many as fit in each row's share of 12 minutes, from 1 to 7.
+    cap
+        The seconds after which a phase is stopped. By default each row has its own.
+    warm_up
+        The size of the graph that each process goes through before the timed one.
+    profile
+        In place of timing, profile each phase once, by default of reactiform in the row custom.
+    plots
+        Draw the results.
+    out
+        The folder for results, and for state during the run.
     """
-    if size < 5 or repeats < 1 or growth_repeats < 0:
-        raise SystemExit("--size must be at least 5, --repeats at least 1, and --growth-repeats at least 0.")
-    print(f"{platform.python_implementation()} {platform.python_version()} on {platform.system()} {platform.machine()}")
-    await measure.phases(workloads.parents_of("layered", 200))  # Imports and thread pools are not the subject.
-    await against_floor(size, repeats)
-    await against_critical_path(size // 5, repeats)
-    if growth_repeats:
-        await growth(size, growth_repeats)
+    if isinstance(latency, float) and not 0 <= latency < math.inf:
+        raise SystemExit(f"--latency must be `skewed` or a number of milliseconds from 0 up, not {latency:g}.")
+    if cap is not None and not 0 < cap <= 86_400:
+        raise SystemExit(f"--cap must be a number of seconds over 0 and up to 86400, not {cap:g}.")
+    given = {"shape": shape, "size": size, "latency": latency, "concurrency": concurrency, "backend": backend}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if not rows:
+        rows = ("custom",) if changes or profile else _QUICK if quick else tuple(it for it in ROWS if it != "custom")
+    chosen: Sequence[Engine] = engines or (["reactiform"] if profile else ["reactiform", "floor"] if quick else ENGINES)
+    changed = {name: ROWS[name].changed(changes) for name in rows}
+    cases = {name: row.cases(chosen, cap or (3600 if profile else None)) for name, row in changed.items()}
+    everything = [case for mine in cases.values() for case in mine]
+    if not everything:
+        offer = "; ".join(f"{name} runs {', '.join(row.engines)}" for name, row in changed.items())
+        raise SystemExit(f"There is nothing to run: {offer}. The floor and pulumi have no file backend.")
+    if profile and any(case.work.kind != "graph" for case in everything):
+        raise SystemExit("The rows plugin and import time whole processes, which --profile cannot look into.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        harness.install(everything)
+        with harness.Harness(out, chosen, warm_up) as bench:
+            if profile:
+                _profile(bench, everything, out)
+            else:
+                found = _measure(bench, changed, cases, repeats or (3 if quick else None), out)
+                if plots:
+                    _plot(found, out)
+    except (OSError, RuntimeError) as error:
+        raise SystemExit(str(error)) from error
+    print(f"\nThe files are in {out}.", file=sys.stderr)
+
+
+def _measure(
+    bench: harness.Harness, rows: Mapping[Name, Row], cases: Mapping[Name, list[Case]], repeats: int | None, out: Path
+) -> dict[str, Result]:
+    about = {"command": shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]]), "machine": results.machine()}
+    print(f"`{about['command']}`, under {about['machine']}. Figures are medians, with the range in brackets.")
+    found: dict[str, Result] = {}
+    start = time.monotonic()
+    for name, row in rows.items():
+        bench.take_turns(cases[name], repeats, row.allowance)
+        verdicts = [
+            verdict if work in ROWS[name].works else attrs.evolve(verdict, target=None, outcome="no target")
+            for work in row.works
+            for verdict in (row.verdicts(Cases(cases[name]), work) if row.verdicts else ())
+        ]
+        found[name] = Result(cases[name], verdicts)
+        if cases[name]:
+            results.print_details(name, found[name])
+        # After each row, so that a run that is cut short keeps what it measured.
+        results.write_json(out / "results.json", found, {**about, "seconds": time.monotonic() - start})
+    results.print_targets(found)
+    return found
+
+
+def _plot(found: Mapping[str, Result], out: Path) -> None:
+    from benchmarks import plots
+
+    for name, result in found.items():
+        if result.cases:
+            plots.plot_row(out / f"{name}.png", name, result)
+    if verdicts := [verdict for result in found.values() for verdict in result.verdicts if verdict.target]:
+        plots.plot_targets(out / "targets.png", verdicts)
+
+
+def _profile(bench: harness.Harness, cases: Sequence[Case], out: Path) -> None:
+    for case in cases:
+        prefix = out.absolute() / re.sub(r"\W+", "-", f"{case.engine} {case.work}".replace(",", ""))
+        bench.run(case, profile=prefix)
+        for phase in case.open_phases:
+            kind = "cpuprofile" if case.engine.startswith("terraforge") else "prof"
+            path = Path(f"{prefix}-{phase.replace(' ', '-')}.{kind}")
+            print(f"\n{phase.capitalize()}: {case.engine} at {case.work}, in {path.name}")
+            if kind == "prof":
+                pstats.Stats(str(path)).strip_dirs().sort_stats("tottime").print_stats(20)
+        if case.capped:
+            print(f"\n{case.capped.capitalize()}: {case.engine} at {case.work} was capped at {case.cap:g} s.")
 
 
 if __name__ == "__main__":
-    cyclopts.run(main)
+    app()

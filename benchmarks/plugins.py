@@ -1,31 +1,33 @@
-"""Whole processes beside `tofu`, with the same plugin and parallelism."""
+"""Whole processes beside `tofu`, with the same plugin and parallelism. As a command, this is the row `plugin`."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import json
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
-import cyclopts
+import psutil
 
 from benchmarks import parts, workloads
-from benchmarks.reporting import check, spread, table
+from benchmarks.cases import Capped, Engine
+from benchmarks.reporting import check
 from benchmarks.workloads import Parents
 from reactiform import Workspace
 from reactiform.backends import FileBackend
 
 _PROGRAM = Path(__file__).with_name("plugin_program.py")
 
-Pairs = list[tuple[float, float]]
-"""Our seconds and tofu's, for each repeat."""
+_PATIENCE = 600
+_WARM_UP = workloads.parents_of("chain", 2)
 
 
 class Bench:
@@ -44,24 +46,56 @@ class Bench:
     def write(self, name: str, content: object) -> None:
         (self.folder / name).write_text(json.dumps(content))
 
-    def ours(self, *arguments: str, given: str = "") -> tuple[float, str]:
-        return self._run(sys.executable, "-P", _PROGRAM, *arguments, given=given)
+    def ours(self, *arguments: str, given: str = "", cap: float | None = None) -> tuple[float, str]:
+        return self._run(sys.executable, "-P", _PROGRAM, *arguments, given=given, cap=cap)
 
-    def tofu(self, *arguments: str) -> tuple[float, str]:
-        return self._run(parts.program("tofu"), *arguments, "-no-color")
+    def tofu(self, *arguments: str, cap: float | None = None) -> tuple[float, str]:
+        return self._run(parts.program("tofu"), *arguments, "-no-color", cap=cap)
 
-    def _run(self, *command: str | Path, given: str = "") -> tuple[float, str]:
+    def _run(self, *command: str | Path, given: str = "", cap: float | None = None) -> tuple[float, str]:
         start = time.perf_counter()
-        done = subprocess.run(
-            command, cwd=self.folder, env=self._environment, input=given, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise RuntimeError(f"{command} failed:\n{done.stderr}")
-        return time.perf_counter() - start, done.stdout
+        with subprocess.Popen(
+            command, cwd=self.folder, env=self._environment, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True
+        ) as process:
+            try:
+                said, complaints = process.communicate(given, timeout=cap or _PATIENCE)
+            except subprocess.TimeoutExpired:
+                _kill_with_plugins(psutil.Process(process.pid))
+                if cap is None:
+                    raise
+                raise Capped from None
+        if process.returncode:
+            raise RuntimeError(f"{command} failed:\n{complaints}")
+        return time.perf_counter() - start, said
 
 
-def random_ids(bench: Bench, parents: Parents, parallelism: int, repeats: int) -> tuple[Pairs, Pairs]:
-    """The times of a first deploy, and of one with no changes."""
+def _kill_with_plugins(tool: psutil.Process) -> None:
+    tool.suspend()  # So that it starts no more of them.
+    for process in (*tool.children(recursive=True), tool):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def random_ids(
+    bench: Bench, engine: Engine, parents: Parents, parallelism: int, cap: float | None = None
+) -> Iterator[float]:
+    """The seconds of a first deploy, and then of one with no changes."""
+    return (_tofu_ids if engine == "tofu" else _our_ids)(bench, parents, parallelism, cap)
+
+
+def _our_ids(bench: Bench, parents: Parents, parallelism: int, cap: float | None) -> Iterator[float]:
+    shutil.rmtree(bench.folder / "state", ignore_errors=True)
+    deploy = functools.partial(bench.ours, "deploy_ids", str(parallelism), given=json.dumps(parents), cap=cap)
+    seconds, _ = deploy()
+    state = asyncio.run(Workspace(FileBackend(bench.folder / "state")).state("bench"))
+    _check_ids([record.outputs for record in state.resources.values()], parents)
+    yield seconds
+    seconds, said = deploy()
+    check(said, "Needed no plugin\n")
+    yield seconds
+
+
+def _tofu_ids(bench: Bench, parents: Parents, parallelism: int, cap: float | None) -> Iterator[float]:
     resources = {
         f"n{index}": {
             "byte_length": 8,
@@ -70,75 +104,52 @@ def random_ids(bench: Bench, parents: Parents, parallelism: int, repeats: int) -
         for index, mine in enumerate(parents)
     }
     bench.write("main.tf.json", {"resource": {"random_id": resources}})
-    deploy = functools.partial(bench.ours, "deploy_ids", str(parallelism), given=json.dumps(parents))
-    first, again, flag = [], [], f"-parallelism={parallelism}"
-    for _ in range(repeats):
-        shutil.rmtree(bench.folder / "state", ignore_errors=True)
-        (bench.folder / "terraform.tfstate").unlink(missing_ok=True)
-        first.append((deploy()[0], bench.tofu("apply", "-auto-approve", flag)[0]))
-        state = asyncio.run(Workspace(FileBackend(bench.folder / "state")).state("bench"))
-        _check_ids([record.outputs for record in state.resources.values()], parents)
-        theirs = json.loads((bench.folder / "terraform.tfstate").read_text())["resources"]
-        _check_ids([resource["instances"][0]["attributes"] for resource in theirs], parents)
-        (ours, said), (tofu, shown) = (
-            deploy(),
-            bench.tofu("plan", "-refresh=false", flag),
-        )
-        check((said, "No changes" in shown), ("Needed no plugin\n", True))
-        again.append((ours, tofu))
-    return first, again
+    state, flag = bench.folder / "terraform.tfstate", f"-parallelism={parallelism}"
+    state.unlink(missing_ok=True)
+    seconds, _ = bench.tofu("apply", "-auto-approve", flag, cap=cap)
+    _check_ids([it["instances"][0]["attributes"] for it in json.loads(state.read_text())["resources"]], parents)
+    yield seconds
+    seconds, shown = bench.tofu("plan", "-refresh=false", flag, cap=cap)
+    check("No changes" in shown, True)
+    yield seconds
 
 
 def _check_ids(objects: Sequence[Mapping[str, Any]], parents: Parents) -> None:
     by_index = {int(it["keepers"]["index"]): it for it in objects}
+    check(sorted(by_index), list(range(len(parents))))
     check(
         {index: it["keepers"] for index, it in by_index.items()},
         {i: {"index": str(i)} | {f"p{p}": by_index[p]["hex"] for p in mine} for i, mine in enumerate(parents)},
     )
 
 
-def one_bucket(bench: Bench, moto: str, repeats: int) -> Pairs:
+def one_bucket(bench: Bench, engine: Engine, moto: str, cap: float | None = None) -> float:
     config = {"region": "us-east-1", "endpoints": [dict.fromkeys(("iam", "s3", "sts"), moto)]}
-    bench.write("main.tf.json", {"provider": {"aws": config}, "resource": {"aws_s3_bucket": {"a": {}}}})
-    bench.ours("plan_bucket", json.dumps(config))  # This warms the cache.
-    pairs = []
-    for _ in range(repeats):
-        (ours, said), (tofu, shown) = bench.ours("plan_bucket", json.dumps(config)), bench.tofu("plan")
-        check((said, "1 to add" in shown), ("['create'] ['aws_bindings.s3_bucket']\n", True))
-        pairs.append((ours, tofu))
-    return pairs
+    if engine == "tofu":
+        bench.write("main.tf.json", {"provider": {"aws": config}, "resource": {"aws_s3_bucket": {"a": {}}}})
+        seconds, shown = bench.tofu("plan", cap=cap)
+        check("1 to add" in shown, True)
+    else:
+        seconds, said = bench.ours("plan_bucket", json.dumps(config), cap=cap)
+        check(said, "['create'] ['aws_bindings.s3_bucket']\n")
+    return seconds
 
 
-def _row(work: str, pairs: Pairs) -> list[str]:
-    ours, tofu = zip(*pairs, strict=True)
-    return [work, spread(ours, ".2f"), spread(tofu, ".2f"), spread([theirs / mine for mine, theirs in pairs], ".1f")]
+def warm_random(folder: Path, settings: parts.Settings, engines: Sequence[Engine]) -> Bench:
+    bench = Bench(folder, settings, "random")
+    for engine in engines:
+        list(random_ids(bench, engine, _WARM_UP, 1))
+    return bench
 
 
-def main(*, size: int = 1000, parallelism: int = 10, repeats: int = 3, aws: bool = True) -> None:
-    """Time reactiform and tofu in turns. Figures are medians, with the range in brackets.
-
-    Parameters
-    ----------
-    size
-        The number of resources in the layered graph and the chain. The wide graph has half as many.
-    parallelism
-        How many calls each tool may have in flight.
-    repeats
-        How often each comparison is run.
-    aws
-        Also plan one bucket with the AWS plugin, against moto.
-    """
-    rows = []
-    with tempfile.TemporaryDirectory() as name, parts.offline(folder := Path(name)) as settings:
-        bench = Bench(folder, settings, "random")
-        for shape, count in ("wide", size // 2), ("layered", size), ("chain", size):
-            first, again = random_ids(bench, workloads.parents_of(shape, count), parallelism, repeats)
-            rows += [_row(f"Deploy, {shape} {count:,}", first), _row(f"No change, {shape} {count:,}", again)]
-        if aws:
-            with parts.moto(settings) as moto:
-                rows.append(_row("Plan one AWS bucket", one_bucket(Bench(folder, settings, "aws"), moto, repeats)))
-    table("Whole processes, beside tofu", ["Work", "reactiform, s", "tofu, s", "Times as fast"], rows)
+def warm_aws(folder: Path, settings: parts.Settings, engines: Sequence[Engine], moto: str) -> Bench:
+    bench = Bench(folder, settings, "aws")
+    for engine in engines:
+        one_bucket(bench, engine, moto)
+    return bench
 
 
 if __name__ == "__main__":
-    cyclopts.run(main)
+    from benchmarks.__main__ import app
+
+    app(["plugin", *sys.argv[1:]])

@@ -1,4 +1,4 @@
-"""The graphs that are deployed, and the floor that they are measured against."""
+"""The graphs that are deployed, and their declaration and provider in reactiform."""
 
 from __future__ import annotations
 
@@ -83,16 +83,3 @@ def provider(latency: Latency, calls: collections.Counter[str]) -> CustomProvide
         calls["delete"] += 1
 
     return bench
-
-
-async def floor(parents: Parents) -> list[dict[str, object]]:
-    """One bare asyncio task for each node: it awaits its parents, suspends once, and returns its attributes."""
-    tasks: list[asyncio.Task[dict[str, object]]] = []
-
-    async def node(index: int) -> dict[str, object]:
-        deps = [(await tasks[parent])["id"] for parent in parents[index]]
-        await asyncio.sleep(0)
-        return {"index": index, "name": f"node-{index}", "deps": deps, "id": f"id-{index}"}
-
-    tasks += (asyncio.create_task(node(index)) for index in range(len(parents)))
-    return [await task for task in tasks]

@@ -1,0 +1,104 @@
+"""What is measured, and what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import attrs
+
+from benchmarks import workloads
+
+Shape = Literal["wide", "chain", "layered"]
+Backend = Literal["memory", "file"]
+Engine = Literal["reactiform", "floor", "terraforge", "terraforge-100", "terraforge-100-unlimited", "pulumi", "tofu"]
+
+ENGINES: tuple[Engine, ...] = get_args(Engine)
+TERRAFORGES = tuple(engine for engine in ENGINES if engine.startswith("terraforge"))
+PHASES = ("declare", "deploy", "no change", "one change", "destroy")
+LABELS: dict[Engine, str] = {
+    "reactiform": "reactiform",
+    "floor": "floor",
+    "terraforge": "terraforge, one stack",
+    "terraforge-100": "terraforge, stacks of 100",
+    "terraforge-100-unlimited": "terraforge, stacks of 100, no limit",
+    "pulumi": "Pulumi under mocks (lower bound)",
+    "tofu": "tofu",
+}
+
+
+@attrs.frozen
+class Work:
+    shape: Shape = "layered"
+    size: int = 10_000
+    latency: float | Literal["skewed"] = 0
+    """In milliseconds."""
+    concurrency: int = 100
+    backend: Backend = "memory"
+    kind: Literal["graph", "plugin", "bucket", "import"] = "graph"
+    """The last two have no graph, and ignore the other fields."""
+
+    @property
+    def parents(self) -> workloads.Parents:
+        return workloads.parents_of(self.shape, self.size)
+
+    @property
+    def renamed(self) -> int:
+        """The node that the phase "one change" changes."""
+        return self.size // 2
+
+    @property
+    def critical_path(self) -> float:
+        return workloads.critical_path(self.parents, self.seconds_for)
+
+    def seconds_for(self, index: int) -> float:
+        return workloads.skewed(index) if self.latency == "skewed" else self.latency / 1000
+
+    def __str__(self) -> str:
+        if self.kind in ("bucket", "import"):
+            return "one AWS bucket" if self.kind == "bucket" else "import"
+        latency = "skewed" if self.latency == "skewed" else f"{self.latency:g} ms" if self.latency else ""
+        setting = [latency, self.backend] if self.kind == "graph" else ["random ids"]
+        return ", ".join(filter(None, [f"{self.shape} {self.size:,}", *setting, f"concurrency {self.concurrency:,}"]))
+
+
+@attrs.frozen
+class Timing:
+    """One phase of one run, whose work was checked."""
+
+    phase: str
+    seconds: float
+    memory: int | None = None
+    """The process's peak resident bytes so far, less what was resident before the graph was declared."""
+
+
+class Capped(Exception):
+    """The phase after the last one that was timed ran for the whole cap, and was stopped."""
+
+
+@attrs.define
+class Case:
+    """One engine at one work, and its timings so far."""
+
+    work: Work
+    engine: Engine
+    phases: tuple[str, ...]
+    cap: float
+    timings: list[Timing] = attrs.Factory(list)
+    capped: str | None = None
+
+    @property
+    def open_phases(self) -> tuple[str, ...]:
+        """Those before the one that was capped."""
+        return self.phases[: self.phases.index(self.capped)] if self.capped else self.phases
+
+    def seconds(self, *phases: str) -> Sequence[float]:
+        """The sum of the phases in each turn. Nothing if one was ever capped, since the rest are its luckier runs."""
+        if not set(phases) <= set(self.open_phases):
+            return []
+        series = ([timing.seconds for timing in self.timings if timing.phase == phase] for phase in phases)
+        return [sum(turn) for turn in zip(*series, strict=True)]
+
+    def kilobytes_each(self, phase: str) -> Sequence[float]:
+        mine = [timing for timing in self.timings if timing.phase == phase and phase in self.open_phases]
+        return [timing.memory / 1000 / self.work.size for timing in mine if timing.memory is not None]

@@ -1,0 +1,1 @@
+"""One program for each engine. `benchmarks.workers` starts them, and `protocol` says what they owe it."""

@@ -1,0 +1,173 @@
+"""The comparisons: what each one runs, and the targets that it is held to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import attrs
+
+from benchmarks.cases import ENGINES, PHASES, TERRAFORGES, Case, Engine, Work
+from benchmarks.verdicts import Side, Target, Verdict, fastest, judge, ratio
+
+Name = Literal["deploy", "lifecycle", "phases", "durable", "skewed", "growth", "plugin", "import", "custom"]
+
+_DEPLOY = PHASES[:2]
+_LIFECYCLE = ("declare", "deploy", "no change", "destroy")
+_STACKS_OF_100: tuple[Engine, ...] = ("terraforge-100", "terraforge-100-unlimited")
+_ABLE = {"floor": ("deploy", "import"), "pulumi": _DEPLOY}
+"""The only phases that these engines have."""
+
+
+@attrs.frozen
+class Cases:
+    all: Sequence[Case]
+
+    def find(self, work: Work, engine: Engine) -> Case | None:
+        return next((case for case in self.all if (case.work, case.engine) == (work, engine)), None)
+
+    def side(self, work: Work, engine: Engine, *phases: str, per: float = 1) -> Side:
+        return Side(self.find(work, engine), phases, per)
+
+    def best_terraforge(self, work: Work, phase: str) -> Side:
+        return fastest([self.side(work, engine, phase) for engine in TERRAFORGES])
+
+
+@attrs.frozen
+class Row:
+    works: Sequence[Work]
+    engines: Sequence[Engine]
+    phases: tuple[str, ...]
+    verdicts: Callable[[Cases, Work], Iterator[Verdict]] | None
+    allowance: float
+    """Seconds within which turns are taken, unless their number is given."""
+    cap: float = 60
+    partner: Callable[[Work], Work] | None = None
+    """Gives a second work, with which each is compared."""
+
+    def changed(self, changes: Mapping[str, Any]) -> Row:
+        """The row with these fields of its works replaced, where they apply."""
+
+        def change(work: Work) -> Work:
+            fields = {"graph": changes, "plugin": ("shape", "size", "concurrency")}.get(work.kind, ())
+            return attrs.evolve(work, **{name: value for name, value in changes.items() if name in fields})
+
+        return attrs.evolve(self, works=list(dict.fromkeys(map(change, self.works))))
+
+    def cases(self, engines: Sequence[Engine], cap: float | None) -> list[Case]:
+        works = [it for work in self.works for it in ([self.partner(work), work] if self.partner else [work])]
+        return [
+            Case(work, engine, self._phases(work, engine), cap or self.cap)
+            for work in dict.fromkeys(works)
+            for engine in self.engines
+            if engine in engines and (work.backend == "memory" or engine not in _ABLE)
+        ]
+
+    def _phases(self, work: Work, engine: Engine) -> tuple[str, ...]:
+        if work.kind == "bucket":
+            return ("plan",)
+        return tuple(phase for phase in self.phases if phase in _ABLE.get(engine, self.phases))
+
+
+def _deploy(cases: Cases, work: Work) -> Iterator[Verdict]:
+    ours, name = cases.side(work, "reactiform", "deploy"), f"Deploy: {work}"
+    yield ratio(
+        name, "Speed over terraforge's best", Target("at least", 2), cases.best_terraforge(work, "deploy"), ours
+    )
+    yield ratio(name, "Time over the floor's", Target("at most", 6), ours, cases.side(work, "floor", "deploy"))
+
+
+def _lifecycle(cases: Cases, work: Work) -> Iterator[Verdict]:
+    theirs, ours = (cases.side(work, engine, *_LIFECYCLE) for engine in ("terraforge", "reactiform"))
+    name = f"Declare, deploy, no change and destroy: {work}"
+    yield ratio(name, "Speed over terraforge's, one stack", Target("at least", 15), theirs, ours)
+
+
+def _phases(cases: Cases, work: Work) -> Iterator[Verdict]:
+    for phase in PHASES:
+        theirs, ours = cases.best_terraforge(work, phase), cases.side(work, "reactiform", phase)
+        yield ratio(f"{phase.capitalize()}: {work}", "Speed over terraforge's best", Target("over", 1), theirs, ours)
+
+
+def _in_memory(work: Work) -> Work:
+    return attrs.evolve(work, backend="memory")
+
+
+def _durable(cases: Cases, work: Work) -> Iterator[Verdict]:
+    memory, file = (cases.side(it, "reactiform", "deploy") for it in (_in_memory(work), work))
+    yield ratio(f"Deploy: {work}", "Rate over our rate in memory", Target("at least", 0.5), memory, file)
+
+
+def _skewed(cases: Cases, work: Work) -> Iterator[Verdict]:
+    if path := work.critical_path:
+        ours = cases.side(work, "reactiform", "deploy", per=path)
+        target = Target("at most", 1.05 if work.backend == "memory" else 1.15)
+        yield judge(f"Deploy: {work}", f"Time over the critical path of {path:.2f} s", target, ours.seconds, ours.case)
+
+
+def _a_tenth(work: Work) -> Work:
+    return attrs.evolve(work, size=max(1, work.size // 10))
+
+
+def _growth(cases: Cases, work: Work) -> Iterator[Verdict]:
+    small = _a_tenth(work)
+    for phase in PHASES:
+        many, few = (cases.side(it, "reactiform", phase, per=it.size) for it in (work, small))
+        measure = f"Time for each resource over that at {small.size:,}"
+        yield ratio(f"{phase.capitalize()}: {work}", measure, Target("at most", 1.6), many, few)
+    case = cases.find(work, "reactiform")
+    for name, last in ("Declare and deploy", "deploy"), ("All five phases", "destroy"):
+        values = case.kilobytes_each(last) if case else ()
+        yield judge(f"{name}: {work}", "Peak memory for each resource", Target("at most", 5, " kB"), values, case)
+
+
+def _plugin(cases: Cases, work: Work) -> Iterator[Verdict]:
+    deploy = {"wide": 2, "layered": 3, "chain": 5}[work.shape]
+    for phase, times in ({"plan": 4} if work.kind == "bucket" else {"deploy": deploy, "no change": 5}).items():
+        theirs, ours = (cases.side(work, engine, phase) for engine in ("tofu", "reactiform"))
+        yield ratio(f"{phase.capitalize()}: {work}", "Speed over tofu's", Target("at least", times), theirs, ours)
+
+
+def _import(cases: Cases, work: Work) -> Iterator[Verdict]:
+    ours, floor = (cases.side(work, engine, "import") for engine in ("reactiform", "floor"))
+    yield ratio("`import reactiform`", "Time over `import asyncio, anyio, attrs`", Target("at most", 2), ours, floor)
+
+
+_SKEWED = Work(size=2000, latency="skewed", concurrency=1000)
+
+ROWS: dict[Name, Row] = {
+    "deploy": Row([Work()], ["reactiform", "floor", *_STACKS_OF_100, "pulumi"], _DEPLOY, _deploy, 60, cap=15),
+    "lifecycle": Row([Work("wide", 3000)], ["reactiform", "terraforge"], _LIFECYCLE, _lifecycle, 40),
+    "phases": Row(
+        [Work(shape, size) for size in (1000, 10_000) for shape in ("wide", "chain", "layered")],
+        ["reactiform", *TERRAFORGES],
+        PHASES,
+        _phases,
+        210,
+        cap=5,
+    ),
+    "durable": Row([Work("wide", backend="file")], ["reactiform"], _DEPLOY, _durable, 25, partner=_in_memory),
+    "skewed": Row(
+        [_SKEWED, attrs.evolve(_SKEWED, backend="file")],
+        ["reactiform", "floor", "terraforge-100"],
+        _DEPLOY,
+        _skewed,
+        55,
+    ),
+    "growth": Row([Work(size=100_000)], ["reactiform"], PHASES, _growth, 160, cap=120, partner=_a_tenth),
+    "plugin": Row(
+        [
+            Work("wide", 500, concurrency=10, kind="plugin"),
+            Work("layered", 1000, concurrency=10, kind="plugin"),
+            Work("chain", 1000, concurrency=10, kind="plugin"),
+            Work(kind="bucket"),
+        ],
+        ["reactiform", "tofu"],
+        ("deploy", "no change"),
+        _plugin,
+        130,
+        cap=40,
+    ),
+    "import": Row([Work(kind="import")], ["reactiform", "floor"], ("import",), _import, 8),
+    "custom": Row([Work()], [engine for engine in ENGINES if engine != "tofu"], PHASES, None, 120, cap=15),
+}
