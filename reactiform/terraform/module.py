@@ -85,6 +85,10 @@ class Module:
     """`needs`, and what the deleting of emptied folders adds."""
     awaits_move: bool = False
 
+    def wires_of_providers(self) -> list[Wire]:
+        names = set(re.findall(r"\bvar\.(\w+)", "\n".join(self.provider_blocks.values())))
+        return [wire for name, wire in self.wires.items() if name in names]
+
     def record(self) -> FolderRecord:
         needs = tuple(sorted(self.former_needs.union(self.needs)))
         return FolderRecord(self.stack, needs, self.resources | self.orphans, dict(self.kept))

@@ -25,6 +25,7 @@ from reactiform.terraform.directory import Directory
 from reactiform.terraform.folder_runs import FolderRun
 from reactiform.terraform.guards import Consents, consents_for, refusals_of, replaced_imports, unencrypted, unforeseen
 from reactiform.terraform.layout import Layout, lay_out
+from reactiform.terraform.module import Wire
 from reactiform.terraform.programs import Program, Programs
 from reactiform.terraform.rendering import known_folders, past_of
 from reactiform.terraform.review import FolderPlan, moves_in
@@ -206,6 +207,10 @@ class Operation:
             before = {name: runs[name] for name in run.module.needs}
             run.is_provisional = any(other.is_changing for other in before.values())
             outputs = {name: other.shown.known_outputs() if other.shown else {} for name, other in before.items()}
+            for wire in run.module.wires_of_providers():
+                # A provider would take a mock for an address, and send its credentials there.
+                if (last := self._output(wire)) is not None:
+                    outputs[wire.folder].setdefault(wire.output, last)
             await run.plan(outputs, self._layout.moved.get(run.module.folder))
             refusals.extend(found := self._refusals_in(run, consents))
             if run.failure and not found:
@@ -225,6 +230,11 @@ class Operation:
             refusals=tuple(refusal.message for refusal in refusals),
             warnings=tuple(self._warnings),
         )
+
+    def _output(self, wire: Wire) -> object:
+        """As the state has it now, which leaves out one that is null."""
+        state = self._checkout.states.get(wire.folder)
+        return state.outputs.get(wire.output, {}).get("value") if state else None
 
     def _refused(self, refusals: list[Refusal], outcome: str) -> UnsafeChangeError:
         lines = listing([refusal.message for refusal in refusals], most=20, separator="\n- ")
@@ -258,13 +268,12 @@ class Operation:
         return await self._result(await self._finish(books))
 
     async def _apply_folder(self, run: FolderRun, books: Books, consents: Consents) -> None:
-        module, states = run.module, self._checkout.states
+        module = run.module
         if run.is_provisional:
             seen = {(change.address, change.action) for change in run.changes}
             outputs: dict[str, dict[str, object]] = {name: {} for name in module.needs}
             for wire in module.wires.values():
-                output = states[wire.folder].outputs.get(wire.output) if wire.folder in states else None
-                outputs[wire.folder][wire.output] = output["value"] if output else None
+                outputs[wire.folder][wire.output] = self._output(wire)
             run.is_provisional = False
             await run.plan(outputs)
             refusals = self._refusals_in(run, consents)

@@ -1,8 +1,8 @@
 """Real plugins, a workspace on files, and a directory for the folders."""
 
-import contextlib
 import json
 import os
+import select
 import subprocess
 import time
 
@@ -104,34 +104,30 @@ def state(*names, lineage="one", serial=1, **more):
 
 
 class Gate:
-    """A named pipe where a `local_file` is to be, whose create therefore lasts until `open`."""
+    """A named pipe where a `local_file` is to be. With `FILLER` in its content, its create lasts until `open`."""
+
+    FILLER = "." * 70_000
 
     def __init__(self, path):
-        self.path = path
+        self._path = path
         os.mkfifo(path)
+        self._end = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        os.close(self._end)  # So that no plugin waits for ever.
+
+    def is_reached(self):
+        return bool(select.select([self._end], [], [], 0)[0])
 
     def open(self):
         """Let the create finish, and leave the file that it wrote."""
-        data = self.path.read_bytes()
-        self.path.unlink()
-        self.path.write_bytes(data)
-
-    def release(self):
-        """For a test that fails, so that no plugin waits for ever."""
-        with contextlib.suppress(OSError):
-            os.close(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK))
-
-
-def is_writing_to_a_gate(directory):
-    """Whether a plugin that works under `directory` waits in the open() of a named pipe."""
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/{pid}/cwd").startswith(str(directory)):
-                for task in os.listdir(f"/proc/{pid}/task"):
-                    with open(f"/proc/{pid}/task/{task}/wchan") as waiting:
-                        if waiting.read() in ("wait_for_partner", "fifo_open"):
-                            return True
-    return False
+        os.set_blocking(self._end, True)
+        data = b"".join(iter(lambda: os.read(self._end, 2**16), b""))
+        self._path.unlink()
+        self._path.write_bytes(data)
 
 
 async def until(condition):

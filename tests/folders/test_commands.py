@@ -9,7 +9,7 @@ import boto3
 import pytest
 
 from tests.cli.support import call, wait_until
-from tests.folders.support import Gate, is_writing_to_a_gate
+from tests.folders.support import Gate
 
 PROGRAM = """\
 from reactiform import *
@@ -33,7 +33,9 @@ async def app(env):
     data, web = [db], [file("site", to_json({{"db": db.id, "tag": tag.hex}}))]
     (data if env == "first" else web).append(tag)
     if env == "grown":
-        web.append(Group("more", extra := random.Pet("extra"), file("slow", extra.id), file("last", "x"), chain=True))
+        extra = random.Pet("extra")
+        slow = file("slow", interpolate("{{}}{{}}", extra.id, "." * {filler}))
+        web.append(Group("more", extra, slow, file("last", "x"), chain=True))
     outputs = {{"tag": tag.hex, "word": word.result}}
     return App("shop", Stack("base", pet, word), Stack("data", data), Stack("web", web, outputs=outputs))
 """
@@ -44,7 +46,11 @@ def program(place, plugin_dir, minio_url):
     bucket = f"folders-{uuid.uuid4().hex}"
     boto3.client("s3", endpoint_url=minio_url).create_bucket(Bucket=bucket)
     path = place.root / "infra.py"
-    path.write_text(PROGRAM.format(plugins=str(plugin_dir), bucket=bucket, url=minio_url, things=str(place.things)))
+    path.write_text(
+        PROGRAM.format(
+            plugins=str(plugin_dir), bucket=bucket, url=minio_url, things=str(place.things), filler=len(Gate.FILLER)
+        )
+    )
     return path
 
 
@@ -64,20 +70,22 @@ def test_three_stacks_are_applied_moved_killed_resumed_elsewhere_and_destroyed(p
     assert tag in applied.partition("\nOutputs:")[2]
 
     # The tag moves to another stack, and the command is killed while tofu makes a file.
-    gate = Gate(place.things / "slow")
     command = [sys.executable, "-m", "reactiform", *arguments("apply", "grown", "one", "--yes", "--lock-id", "job")]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as host:
+    log = tmp_path / "log"
+    with (
+        Gate(place.things / "slow") as gate,
+        log.open("wb") as output,
+        subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=output) as host,
+    ):
         try:
-            wait_until(lambda: host.poll() is not None or is_writing_to_a_gate(tmp_path / "one"))
-            assert host.poll() is None, host.stdout.read()
+            wait_until(lambda: host.poll() is not None or gate.is_reached())
+            assert host.poll() is None, log.read_text()
             host.kill()
-            host.stdout.close()
             # Tofu saves what it has as soon as it is interrupted.
             wait_until(lambda: b"more__extra" in (tmp_path / "one" / "web" / "terraform.tfstate").read_bytes())
             gate.open()
         finally:
             host.kill()
-            gate.release()
     extra = (place.things / "slow").read_text()
 
     # From where the first directory cannot be seen, going on would make the pet and the file again.

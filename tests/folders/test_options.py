@@ -117,37 +117,26 @@ async def test_nothing_is_lost_without_consent(place):
     assert sorted(os.listdir(place.dir)) == [".gitignore", ".work", "reactiform.json"]
 
 
-async def test_data_is_guarded_against_a_change_in_another_folder_before_that_is_made(place):
-    def app(length):
-        pet = place.kit.random.Pet("pet", length=length)
-        data = place.file("data", Options(holds_data=True), content=pet.id)
-        return App("shop", Stack("base", pet), Stack("store", data))
-
-    await place.apply(app(1))
-    before = place.text("base/terraform.tfstate")
-    (place.dir / "store" / ".terraform.lock.hcl").unlink()  # Which calls for another `init`.
-    with pytest.raises(UnsafeChangeError, match=r'"data" \(stack store\) may be replaced, and it holds data'):
-        await place.apply(app(2), allow_delete=True)
-    assert place.text("base/terraform.tfstate") == before
-
-
-async def test_a_replacement_that_only_shows_once_an_earlier_folder_is_applied_is_checked_too(place):
-    def app(text, **options):
-        source = place.file("source", content=text)
+async def test_data_is_guarded_against_what_a_change_in_an_earlier_folder_leads_to(place):
+    def app(text, guarded=None):
+        base = Stack("base", source := place.file("source", content=text))
         read = place.kit.local.data.File("read", filename=str(place.things / "source"))
-        after = Stack(
-            "after",
-            read,
-            place.file("copy", Options(**options), content=read.content),
-            depends_on=(base := Stack("base", source)),
-        )
-        return App("shop", base, after)
+        copies = [
+            place.file(name, Options(holds_data=name == guarded), content=content)
+            for name, content in {"by_reference": source.id, "by_reading": read.content}.items()
+        ]
+        return App("shop", base, Stack("after", read, copies))
 
     await place.apply(app("one"))
     assert "may only be because the stacks before it are not applied" in place.warnings[0]
-    with pytest.raises(AppError, match=r'Stack "after" was not changed.*\n.*holds data.*\n.*the plan did not show'):
-        await place.apply(app("two", holds_data=True), allow_delete=True, review=lambda plan: None)
-    assert [(place.things / name).read_text() for name in place.made] == ["one", "two"]
+    (place.dir / "after" / ".terraform.lock.hcl").unlink()  # Which calls for another `init`.
+    with pytest.raises(UnsafeChangeError, match=r'"by_reference" \(stack after\) may be replaced, and it holds data'):
+        await place.apply(app("two", "by_reference"), allow_delete=True)
+    assert (place.things / "source").read_text() == "one"
+    # This shows only once the earlier folder is applied.
+    with pytest.raises(AppError, match=r'"after" was not changed.*\n.*"by_reading".*holds data.*\n.*plan did not show'):
+        await place.apply(app("two", "by_reading"), allow_delete=True, review=lambda plan: None)
+    assert [(place.things / name).read_text() for name in ("source", "by_reading")] == ["two", "one"]
 
 
 async def test_what_is_applied_is_the_plan_that_was_reviewed(place):

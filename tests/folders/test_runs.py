@@ -24,23 +24,23 @@ from reactiform import (
     secret,
     stack_output,
 )
-from tests.folders.support import Gate, is_writing_to_a_gate, shop, until
+from reactiform.terraform.folder_runs import FolderRun
+from tests.folders.support import Gate, shop, state, until
 
 
 @pytest.fixture
 def gate(place):
-    gate = Gate(place.things / "slow")
-    yield gate
-    gate.release()
+    with Gate(place.things / "slow") as gate:
+        yield gate
 
 
-async def held(place, **keywords):
+async def held(place, gate, **keywords):
     """An apply that has made "first", is making "slow", and has not begun "last". Its lines go to `place.lines`."""
     first = place.file("first")
-    slow = place.file("slow", Options(depends_on=first))
+    slow = place.file("slow", Options(depends_on=first), content=Gate.FILLER)
     place.app, place.lines = shop(first, slow, place.file("last", Options(depends_on=slow))), []
     task = asyncio.create_task(place.apply(place.app, on_output=lambda _, line: place.lines.append(line), **keywords))
-    await until(lambda: task.done() or is_writing_to_a_gate(place.dir))
+    await until(lambda: task.done() or gate.is_reached())
     assert not task.done(), task.exception()
     return task
 
@@ -50,7 +50,7 @@ def was_interrupted(place):
 
 
 async def test_cancelling_lets_the_call_in_flight_finish_and_checks_it_in(place, gate):
-    task = await held(place)
+    task = await held(place, gate)
     task.cancel()
     await until(lambda: was_interrupted(place))
     assert not task.done()
@@ -65,7 +65,7 @@ async def test_cancelling_lets_the_call_in_flight_finish_and_checks_it_in(place,
 
 
 async def test_cancelling_twice_abandons_the_call_and_the_next_run_is_told(place, gate):
-    task = await held(place)
+    task = await held(place, gate)
     task.cancel()
     await until(lambda: was_interrupted(place))
     task.cancel()
@@ -77,7 +77,7 @@ async def test_cancelling_twice_abandons_the_call_and_the_next_run_is_told(place
 
 
 async def test_a_lost_lock_stops_terraform_and_the_next_run_finds_what_it_made(place, gate):
-    task = await held(place, check_in_interval=0.05, lock_id="mine")
+    task = await held(place, gate, check_in_interval=0.05, lock_id="mine")
     await place.ws.unlock("shop", "mine")
     await until(lambda: was_interrupted(place))
     await anyio.to_thread.run_sync(gate.open)
@@ -102,7 +102,7 @@ async def test_states_are_checked_in_on_the_way_and_a_failed_tick_is_reported_at
 
     monkeypatch.setattr(place.backend, "save", failing)
     # It writes its state after every resource, where tofu waits 20 seconds.
-    task = await held(place, check_in_interval=0.05, program=parts.program("terraform"))
+    task = await held(place, gate, check_in_interval=0.05, program=parts.program("terraform"))
     await until(has_the_first)
     with pytest.raises(LockError):
         await place.plan(place.app)
@@ -217,3 +217,21 @@ async def test_the_sample_in_the_docs(plugin_dir, tmp_path, monkeypatch):
     sample = page.read_text(encoding="utf-8").partition("```py\n")[2].partition("```")[0]
     await eval(compile(sample, page.name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {})
     assert (tmp_path / "terraform" / "web" / "main.tf").exists()
+
+
+async def test_a_provider_is_not_configured_with_a_mock_once_there_is_a_value(place, monkeypatch):
+    given = {}
+
+    async def note(run, outputs, state=None):
+        given.update(outputs)
+
+    port = place.kit.random.Pet("port")
+    provider = place.kit.provider("tls", name="t", config={"proxy": [{"url": port.id}]})
+    key = place.kit.tls.PrivateKey("key", Options(provider=provider), algorithm=port.separator)
+    outputs = {f"random_pet__port__{name}": {"value": name, "type": "string"} for name in ("id", "separator")}
+    (place.dir / "a").mkdir(parents=True)
+    (place.dir / "a" / "terraform.tfstate").write_bytes(state("port", outputs=outputs))
+    # With no plan of the first folder, none of its outputs is known.
+    monkeypatch.setattr(FolderRun, "plan", note)
+    await place.plan(App("shop", Stack("a", port), Stack("b", key)))
+    assert given == {"a": {"random_pet__port__id": "id"}}
