@@ -169,6 +169,7 @@ class Aws:
             connect_timeout=min(self._timeout, 10),
             read_timeout=self._timeout,
             max_pool_connections=64,
+            user_agent="reactiform",  # The SDK would put its own together twice for each request.
         )
         # Otherwise every new pool reads all the certificate authorities, even where there is no TLS.
         verify = False if (self.endpoint_url or "").startswith("http:") else None

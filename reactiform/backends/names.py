@@ -27,7 +27,7 @@ def may_hold_app(folder: str, prefix: str) -> bool:
     """Whether `folder_for` could give this for an app whose name starts with `prefix`."""
     if _PLAIN_FOLDER.fullmatch(folder):
         return folder.startswith(prefix)
-    return _HASHED_FOLDER.fullmatch(folder) is not None
+    return _HASHED_FOLDER.fullmatch(folder) is not None and folder.startswith(slug_of(prefix, otherwise=""))
 
 
 def checked_prefix(prefix: object) -> str:

@@ -17,6 +17,9 @@ from reactiform.state.recovery import Recovery, Unsaved, encode_recovery
 from reactiform.text import counted, listing, printable
 from reactiform.wording import spelled
 
+_GATHERING = 0.002
+"""Where a commit is a round trip, a result waits this long for the intents that it has released."""
+
 
 class Journal:
     """`ledger` takes each entry at once, and so runs ahead of what is durable.
@@ -77,6 +80,8 @@ class Journal:
                 if not (self._entries or self._waiters):
                     self._sleeping = self._loop.create_future()
                     await self._sleeping
+                    if not self._waiters and self._store.lease and self._store.lease.duration:
+                        await asyncio.sleep(_GATHERING)
                     continue
                 entries, waiters, successes = len(self._entries), len(self._waiters), len(self._successes)
                 if entries:

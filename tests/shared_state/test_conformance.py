@@ -8,10 +8,13 @@ from reactiform.testing.backends.locking import LockTests
 from tests.state.support import Flaky
 
 
-class OnS3(BackendConformance):
-    # The full number adds minutes, and test_s3.py goes past one page of a listing with fewer requests.
-    many = BackendConformance.many if os.environ.get("REACTIFORM_FULL_CONFORMANCE") else 20
+class Sized:
+    # The full sizes add minutes. test_s3.py goes past one page of a listing, and stages the readers' races.
+    if not os.environ.get("REACTIFORM_FULL_CONFORMANCE"):
+        many, rounds = 20, 5
 
+
+class OnS3(Sized, BackendConformance):
     def reopen(self, backend):
         return self.service.backend(direct=True, prefix="team/prod")
 
@@ -38,7 +41,7 @@ class LockedElsewhere(Flaky):
         self.lock = lock
 
 
-class TestDynamoLock(LockTests):
+class TestDynamoLock(Sized, LockTests):
     @pytest.fixture
     def backend(self, moto):
         self.service, self.store = moto, MemoryBackend()

@@ -61,7 +61,7 @@ class FencingTests(Suite):
                 taken.set()
                 await later.append("log", b"b")
 
-        for _ in range(10):
+        for _ in range(self.rounds * 2 // 5):
             taken = anyio.Event()
             acknowledged.clear()
             async with locked(backend) as earlier:

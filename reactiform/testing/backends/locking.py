@@ -62,7 +62,7 @@ class LockTests(Suite):
             with contextlib.suppress(LockError):
                 leases.append(await rival.lock.acquire(AcquireRequest(app=APP, holder=holder_called(lock_id))))
 
-        for _ in range(5):
+        for _ in range(self.rounds // 5):
             rivals = {f"id-{number}": self.reopen(backend) for number in range(8)}
             leases.clear()
             try:

@@ -190,7 +190,7 @@ class StoreTests(Suite):
                 await expect(backend, {"log": winners[0]}, "after a race", writer.lease.app)
 
     async def test_readers_never_see_half_of_a_save(self, backend: Backend) -> None:
-        rounds = 25
+        rounds = self.rounds
         entries = b"first\nsecond\n"
         states: dict[str | None, dict[str, bytes]] = {}
         views: list[Loaded] = []
