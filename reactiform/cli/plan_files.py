@@ -38,6 +38,8 @@ def write(path: Path, plan: Plan) -> None:
     data = plan.to_bytes()
     try:
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if path.is_file():
+                os.fchmod(file.fileno(), 0o600)  # One that was there already has kept its mode.
             file.write(data)
     except OSError as error:
         raise CommandError(f"Cannot write {path}: {error.strerror}.") from None
@@ -49,8 +51,6 @@ async def revived(program: Program, saved: Plan) -> Plan:
     saved = await saved.decrypt(setup.encryption)
 
     async def work(session: Session, ledger: Ledger) -> Plan:
-        blueprint, store = await confirmed(saved, session, ledger, setup.concurrency, True), session.store
-        secrets, recovered = session.calls.secrets, tuple(store.recovered)
-        return Plan(Origin(setup, session.app, blueprint, session.memory, secrets, recovered, store.key))
+        return Plan(Origin.of(session, await confirmed(saved, session, ledger, setup.concurrency, True)))
 
     return await program.workspace._reading(program.app, work)

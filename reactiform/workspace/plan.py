@@ -18,6 +18,7 @@ from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.render import text
 from reactiform.state.encryption import DataKey, Encryption
 from reactiform.state.envelope import Parcel, key_of, wrap
+from reactiform.workspace.session import Session
 from reactiform.workspace.setup import Setup
 
 _WHERE = "The saved plan"
@@ -33,6 +34,11 @@ class Origin(NamedTuple):
     secrets: list[Any]
     recovered: tuple[object, ...]
     key: DataKey | None
+
+    @classmethod
+    def of(cls, session: Session, blueprint: Blueprint) -> Origin:
+        store, secrets = session.store, session.calls.secrets
+        return cls(session.setup, session.app, blueprint, session.memory, secrets, tuple(store.recovered), store.key)
 
 
 @final
