@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import cyclopts
 from cyclopts import Group, Parameter
 
-from reactiform.cli import failures, interrupts, terminal
+from reactiform.cli import failures, interrupts, streams, terminal
 
 
 def _version() -> str:
@@ -53,6 +53,13 @@ _family(
     _DEPLOYING,
     *("folders:render", "folders:plan", "folders:apply", "folders:destroy"),
 )
+_family(
+    "fleet",
+    "Roll a change out to many apps, on Temporal.",
+    _DEPLOYING,
+    *("fleet:worker", "fleet:rollout", "fleet:list_", "fleet:status"),
+    *("fleet:pause", "fleet:resume", "fleet:approve", "fleet:cancel"),
+)
 _add(cli, _LOOKING, "inspecting:outputs", "inspecting:drift", "inspecting:graph")
 _add(cli, _REPAIRING, "repairing:refresh", "repairing:recover", "repairing:unlock")
 _family(
@@ -87,6 +94,8 @@ def execute(arguments: Sequence[str]) -> int:
     try:
         _prepare_help(arguments)
         status: int = cli(arguments) or 0
+        if loss := streams.loss():
+            raise failures.CommandError(loss)
     except (KeyboardInterrupt, asyncio.CancelledError):
         notice = "Interrupted." if interrupts.had_consent() else "Interrupted. Nothing was changed."
         terminal.report((), [{"kind": "error", "type": "Interrupted", "message": notice, "urns": []}])
@@ -100,6 +109,7 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    streams.take_over()
     try:
         sys.exit(execute(sys.argv[1:]))
     finally:

@@ -1,0 +1,86 @@
+"""The targets file: CSV, with a row for each app."""
+
+from __future__ import annotations
+
+import csv
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+from reactiform.cli.failures import CommandError
+from reactiform.text import counted, quoted
+
+_LARGEST = 32_000_000
+_OWN = ("app", "factory")
+
+
+class Row(NamedTuple):
+    app: str
+    factory: str
+    parameters: dict[str, str]
+
+
+def read(path: Path, factory: str | None) -> list[Row]:
+    """`factory` is for the rows that name none. An empty cell leaves its parameter to the factory's default."""
+    table = _table(path)
+    columns = [name.lower() if name.lower() in _OWN else name for name in table.pop(min(table))]
+    if twice := next((name for name in columns if name and columns.count(name) > 1), None):
+        raise CommandError(f"{path} has two columns named {quoted(twice)}.")
+    width = max(position for position, name in enumerate(columns, 1) if name)
+    rows: list[Row] = []
+    lines: dict[str, int] = {}
+    for line, cells in table.items():
+        where = f"{path}, line {line}"
+        if len(cells) < width or any(cells[len(columns) :]):
+            raise CommandError(f"{where} has {counted(len(cells), 'cell')}, but the header has {width}.")
+        values = {name: cell for name, cell in zip(columns, cells, strict=False) if cell}
+        if "" in values:
+            raise CommandError(f"{where} has a value in a column without a name.")
+        app, chosen = values.pop("app", None), values.pop("factory", factory)
+        if not app:
+            raise CommandError(f"{where} names no app.")
+        if [cell.lower() for cell in cells] == [name.lower() for name in columns]:
+            raise CommandError(f"{where} repeats the header. Remove it.")
+        if not app.isprintable():
+            raise CommandError(f"{where}: the app's name, {quoted(app)}, holds an invisible character. Retype it.")
+        if not chosen:
+            raise CommandError(f'{where} names no factory. Fill in a column "factory", or pass --factory NAME.')
+        if lines.setdefault(app, line) != line:
+            raise CommandError(f"{where}: app {quoted(app)} is on line {lines[app]} too. List it once.")
+        rows.append(Row(app, chosen, values))
+    if not rows:
+        raise CommandError(f"{path} has a header, but no targets.")
+    return rows
+
+
+def _table(path: Path) -> dict[int, list[str]]:
+    """The rows that are not blank, by line. The separator is the one that gives the header its column "app"."""
+    text = _text(path)
+    for separator in ",;\t":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+        table: dict[int, list[str]] = {}
+        try:
+            for row in reader:
+                if any(cells := [cell.strip() for cell in row]):
+                    if not table and "app" not in map(str.lower, cells):
+                        break
+                    table[reader.line_num] = cells
+        except csv.Error as error:
+            if table:
+                raise CommandError(f"{path}, line {reader.line_num} is not valid CSV: {error}.") from None
+        if table:
+            return table
+    raise CommandError(f'{path} must be CSV whose first row names the columns, with "app" among them.')
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST + 1)
+        if len(data) > _LARGEST:
+            raise CommandError(f"{path} is larger than the limit of {_LARGEST:,} bytes. Split the rollout.")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise CommandError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None

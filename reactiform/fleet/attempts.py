@@ -1,0 +1,180 @@
+"""One attempt at one app, on a worker. Whatever happens, it ends in a `Report` that is safe to record."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import logging
+import time
+import uuid
+
+from reactiform.contracts.lock import held_error
+from reactiform.dsl.app import App
+from reactiform.errors import (
+    AppError,
+    DeclarationError,
+    LockError,
+    NotDeployedError,
+    OutcomeUnknownError,
+    ResourceError,
+    RetryableError,
+    StateError,
+    UnsafeChangeError,
+)
+from reactiform.fleet.factories import Factories, Misfit
+from reactiform.fleet.wire import Failure, Job, Pulse, Report
+from reactiform.plan.blueprint import Blueprint
+from reactiform.text import quoted
+from reactiform.workspace.approval import Terms, approve
+from reactiform.workspace.run import Run
+from reactiform.workspace.session import Locking, Wishes
+from reactiform.workspace.workspace import Workspace, _attended
+
+logger = logging.getLogger("reactiform.fleet")
+
+_MOST_URNS = 3
+_LONGEST_NAME = 300
+_LOCK_POLL = 0.5
+_REASONS: dict[type[BaseException], str] = {
+    Misfit: "unsuited_worker",
+    DeclarationError: "declaration",
+    UnsafeChangeError: "refused",
+    NotDeployedError: "not_deployed",
+    LockError: "lock",
+    StateError: "state",
+    ResourceError: "provider",
+}
+_TRANSIENT = (Misfit, StateError, RetryableError, OutcomeUnknownError, ConnectionError, TimeoutError)
+
+
+class Attempt:
+    """`family` is common to the attempts at this app in this rollout, and to no others."""
+
+    def __init__(self, job: Job, factories: Factories, family: str, worker: str) -> None:
+        self._job = job
+        self._factories = factories
+        self._family = family
+        self._worker = worker
+        self._stage = "building"
+        self._run: Run | None = None
+        self._blueprint: Blueprint | None = None
+        self._changes: collections.Counter[str] = collections.Counter()
+
+    def pulse(self) -> Pulse:
+        if self._run and (progress := self._run._progress).total:
+            return Pulse(stage="applying", done=progress.done, total=progress.total)
+        return Pulse(stage=self._stage)
+
+    async def make(self) -> Report:
+        """Cancelling this drains the run as cancelling a deploy does."""
+        name, operation = quoted(self._job.target.app), self._job.task.operation
+        try:
+            has_changes = await self._operate()
+        except BaseException as error:  # A factory may call sys.exit.
+            task = asyncio.current_task()
+            is_stop = isinstance(error, asyncio.CancelledError) or (isinstance(error, AppError) and not error.errors)
+            if task and task.cancelling() and is_stop:
+                # The run's own error says which calls were cut off.
+                shown = error if isinstance(error, AppError) else None
+                logger.warning("App %s: the %s was stopped.", name, operation, exc_info=shown)
+                return Report(outcome="cancelled", changes=self._changes)
+            logger.error("App %s: the %s failed.", name, operation, exc_info=error)
+            return self._failed(error)
+        logger.info("App %s: the %s is done.", name, operation)
+        return Report(outcome="changed" if has_changes else "unchanged", changes=self._changes)
+
+    async def _operate(self) -> bool:
+        task = self._job.task
+        app, workspace = await self._factories.make(self._job.target)
+        self._stage = "waiting_for_lock"
+        async with workspace:
+            seconds_left = await self._wait_for_lock(app, workspace)
+            self._stage = "planning"
+            terms = Terms(
+                allow_delete=task.allow_delete,
+                allow_data_loss=task.allow_data_loss,
+                on_failure=task.on_failure,
+                on_interrupted=task.on_interrupted,
+                concurrency=workspace._setup.concurrency,
+                # Never the id of an earlier attempt, which would take the lock from a worker that is only slow.
+                locking=Locking(seconds_left, f"{self._family}{uuid.uuid4().hex[:12]}"),
+                token=None,
+            )
+            if task.operation == "drift":
+                return await self._drift(app, workspace)
+            if task.operation == "plan":
+                return await self._plan(app, workspace, terms)
+            return await self._change(app, workspace, terms)
+
+    async def _wait_for_lock(self, app: App, workspace: Workspace) -> float:
+        """What is left of `lock_timeout`. Plans wait too, as they would take another run's calls for interrupted."""
+        deadline = time.monotonic() + self._job.task.lock_timeout
+        while holder := await workspace.locked(app):
+            if holder.id.startswith(self._family):
+                # An earlier attempt. If its worker is dead the lease lapses, and if not it has been told to stop.
+                deadline = time.monotonic() + self._job.task.lock_timeout
+            elif time.monotonic() >= deadline:
+                raise held_error(app.name, holder)
+            await asyncio.sleep(_LOCK_POLL)
+        return max(0, deadline - time.monotonic())
+
+    async def _drift(self, app: App, workspace: Workspace) -> bool:
+        await workspace.load(app)  # An app that was never deployed must not pass for one without drift.
+        if drift := await workspace.drift(app):
+            self._changes["drift"] = len(drift.changes)
+        return bool(drift)
+
+    async def _plan(self, app: App, workspace: Workspace, terms: Terms) -> bool:
+        plan = await workspace.plan(app, refresh=self._job.task.refresh)
+        assert plan._origin is not None
+        self._blueprint = plan._origin.blueprint
+        self._changes.update(change.action for change in plan.changes)
+        approve(self._blueprint, terms)
+        return bool(plan)
+
+    async def _change(self, app: App, workspace: Workspace, terms: Terms) -> bool:
+        task, has_changes = self._job.task, False
+
+        def note(blueprint: Blueprint) -> None:
+            nonlocal has_changes
+            self._blueprint, has_changes = blueprint, bool(blueprint)
+
+        wishes = Wishes(refresh=task.refresh, destroy=task.operation == "destroy")
+        run = self._run = workspace._planning(app, task.operation, wishes, terms)
+        run._on_plan = note
+        try:
+            async with _attended(run):
+                await run.result()
+        except asyncio.CancelledError:
+            await run.result()  # It has drained. One that got to its end all the same is a success.
+        finally:
+            async for event in run.events():
+                if event.kind == "step_succeeded" and event.action and event.urn:
+                    self._changes[event.action] += 1
+        return has_changes
+
+    def _failed(self, error: BaseException) -> Report:
+        roots = error.errors if isinstance(error, AppError) and error.errors else (error,)
+        reason = next((reason for kind, reason in _REASONS.items() if isinstance(roots[0], kind)), "unexpected")
+        if self._stage == "building" and reason not in ("unsuited_worker", "declaration"):
+            reason = "factory"
+        urns = [root.urn for root in roots if isinstance(root, ResourceError) and root.urn]
+        if isinstance(error, UnsafeChangeError):
+            urns = list(error.urns)
+            refusals = self._blueprint.refusals if self._blueprint else ()
+            open_creates = [refusal.urn for refusal in refusals if refusal.unless == "on_interrupted"]
+            if open_creates and self._job.task.on_interrupted == "error":
+                reason, urns = "interrupted", open_creates
+        failure = Failure(
+            app=self._job.target.app,
+            reason=reason,
+            error=type(roots[0]).__name__[:_LONGEST_NAME],
+            urns=tuple(urn[:_LONGEST_NAME] for urn in list(dict.fromkeys(urns))[:_MOST_URNS]),
+            worker=self._worker,
+        )
+        return Report(outcome="failed", changes=self._changes, failure=failure, is_transient=all(map(_may_pass, roots)))
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Trying again is safe in any case: the journal turns a create that must not be repeated into a refusal."""
+    return error.reason == "lost" if isinstance(error, LockError) else isinstance(error, _TRANSIENT)

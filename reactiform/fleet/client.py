@@ -1,0 +1,194 @@
+"""`Fleet` and `connect`: the way to Temporal, for workers and for whoever starts a rollout."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from datetime import timedelta
+from typing import final
+
+from msgspec import to_builtins
+from temporalio import exceptions
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.envconfig import ClientConfig
+
+from reactiform.dispatch.execution import OnFailure
+from reactiform.errors import DeclarationError
+from reactiform.fleet import orders, wire
+from reactiform.fleet.errors import FleetError, asking
+from reactiform.fleet.factories import Factories, Factory
+from reactiform.fleet.rollout import Rollout
+from reactiform.fleet.wire import Operation, Target
+from reactiform.fleet.worker import working
+from reactiform.text import printable, quoted
+from reactiform.urns import check_name
+from reactiform.workspace.approval import OnInterrupted
+from reactiform.workspace.setup import check_choice, check_kind
+
+CONNECT_TIMEOUT = 15.0
+
+_QUEUE = "reactiform"
+
+
+@contextlib.asynccontextmanager
+async def connect(address: str | None = None, *, queue: str = _QUEUE) -> AsyncIterator[Fleet]:
+    """Reach Temporal at `address`, or where its `TEMPORAL_*` settings say, or else this user's development server."""
+    try:
+        settings = await asyncio.to_thread(ClientConfig.load_client_connect_config)
+    except (RuntimeError, OSError) as error:
+        raise FleetError(f"Temporal's settings cannot be read: {printable(str(error))}") from None
+    if address is not None:
+        settings["target_host"] = check_name(address, "The server's address")
+    if not (address := settings.get("target_host")):
+        from reactiform.fleet.development import development_server
+
+        async with development_server() as client:
+            yield Fleet(client, queue=queue)
+        return
+    try:
+        client = await asyncio.wait_for(Client.connect(**settings), CONNECT_TIMEOUT)
+    except (RuntimeError, ValueError, TimeoutError) as error:
+        raise FleetError(
+            f"Cannot reach Temporal at {quoted(address)}. Check that it runs, and that the address is its HOST:PORT. "
+            + (printable(str(error)) or f"No answer came in {CONNECT_TIMEOUT:g} seconds.")
+        ) from None
+    with asking(f"use the namespace {quoted(client.namespace)}"):
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    yield Fleet(client, queue=queue)
+
+
+@final
+class Fleet:
+    """The workers and rollouts of one task queue. Get one from `connect`, or give it a Temporal client of your own."""
+
+    def __init__(self, client: Client, *, queue: str = _QUEUE) -> None:
+        check_kind("A fleet's client", client, Client, "a temporalio.client.Client")
+        self._client = client
+        self._queue = check_name(queue, "The queue's name")
+
+    @property
+    def address(self) -> str:
+        return self._client.service_client.config.target_host
+
+    def __repr__(self) -> str:
+        return f"<Fleet on queue {self._queue!r} at {self.address!r}>"
+
+    def worker(self, factories: Mapping[str, Factory], *, slots: int = 10) -> AbstractAsyncContextManager[None]:
+        """Work on up to `slots` apps at once inside the block. Leaving it drains them, and other workers take over."""
+        return working(self._client, self._queue, Factories(factories), orders.count("slots", slots, 1))
+
+    async def start(
+        self,
+        operation: Operation,
+        targets: Iterable[Target],
+        *,
+        id: str | None = None,
+        canary: int | None = None,
+        wave_sizes: Iterable[int] = (),
+        approve_waves: bool = False,
+        max_running: int = 10,
+        max_failures: int | None = None,
+        refresh: bool = False,
+        allow_delete: bool | Iterable[str] = False,
+        allow_data_loss: bool | Iterable[str] = False,
+        on_failure: OnFailure = "continue",
+        on_interrupted: OnInterrupted = "error",
+        lock_timeout: float = 300,
+        attempts: int = 3,
+        heartbeat_timeout: float = 30,
+        worker_timeout: float = 30,
+    ) -> Rollout:
+        """Have a worker check every target, and then begin. If this raises for a target, no app has been touched.
+
+        A deploy or a destroy has one canary and stops at the first failure, unless told otherwise. A plan or a drift
+        check has none, and goes on to the end.
+        """
+        check_choice("operation", operation, Operation)
+        check_choice("on_failure", on_failure, OnFailure)
+        check_choice("on_interrupted", on_interrupted, OnInterrupted)
+        check_kind("refresh=", refresh, bool, "True or False")
+        check_kind("approve_waves=", approve_waves, bool, "True or False")
+        check_kind("wave_sizes=", wave_sizes, Iterable, "a list of numbers")
+        task = wire.Task(
+            operation=operation,
+            refresh=refresh,
+            allow_delete=orders.consent("allow_delete", allow_delete),
+            allow_data_loss=orders.consent("allow_data_loss", allow_data_loss),
+            on_failure=on_failure,
+            on_interrupted=on_interrupted,
+            lock_timeout=orders.seconds("lock_timeout", lock_timeout, 0),
+        )
+        if operation == "destroy" and not task.allow_delete:
+            raise DeclarationError("A destroy deletes every target's resources. To agree, pass allow_delete=True.")
+        packed, total = await asyncio.to_thread(orders.pack, targets)
+        is_reading = operation in ("plan", "drift")
+        tolerated = total if is_reading else 0
+        order = wire.Order(
+            task=task,
+            canary=orders.count("canary", int(not is_reading) if canary is None else canary, 0),
+            wave_sizes=tuple(orders.count("A wave's size", size, 1) for size in wave_sizes) or (total,),
+            approve_waves=approve_waves,
+            max_running=orders.count("max_running", max_running, 1, orders.MOST_RUNNING),
+            max_failures=orders.count("max_failures", tolerated if max_failures is None else max_failures, 0),
+            attempts=orders.count("attempts", attempts, 1, orders.MOST_ATTEMPTS),
+            heartbeat_timeout=orders.seconds("heartbeat_timeout", heartbeat_timeout, 1),
+            history_events=orders.HISTORY_EVENTS,
+            history_bytes=orders.HISTORY_BYTES,
+        )
+        if id is None:
+            id = f"{operation}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
+        rollout = self.rollout(id)
+        await self._preflight(order, packed, orders.seconds("worker_timeout", worker_timeout, 1))
+        try:
+            with asking(f"start rollout {quoted(id)}"):
+                await self._client.start_workflow(
+                    wire.ROLLOUT,
+                    args=[to_builtins(order), packed, to_builtins(wire.Tally())],
+                    id=rollout.id,
+                    task_queue=self._queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                )
+        except exceptions.WorkflowAlreadyStartedError:
+            raise FleetError(f"The id {quoted(id)} is taken, so nothing was started. Choose another.") from None
+        return rollout
+
+    def rollout(self, id: str) -> Rollout:
+        """A rollout that was started earlier, from anywhere."""
+        return Rollout(self._client, check_name(id, "A rollout's id"))
+
+    async def rollouts(self) -> list[str]:
+        """The ids of this queue's rollouts that are not over, sorted. Temporal may take a moment to list a new one."""
+        query = f"WorkflowType = '{wire.ROLLOUT}' AND ExecutionStatus = 'Running'"
+        with asking("list the rollouts"):
+            return sorted({it.id async for it in self._client.list_workflows(query) if it.task_queue == self._queue})
+
+    async def _preflight(self, order: wire.Order, packed: bytes, patience: float) -> None:
+        """A workflow of its own that expires, so that nothing is left to begin when a worker turns up days later."""
+        try:
+            with asking("have the targets checked"):
+                problems = await self._client.execute_workflow(
+                    wire.PREFLIGHT,
+                    args=[to_builtins(order), packed],
+                    id=f"{wire.PREFLIGHT}-{uuid.uuid4()}",
+                    task_queue=self._queue,
+                    execution_timeout=timedelta(seconds=patience),
+                )
+        except WorkflowFailureError as error:
+            if not isinstance(error.cause, exceptions.TimeoutError):
+                raise FleetError(
+                    "A worker could not check the targets, so nothing was started. See its log."
+                ) from error
+            raise FleetError(
+                f"No worker on queue {quoted(self._queue)} at {quoted(self.address)} answered in {patience:g} s, so "
+                "nothing was started. Run one there with `reactiform fleet worker FILE`."
+            ) from None
+        if problems:
+            raise DeclarationError(
+                "\n- ".join(["Nothing was started, as the targets do not suit the worker:", *problems])
+            )

@@ -1,0 +1,24 @@
+"""What goes wrong between a caller and Temporal."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from temporalio.service import RPCError
+
+from reactiform.errors import ReactiformError
+from reactiform.text import printable
+
+
+class FleetError(ReactiformError):
+    """Temporal or its workers cannot be reached, or a rollout cannot do what was asked of it."""
+
+
+@contextlib.contextmanager
+def asking(doing: str) -> Iterator[None]:
+    """`doing` completes "Temporal could not ..."."""
+    try:
+        yield
+    except RPCError as error:
+        raise FleetError(f"Temporal could not {doing}: {printable(error.message)} ({error.status.name}).") from error

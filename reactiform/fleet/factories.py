@@ -1,0 +1,86 @@
+"""A worker's factories: fitting a target's parameters to one, and calling it."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from reactiform.dsl.app import App
+from reactiform.errors import DeclarationError
+from reactiform.fleet.wire import Target
+from reactiform.text import kind_of, printable, quoted, suggestion
+from reactiform.urns import check_name
+from reactiform.workspace.setup import check_kind
+from reactiform.workspace.workspace import Workspace
+
+Factory = Callable[..., tuple[App, Workspace] | Awaitable[tuple[App, Workspace]]]
+
+_KEYWORDS = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+class Misfit(DeclarationError):
+    """A target does not suit this worker. The message holds only names and annotations, so it may cross the wire."""
+
+
+class Factories:
+    def __init__(self, factories: Mapping[str, Factory]) -> None:
+        check_kind("factories", factories, Mapping, 'a dict of functions by name, such as {"tenant": tenant}')
+        if not factories:
+            raise DeclarationError("A worker needs at least one factory.")
+        self._functions = {check_name(name, "A factory's name"): function for name, function in factories.items()}
+        self._signatures = {name: _signature(name, function) for name, function in self._functions.items()}
+
+    def arguments(self, target: Target) -> dict[str, Any]:
+        """The target's parameters, converted to the types that its factory's annotations name."""
+        who, factory = f"App {quoted(target.app)}", f"factory {quoted(target.factory)}"
+        if (signature := self._signatures.get(target.factory)) is None:
+            raise Misfit(f"{who} names the unknown {factory}.{suggestion(target.factory, self._functions)}")
+        first, *rest = signature.parameters.values()
+        named = {it.name: it for it in rest if it.kind in _KEYWORDS}
+        others = next((it for it in rest if it.kind is it.VAR_KEYWORD), None)
+        arguments = {}
+        for name, value in target.parameters.items():
+            if (parameter := named.get(name, others)) is None or name == first.name:
+                hint = suggestion(name, named)
+                raise Misfit(f"{who} has a parameter {quoted(name)}, which {factory} does not take.{hint}")
+            kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+            try:
+                arguments[name] = msgspec.convert(value, kind, strict=False)
+            except Exception:
+                # Neither the exception nor the value is shown: a dataclass's own checks may have raised it.
+                wanted = printable(inspect.formatannotation(kind))
+                raise Misfit(f"{who} has a value of {quoted(name)} that is no {wanted}, as {factory} needs.") from None
+        for name, parameter in named.items():
+            if parameter.default is parameter.empty and name not in arguments:
+                raise Misfit(f"{who} lacks the parameter {quoted(name)}, which {factory} needs.")
+        return arguments
+
+    async def make(self, target: Target) -> tuple[App, Workspace]:
+        arguments = self.arguments(target)
+        # In a thread, as one that blocks would stop the heartbeats of every app on this worker.
+        made = await asyncio.to_thread(self._functions[target.factory], target.app, **arguments)
+        match await made if inspect.isawaitable(made) else made:
+            case (App() as app, Workspace() as workspace):
+                if app.name == target.app:
+                    return app, workspace
+                # Otherwise two targets could be one app, and undo each other.
+                problem = f"named its app {quoted(app.name)}. It must use the target's name, {quoted(target.app)}"
+            case other:
+                problem = f"must return an App and a Workspace, in that order, but returned {kind_of(other)}"
+        raise DeclarationError(f"Factory {quoted(target.factory)} {problem}.")
+
+
+def _signature(name: str, function: Factory) -> inspect.Signature:
+    check_kind(f"Factory {quoted(name)}", function, Callable, "a function")
+    try:
+        signature = inspect.signature(function, eval_str=True)
+        signature.bind_partial("app")
+    except NameError as error:
+        raise DeclarationError(f"The annotations of factory {quoted(name)} cannot be resolved: {error}.") from None
+    except (TypeError, ValueError):
+        raise DeclarationError(f"Factory {quoted(name)} must take the app's name as its first argument.") from None
+    return signature

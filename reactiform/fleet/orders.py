@@ -1,0 +1,135 @@
+"""Checking what a caller asks for, and packing it to fit Temporal's limits.
+
+A payload may have 2 MB, and one workflow task may write 4 MB and leave 2,000 activities pending. The limits here keep
+to those: the most running targets, each of the largest size and with the longest task, come to 3.2 MB.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from reactiform.errors import DeclarationError
+from reactiform.fleet.wire import Target
+from reactiform.text import kind_of, quoted
+from reactiform.urns import check_name
+from reactiform.values.marks import Secret
+from reactiform.workspace.setup import check_count, check_kind, check_seconds
+
+MOST_TARGETS = 100_000
+MOST_RUNNING = 500
+MOST_ATTEMPTS = 5
+LARGEST_TARGET = 4096
+LARGEST_CONSENT = 1024
+LARGEST_LIST = 32_000_000
+LARGEST_PACKED = 1_500_000
+HISTORY_EVENTS = 10_000
+HISTORY_BYTES = 8_000_000
+
+_DEEPEST = 20
+
+
+def pack(targets: Iterable[Target]) -> tuple[bytes, int]:
+    """The targets as zlib-compressed JSON lines, and their number."""
+    check_kind("The targets", targets, Iterable, "a list of Target(app, factory, parameters)")
+    lines: dict[str, bytes] = {}
+    size = 0
+    for target in targets:
+        check_kind("Each target", target, Target, "a Target(app, factory, parameters)")
+        app = check_name(target.app, "A target's app")
+        if app in lines:
+            raise DeclarationError(
+                f"App {quoted(app)} is a target twice, as numbers {list(lines).index(app) + 1} and {len(lines) + 1}. "
+                "List it once."
+            )
+        lines[app] = _encoded(app, target)
+        size += len(lines[app]) + 1
+        if len(lines) > MOST_TARGETS or size > LARGEST_LIST:
+            raise DeclarationError(
+                f"A rollout takes at most {MOST_TARGETS:,} targets and {LARGEST_LIST:,} bytes of them. Split it."
+            )
+    if not lines:
+        raise DeclarationError("A rollout needs at least one target.")
+    packed = zlib.compress(b"\n".join(lines.values()))
+    if len(packed) > LARGEST_PACKED:
+        raise DeclarationError(
+            f"The targets come to {len(packed):,} bytes when compressed, and the limit is {LARGEST_PACKED:,}. "
+            "Split the rollout, or have the factory look the larger parameters up."
+        )
+    return packed, len(lines)
+
+
+def unpack(packed: bytes) -> list[bytes]:
+    """One line for each target, to be given to `decoded` when it is needed."""
+    return zlib.decompress(packed).split(b"\n")
+
+
+decoded = msgspec.json.Decoder(Target).decode
+
+
+def _encoded(app: str, target: Target) -> bytes:
+    whose = f"of app {quoted(app)}"
+    factory = check_name(target.factory, f"The factory {whose}")
+    check_kind(f"The parameters {whose}", target.parameters, dict, "a dict")
+    _check_plain(target.parameters, "parameters", whose, 0)
+    try:
+        line = msgspec.json.encode(Target(app, factory, target.parameters))
+    except UnicodeEncodeError:
+        raise DeclarationError(f"The parameters {whose} hold a lone surrogate. Use valid Unicode.") from None
+    if len(line) > LARGEST_TARGET:
+        raise DeclarationError(
+            f"The target {whose} has {len(line):,} bytes as JSON, and the limit is {LARGEST_TARGET:,}. "
+            "Have the factory look the larger parameters up."
+        )
+    return line
+
+
+def _check_plain(value: Any, path: str, whose: str, depth: int) -> None:
+    if isinstance(value, Secret):
+        raise DeclarationError(
+            f"{path} {whose} is a secret, and parameters are kept in Temporal's history. "
+            "Pass the secret's name, and have the factory fetch it."
+        )
+    if depth > _DEEPEST:
+        raise DeclarationError(f"The parameters {whose} are nested more than {_DEEPEST} deep.")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if type(key) is not str:
+                raise DeclarationError(f"A key in {path} {whose} is {kind_of(key)}, and must be a string.")
+            _check_plain(item, f"{path}[{quoted(key)}]", whose, depth + 1)
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            _check_plain(item, f"{path}[{index}]", whose, depth + 1)
+    elif not (value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))):
+        raise DeclarationError(
+            f"{path} {whose} is {kind_of(value)} that JSON cannot hold. "
+            "Use strings, finite numbers, booleans, None, lists and dicts."
+        )
+
+
+def consent(keyword: str, given: bool | Iterable[str]) -> bool | tuple[str, ...]:
+    if isinstance(given, bool):
+        return given
+    check_kind(f"{keyword}=", given, Iterable, "True, False or a list of names")
+    names = tuple(check_name(name, f"A name in {keyword}") for name in ([given] if isinstance(given, str) else given))
+    if len(msgspec.json.encode(names)) > LARGEST_CONSENT:
+        raise DeclarationError(f"The names in {keyword} exceed {LARGEST_CONSENT:,} bytes. Name their group or stack.")
+    return names
+
+
+def count(keyword: str, value: int, least: int, most: int = MOST_TARGETS) -> int:
+    check_count(keyword, value, least)
+    if value > most:
+        raise DeclarationError(f"{keyword} can be at most {most:,}, but got {value:,}.")
+    return value
+
+
+def seconds(keyword: str, value: float, least: float) -> float:
+    check_seconds(keyword, value)
+    if not least <= value <= 86_400:
+        raise DeclarationError(f"{keyword} must be from {least:g} to 86,400 seconds, but got {value!r}.")
+    return float(value)

@@ -1,0 +1,225 @@
+"""The workflows, which Temporal replays: the same history must always give the same commands.
+
+So nothing here reads a clock, draws a number or iterates over a set, and a change to which commands are given, or to
+their order, goes behind `workflow.patched`. The SDK's sandbox would import the whole engine again for each run, so the
+replay of recorded histories in the tests stands in for it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import bisect
+import collections
+import itertools
+from datetime import timedelta
+
+from msgspec import convert, structs, to_builtins
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, TimeoutError
+
+from reactiform.fleet import orders, wire
+from reactiform.fleet.wire import LETTERS, Failure, Json, Outcome, Report, Running, Target
+
+MOST_FAILURES_SHOWN = 50
+MOST_RUNNING_SHOWN = 20
+
+_LONGEST_ATTEMPT = timedelta(days=7)
+_ONCE = RetryPolicy(maximum_attempts=1)
+
+
+@workflow.defn(name=wire.PREFLIGHT, sandboxed=False)
+class Preflight:
+    @workflow.run
+    async def run(self, order: Json, packed: bytes) -> list[str]:
+        # A local activity has slots of its own, so a worker that is busy with other rollouts still answers.
+        problems: list[str] = await workflow.execute_local_activity(
+            wire.PREFLIGHT, args=[order, packed], start_to_close_timeout=timedelta(minutes=1), retry_policy=_ONCE
+        )
+        return problems
+
+
+def wave_ends(order: wire.Order, total: int) -> list[int]:
+    """For each wave, the position after its last target. Wave 0 is the canary, which may be empty."""
+    ends = [min(order.canary, total)]
+    sizes = itertools.chain(order.wave_sizes, itertools.repeat(order.wave_sizes[-1]))
+    while ends[-1] < total:
+        ends.append(min(ends[-1] + next(sizes), total))
+    return ends
+
+
+@workflow.defn(name=wire.ROLLOUT, sandboxed=False)
+class Waves:
+    @workflow.init
+    def __init__(self, order: Json, packed: bytes, tally: Json) -> None:
+        self._order = convert(order, wire.Order)
+        self._tally = convert(tally, wire.Tally)
+        self._lines = orders.unpack(packed)
+        self._ends = wave_ends(self._order, len(self._lines))
+        self._next = len(self._tally.outcomes)
+        self._letters = list(self._tally.outcomes.ljust(len(self._lines), LETTERS["pending"]))
+        self._counts = {outcome: self._letters.count(letter) for outcome, letter in LETTERS.items()}
+        self._tasks: dict[int, asyncio.Task[Report]] = {}
+        self._attempts: dict[int, int] = {}
+        self._ended: collections.deque[int] = collections.deque()
+        self._is_cancelled = False
+
+    @workflow.run
+    async def run(self, order: Json, packed: bytes, tally: Json) -> Json:
+        while self._tasks or not self._is_ending:
+            if not self._tasks and self._is_history_long:
+                # Pending activities cannot be handed on, so the running apps were left to end first.
+                self._tally.outcomes = "".join(self._letters[: self._next])
+                workflow.continue_as_new(args=[order, packed, to_builtins(self._tally)])
+            try:
+                await workflow.wait_condition(self._has_work)
+            except asyncio.CancelledError:
+                self._is_cancelled = True
+                for task in self._tasks.values():
+                    task.cancel()
+            while self._ended:
+                self._record(self._ended.popleft())
+            while self._may_start:
+                self._start(self._next)
+                self._next += 1
+        ending: Json = to_builtins(wire.Ending(status=self._status(), outcomes=self.outcomes()))
+        return ending
+
+    @workflow.signal(name=wire.PAUSE)
+    def pause(self) -> None:
+        self._tally.is_paused = True
+
+    @workflow.signal(name=wire.RESUME)
+    def resume(self) -> None:
+        self._tally.is_paused = False
+
+    @workflow.signal(name=wire.APPROVE)
+    def approve(self, approval: Json) -> None:
+        # By number, so that two people who approve one wave do not let the next one through.
+        if self._awaits_approval and approval.get("wave") == self._wave:
+            self._tally.approved = self._wave
+
+    @workflow.query(name=wire.STATUS)
+    def status(self) -> Json:
+        status: Json = to_builtins(self._status())
+        return status
+
+    @workflow.query(name=wire.OUTCOMES)
+    def outcomes(self) -> str:
+        return "".join(self._letters)
+
+    @property
+    def _wave(self) -> int:
+        position = self._next - 1 if self._tasks or self._is_ending else self._next
+        return bisect.bisect_right(self._ends, max(position, 0))
+
+    @property
+    def _has_failed(self) -> bool:
+        # Nothing starts after a canary that failed, so failures with nothing started beyond it are its own.
+        return self._counts["failed"] > (0 if self._next <= self._ends[0] else self._order.max_failures)
+
+    @property
+    def _is_ending(self) -> bool:
+        return self._is_cancelled or self._has_failed or self._next == len(self._lines)
+
+    @property
+    def _awaits_approval(self) -> bool:
+        if not self._order.approve_waves or self._tasks or self._is_ending or not self._next:
+            return False
+        return self._next == self._ends[self._wave - 1] and self._tally.approved < self._wave
+
+    @property
+    def _is_history_long(self) -> bool:
+        info = workflow.info()
+        return (
+            info.get_current_history_length() >= self._order.history_events
+            or info.get_current_history_size() >= self._order.history_bytes
+        )
+
+    @property
+    def _may_start(self) -> bool:
+        return (
+            len(self._tasks) < self._order.max_running
+            and not (self._is_ending or self._tally.is_paused or self._awaits_approval or self._is_history_long)
+            and self._next < self._ends[self._wave]
+        )
+
+    def _has_work(self) -> bool:
+        return bool(self._ended) or self._may_start or (not self._tasks and self._is_history_long)
+
+    def _start(self, position: int) -> None:
+        self._attempts[position] = 1
+        task = self._tasks[position] = asyncio.create_task(self._see_through(position))
+        task.add_done_callback(lambda _: self._ended.append(position))
+
+    async def _see_through(self, position: int) -> Report:
+        """Retries are made here and not by Temporal, which would need an exception and would record its traceback."""
+        target = orders.decoded(self._lines[position])
+        while True:
+            report, attempt = await self._attempt(position, target), self._attempts[position]
+            if report.outcome == "cancelled" and not self._is_cancelled:
+                continue  # Its worker is shutting down, which is no fault of the app's.
+            if not report.is_transient or attempt >= self._order.attempts or self._is_cancelled:
+                return report
+            try:
+                await workflow.sleep(4 ** (attempt - 1))
+            except asyncio.CancelledError:
+                return report
+            self._attempts[position] += 1
+
+    async def _attempt(self, position: int, target: Target) -> Report:
+        try:
+            answer = await workflow.execute_activity(
+                wire.OPERATE,
+                to_builtins(wire.Job(target=target, task=self._order.task)),
+                activity_id=str(position),
+                start_to_close_timeout=_LONGEST_ATTEMPT,
+                heartbeat_timeout=timedelta(seconds=self._order.heartbeat_timeout),
+                retry_policy=_ONCE,
+                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            )
+        except ActivityError as error:
+            if self._is_cancelled and not isinstance(error.cause, TimeoutError):
+                return Report(outcome="cancelled")
+            return Report(outcome="failed", failure=Failure(app=target.app, reason="worker_lost"), is_transient=True)
+        return convert(answer, Report)
+
+    def _record(self, position: int) -> None:
+        task, attempts, tally = self._tasks.pop(position), self._attempts.pop(position), self._tally
+        report = Report(outcome="cancelled") if task.cancelled() else task.result()
+        self._letters[position] = LETTERS[report.outcome]
+        self._counts["pending"] -= 1
+        self._counts[report.outcome] += 1
+        for action, number in report.changes.items():
+            tally.changes[action] = tally.changes.get(action, 0) + number
+        if report.failure and len(tally.failures) < MOST_FAILURES_SHOWN:
+            tally.failures.append(structs.replace(report.failure, attempts=attempts))
+
+    def _phase(self) -> wire.Phase:
+        if self._is_cancelled:
+            return "cancelling" if self._tasks else "cancelled"
+        if self._has_failed:
+            return "stopping" if self._tasks else "stopped"
+        if self._is_ending and not self._tasks:
+            return "finished"
+        if self._tally.is_paused:
+            return "paused"
+        return "awaiting_approval" if self._awaits_approval else "running"
+
+    def _status(self) -> wire.Status:
+        counts: dict[Outcome, int] = {**self._counts, "pending": self._counts["pending"] - len(self._tasks)}
+        return wire.Status(
+            id=workflow.info().workflow_id,
+            operation=self._order.task.operation,
+            phase=self._phase(),
+            wave=self._wave,
+            waves=len(self._ends) - 1,
+            total=len(self._lines),
+            counts={"running": len(self._tasks), **counts},  # type: ignore[dict-item]
+            changes=self._tally.changes,
+            running=tuple(
+                Running(app=orders.decoded(self._lines[position]).app, position=position, attempt=attempt)
+                for position, attempt in itertools.islice(self._attempts.items(), MOST_RUNNING_SHOWN)
+            ),
+            failures=tuple(self._tally.failures),
+        )
