@@ -6,13 +6,13 @@ import math
 import pstats
 import re
 import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-import attrs
 import cyclopts
 from cyclopts import Parameter, validators
 
@@ -40,7 +40,7 @@ def main(
     quick: bool = False,
     repeats: Count | None = None,
     cap: float | None = None,
-    warm_up: Count = 300,
+    warm_up: Count = 1000,
     profile: bool = False,
     plots: Annotated[bool, Parameter(negative="--no-plots")] = True,
     out: Path = Path("build/benchmarks"),
@@ -95,7 +95,7 @@ def main(
         offer = "; ".join(f"{name} runs {', '.join(row.engines)}" for name, row in changed.items())
         raise SystemExit(f"There is nothing to run: {offer}. The floor and pulumi have no file backend.")
     if profile and any(case.work.kind != "graph" for case in everything):
-        raise SystemExit("The rows plugin and import time whole processes, which --profile cannot look into.")
+        raise SystemExit("The rows plugin, bucket and import time whole processes, which --profile cannot look into.")
     try:
         out.mkdir(parents=True, exist_ok=True)
         harness.install(everything)
@@ -106,7 +106,7 @@ def main(
                 found = _measure(bench, changed, cases, repeats or (3 if quick else None), out)
                 if plots:
                     _plot(found, out)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, subprocess.SubprocessError) as error:
         raise SystemExit(str(error)) from error
     print(f"\nThe files are in {out}.", file=sys.stderr)
 
@@ -117,11 +117,12 @@ def _measure(
     about = {"command": shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]]), "machine": results.machine()}
     print(f"`{about['command']}`, under {about['machine']}. Figures are medians, with the range in brackets.")
     found: dict[str, Result] = {}
-    start = time.monotonic()
+    start = deadline = time.monotonic()
     for name, row in rows.items():
-        bench.take_turns(cases[name], repeats, row.allowance)
+        deadline += row.allowance  # What one row leaves or overdraws goes to the next.
+        bench.take_turns(cases[name], repeats, deadline)
         verdicts = [
-            verdict if work in ROWS[name].works else attrs.evolve(verdict, target=None, outcome="no target")
+            verdict if work in ROWS[name].works else verdict.without_target()
             for work in row.works
             for verdict in (row.verdicts(Cases(cases[name]), work) if row.verdicts else ())
         ]

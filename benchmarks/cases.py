@@ -11,7 +11,7 @@ from benchmarks import workloads
 
 Shape = Literal["wide", "chain", "layered"]
 Backend = Literal["memory", "file"]
-Engine = Literal["reactiform", "floor", "terraforge", "terraforge-100", "terraforge-100-unlimited", "pulumi", "tofu"]
+Engine = Literal["reactiform", "floor", "terraforge", "terraforge-100", "terraforge-10", "pulumi", "tofu"]
 
 ENGINES: tuple[Engine, ...] = get_args(Engine)
 TERRAFORGES = tuple(engine for engine in ENGINES if engine.startswith("terraforge"))
@@ -21,7 +21,7 @@ LABELS: dict[Engine, str] = {
     "floor": "floor",
     "terraforge": "terraforge, one stack",
     "terraforge-100": "terraforge, stacks of 100",
-    "terraforge-100-unlimited": "terraforge, stacks of 100, no limit",
+    "terraforge-10": "terraforge, stacks of 10",
     "pulumi": "Pulumi under mocks (lower bound)",
     "tofu": "tofu",
 }

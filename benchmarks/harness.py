@@ -37,12 +37,11 @@ class Harness(contextlib.ExitStack):
         self._plugin_hosts = [engine for engine in engines if engine in ("reactiform", "tofu")]
         self._warm_up = warm_up
 
-    def take_turns(self, cases: Sequence[Case], repeats: int | None, allowance: float) -> None:
+    def take_turns(self, cases: Sequence[Case], repeats: int | None, deadline: float) -> None:
         """Run each case once in each turn, so that a slow spell of the machine hits all alike.
 
-        Without `repeats`, go on for as long as one more turn is likely to end within `allowance` seconds.
+        Without `repeats`, go on for as long as one more turn is likely to end by `deadline`, on the monotonic clock.
         """
-        deadline = time.monotonic() + allowance
         for turn in range(repeats or MOST_TURNS):
             next_turn = 0.0
             for case in reversed(cases) if turn % 2 else cases:

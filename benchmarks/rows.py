@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import attrs
 
-from benchmarks.cases import ENGINES, PHASES, TERRAFORGES, Case, Engine, Work
+from benchmarks.cases import ENGINES, PHASES, TERRAFORGES, Backend, Case, Engine, Shape, Work
 from benchmarks.verdicts import Side, Target, Verdict, fastest, judge, ratio
 
-Name = Literal["deploy", "lifecycle", "phases", "durable", "skewed", "growth", "plugin", "import", "custom"]
+Name = Literal[
+    "deploy", "lifecycle", "pulumi", "durable", "skewed", "import", "bucket", "plugin", "growth", "phases", "custom"
+]
 
 _DEPLOY = PHASES[:2]
 _LIFECYCLE = ("declare", "deploy", "no change", "destroy")
-_STACKS_OF_100: tuple[Engine, ...] = ("terraforge-100", "terraforge-100-unlimited")
+_SMALL_STACKS: tuple[Engine, ...] = ("terraforge-100", "terraforge-10")
 _ABLE = {"floor": ("deploy", "import"), "pulumi": _DEPLOY}
 """The only phases that these engines have."""
 
@@ -57,15 +59,13 @@ class Row:
     def cases(self, engines: Sequence[Engine], cap: float | None) -> list[Case]:
         works = [it for work in self.works for it in ([self.partner(work), work] if self.partner else [work])]
         return [
-            Case(work, engine, self._phases(work, engine), cap or self.cap)
+            Case(work, engine, self._phases(engine), cap or self.cap)
             for work in dict.fromkeys(works)
             for engine in self.engines
             if engine in engines and (work.backend == "memory" or engine not in _ABLE)
         ]
 
-    def _phases(self, work: Work, engine: Engine) -> tuple[str, ...]:
-        if work.kind == "bucket":
-            return ("plan",)
+    def _phases(self, engine: Engine) -> tuple[str, ...]:
         return tuple(phase for phase in self.phases if phase in _ABLE.get(engine, self.phases))
 
 
@@ -81,6 +81,12 @@ def _lifecycle(cases: Cases, work: Work) -> Iterator[Verdict]:
     theirs, ours = (cases.side(work, engine, *_LIFECYCLE) for engine in ("terraforge", "reactiform"))
     name = f"Declare, deploy, no change and destroy: {work}"
     yield ratio(name, "Speed over terraforge's, one stack", Target("at least", 15), theirs, ours)
+
+
+def _pulumi(cases: Cases, work: Work) -> Iterator[Verdict]:
+    theirs, ours = (cases.side(work, engine, *_DEPLOY) for engine in ("pulumi", "reactiform"))
+    measure = "Speed over that of Pulumi under mocks (lower bound)"
+    yield ratio(f"Declare and deploy: {work}", measure, Target("over", 1), theirs, ours)
 
 
 def _phases(cases: Cases, work: Work) -> Iterator[Verdict]:
@@ -133,41 +139,21 @@ def _import(cases: Cases, work: Work) -> Iterator[Verdict]:
     yield ratio("`import reactiform`", "Time over `import asyncio, anyio, attrs`", Target("at most", 2), ours, floor)
 
 
-_SKEWED = Work(size=2000, latency="skewed", concurrency=1000)
+_SKEWED = [Work(size=2000, latency="skewed", concurrency=1000, backend=backend) for backend in get_args(Backend)]
+_EVERY_SHAPE = [Work(shape, size) for size in (1000, 10_000) for shape in get_args(Shape)]
+_RANDOM_IDS = [Work(it, 500 if it == "wide" else 1000, concurrency=10, kind="plugin") for it in get_args(Shape)]
 
+# The rows with the longest turns come last, where they make up for any time that the others overdraw.
 ROWS: dict[Name, Row] = {
-    "deploy": Row([Work()], ["reactiform", "floor", *_STACKS_OF_100, "pulumi"], _DEPLOY, _deploy, 60, cap=15),
-    "lifecycle": Row([Work("wide", 3000)], ["reactiform", "terraforge"], _LIFECYCLE, _lifecycle, 40),
-    "phases": Row(
-        [Work(shape, size) for size in (1000, 10_000) for shape in ("wide", "chain", "layered")],
-        ["reactiform", *TERRAFORGES],
-        PHASES,
-        _phases,
-        210,
-        cap=5,
-    ),
+    "deploy": Row([Work()], ["reactiform", "floor", *_SMALL_STACKS], _DEPLOY, _deploy, 45),
+    "lifecycle": Row([Work("wide", 3000)], ["reactiform", "terraforge"], _LIFECYCLE, _lifecycle, 45),
+    "pulumi": Row([Work(size=1000)], ["reactiform", "pulumi"], _DEPLOY, _pulumi, 20),
     "durable": Row([Work("wide", backend="file")], ["reactiform"], _DEPLOY, _durable, 25, partner=_in_memory),
-    "skewed": Row(
-        [_SKEWED, attrs.evolve(_SKEWED, backend="file")],
-        ["reactiform", "floor", "terraforge-100"],
-        _DEPLOY,
-        _skewed,
-        55,
-    ),
-    "growth": Row([Work(size=100_000)], ["reactiform"], PHASES, _growth, 160, cap=120, partner=_a_tenth),
-    "plugin": Row(
-        [
-            Work("wide", 500, concurrency=10, kind="plugin"),
-            Work("layered", 1000, concurrency=10, kind="plugin"),
-            Work("chain", 1000, concurrency=10, kind="plugin"),
-            Work(kind="bucket"),
-        ],
-        ["reactiform", "tofu"],
-        ("deploy", "no change"),
-        _plugin,
-        130,
-        cap=40,
-    ),
-    "import": Row([Work(kind="import")], ["reactiform", "floor"], ("import",), _import, 8),
+    "skewed": Row(_SKEWED, ["reactiform", "floor", "terraforge-100"], _DEPLOY, _skewed, 55),
+    "import": Row([Work(kind="import")], ["reactiform", "floor"], ("import",), _import, 5),
+    "bucket": Row([Work(kind="bucket")], ["reactiform", "tofu"], ("plan",), _plugin, 40),
+    "plugin": Row(_RANDOM_IDS, ["reactiform", "tofu"], ("deploy", "no change"), _plugin, 110, cap=75),
+    "growth": Row([Work(size=100_000)], ["reactiform"], PHASES, _growth, 150, cap=120, partner=_a_tenth),
+    "phases": Row(_EVERY_SHAPE, ["reactiform", *_SMALL_STACKS], PHASES, _phases, 195, cap=5),
     "custom": Row([Work()], [engine for engine in ENGINES if engine != "tofu"], PHASES, None, 120, cap=15),
 }

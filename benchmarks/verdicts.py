@@ -42,6 +42,9 @@ class Verdict:
     remark: str = ""
     """Why there are no values."""
 
+    def without_target(self) -> Verdict:
+        return attrs.evolve(self, target=None, outcome="no target" if self.values or self.remark else "not measured")
+
     @property
     def shown(self) -> str:
         return (

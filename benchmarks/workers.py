@@ -20,11 +20,7 @@ ROOT = Path(__file__).absolute().parents[1]
 _PATIENCE = 300
 """Seconds for each stretch that is not timed."""
 _MODULES = {"reactiform": "ours", "floor": "floor", "pulumi": "pulumi_mocks"}
-_TERRAFORGE_ARGUMENTS = {
-    "terraforge": ["Infinity"],
-    "terraforge-100": ["100"],
-    "terraforge-100-unlimited": ["100", "Infinity"],
-}
+_STACK_SIZES = {"terraforge": "Infinity", "terraforge-100": "100", "terraforge-10": "10"}
 _IMPORTS = {"reactiform": "reactiform", "floor": "asyncio, anyio, attrs"}
 
 
@@ -33,7 +29,7 @@ def command(engine: Engine, job: Path) -> list[str | Path]:
         python = parts.required(parts.OWN_TOOLS / "pulumi/bin/python") if engine == "pulumi" else sys.executable
         return [python, "-m", f"benchmarks.engines.{_MODULES[engine]}", job]
     home = parts.required(parts.OWN_TOOLS / "terraforge/node_modules").parent
-    return [parts.node(), ROOT / "benchmarks/engines/terraforge.mjs", job, home, *_TERRAFORGE_ARGUMENTS[engine]]
+    return [parts.node(), ROOT / "benchmarks/engines/terraforge.mjs", job, home, _STACK_SIZES[engine]]
 
 
 def run_graph(

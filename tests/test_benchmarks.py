@@ -3,6 +3,7 @@ import os
 import pstats
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import psutil
@@ -42,7 +43,7 @@ def test_every_engine_does_a_small_graph_and_the_results_are_printed_written_and
         "floor": ("deploy",),
         "terraforge": PHASES,
         "terraforge-100": PHASES,
-        "terraforge-100-unlimited": PHASES,
+        "terraforge-10": PHASES,
         "pulumi": ("declare", "deploy"),
     }
     ours, floor = (case["timings"][0]["seconds"] for case in rows["import"]["cases"])
@@ -79,6 +80,15 @@ def test_a_capped_phase_gives_no_figure_and_is_not_run_again(bench, capsys):
     assert (case.capped, [it.phase for it in case.timings]) == ("deploy", ["declare", "declare"])
     results.print_details("custom", results.Result([case], []))
     assert "| capped at 2 s | not reached | not reached | not reached |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("deadline", "order"), [(0, "ab"), (35, "abba"), (1000, "abbaabbaabbaab")])
+def test_turns_alternate_and_stop_before_the_deadline(bench, monkeypatch, deadline, order):
+    ran = []
+    monkeypatch.setattr(harness, "time", types.SimpleNamespace(monotonic=lambda: 7 * len(ran)))
+    monkeypatch.setattr(bench, "run", lambda case: ran.append(case.engine) or 7)
+    bench.take_turns([Case(Work(), engine, PHASES, 1) for engine in "ab"], None, deadline)
+    assert "".join(ran) == order
 
 
 def test_a_profile_holds_the_engines_own_functions(tmp_path):
@@ -172,7 +182,7 @@ def test_a_verdict_claims_only_what_the_runs_prove(relation, above, below, outco
 
 
 def test_terraforges_fastest_setting_is_the_one_compared():
-    times = {"reactiform": 1, "floor": 0.25, "terraforge-100": 3, "terraforge-100-unlimited": 1.5}
+    times = {"reactiform": 1, "floor": 0.25, "terraforge-100": 3, "terraforge-10": 1.5}
     cases = Cases([timed(Work(), engine, {"deploy": [seconds]}) for engine, seconds in times.items()])
     verdicts = ROWS["deploy"].verdicts(cases, Work())
     assert [(it.values, it.outcome) for it in verdicts] == [([1.5], "missed"), ([4], "met")]
