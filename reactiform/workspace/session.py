@@ -33,6 +33,7 @@ from reactiform.errors import DeclarationError, LockError, LockHolder, NotDeploy
 from reactiform.plan.attributes import Answer
 from reactiform.plan.blueprint import Blueprint, Refusal
 from reactiform.plan.selection import Names, Scope, Targets
+from reactiform.plan.unencrypted import secret_refusal
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.view import outputs_by_stack
 from reactiform.text import listing, printable, quoted, suggestion
@@ -184,13 +185,7 @@ class Session:
         planner = Planner(blueprint, self.connections, self.memory, imports)
         await planner.run(concurrency)
         if (urn := blueprint.stores_secret) and self.setup.encryption is None:
-            blueprint.refusals.append(
-                Refusal(
-                    urn,
-                    f"{urns.label(urn)} holds a secret, and the state is not encrypted. Give the workspace "
-                    "encryption=Passphrase(...), or encryption=Plaintext() to store secrets as they are.",
-                )
-            )
+            blueprint.refusals.append(secret_refusal(blueprint, urn))
         blueprint.refusals += _terraform_refusals(self.store)
         return blueprint, planner
 

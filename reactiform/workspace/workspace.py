@@ -129,10 +129,8 @@ class Workspace:
         wishes = Wishes(stacks=stacks, targets=targets, replace=replace, refresh=refresh, destroy=destroy)
 
         async def work(session: Session, ledger: Ledger) -> Plan:
-            store = session.store
             blueprint, _ = await session.plan(ledger, wishes, self._setup.concurrency)
-            secrets, recovered = session.calls.secrets, tuple(store.recovered)
-            return Plan(Origin(self._setup, session.app, blueprint, session.memory, secrets, recovered, store.key))
+            return Plan(Origin.of(session, blueprint))
 
         return await self._reading(app, work)
 
