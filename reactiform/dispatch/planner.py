@@ -21,6 +21,7 @@ from reactiform.plan.changes import newly_secret
 from reactiform.plan.deletions import find_deletions
 from reactiform.plan.diff import CHANGING, REPLACING, Decision, why_restated, without_ignored
 from reactiform.plan.selection import within
+from reactiform.providers.custom import CustomProvider
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
 from reactiform.state.records import Record, StackValue
 from reactiform.text import counted, listing, quoted
@@ -86,12 +87,30 @@ class Planner:
         blueprint = self._blueprint
         blueprint.refusals += guards.refusals(blueprint)
         blueprint.warnings += [*self._connections.calls.warnings, *guards.rename_warnings(blueprint)]
+        if unmade := self._unmade():
+            blueprint.warnings.append(
+                f"There is no create handler for {listing(unmade)}, so such a resource is recorded and nothing is made."
+            )
         if self._connections.calls.secrets and (exposed := newly_secret(blueprint)):
             blueprint.mark_first([text for texts in exposed.values() for text in texts])
             blueprint.warnings.append(
                 f"A value that is now secret was stored unmarked, and the state's history still holds it so: in "
                 f"{listing([urns.label(urn) for urn in exposed])}. Change the value itself if that matters."
             )
+
+    def _unmade(self) -> list[str]:
+        """The types to create whose values a `CustomProvider` would only pass through."""
+        created = dict.fromkeys(
+            (decision.provider, node.declaration._schema.type)
+            for node, decision in zip(self._graph.nodes, self._blueprint.decisions, strict=True)
+            if decision and (decision.verdict == "create" or decision.verdict in REPLACING)
+        )
+        return [
+            f"the type {quoted(type)} of provider {quoted(name)}"
+            for name, type in created
+            if isinstance(provider := self._decider.by_provider[name].provider, CustomProvider)
+            and provider._makes_nothing(type)
+        ]
 
     def _check_scope(self, connection: Connection, record: Record) -> None:
         if problem := connection.scope_problem(record):

@@ -49,7 +49,7 @@ def plan_view(plan: Plan) -> View:
         badge(f"{counts[action]:,} {words}", tone) for action, (_, words, tone) in LOOKS.items() if counts[action]
     ]
     badges += [badge(f"{counted(len(outputs), 'output')} to change", "note")] * bool(outputs)
-    warnings = [*(cautions(origin.blueprint, origin.setup.providers) if origin else ()), *plan.warnings]
+    warnings = [*(cautions(origin.setup.providers) if origin else ()), *plan.warnings]
     urgent = sorted(range(len(changes)), key=lambda number: _URGENCY[LOOKS[changes[number].action][2]])
     shown = [changes[number] for number in sorted(urgent[:MOST_ROWS])]
     html = card(

@@ -10,7 +10,6 @@ from reactiform.dispatch.progress import logger
 from reactiform.notebook.cautions import cautions
 from reactiform.notebook.markup import View, footnote
 from reactiform.notebook.runs import run_view
-from reactiform.plan.blueprint import Blueprint
 from reactiform.workspace.run import Run
 
 _INTERVAL = 0.25
@@ -43,16 +42,12 @@ class _Live:
         self._shell = shell
         self._run = run
         self._id = uuid.uuid4().hex
-        self._cautions: list[str] = []
+        self._cautions = cautions(run._setup.providers)
         self._loop = asyncio.get_running_loop()
         run_view(run).show(shell, self._id)
         self._timer = self._loop.call_later(_INTERVAL, self._tick)
-        run._on_plan = self._note
         # This comes before whoever waits for the run, so the last state is out before the cell ends.
         run._work.add_done_callback(self._finish)
-
-    def _note(self, blueprint: Blueprint) -> None:
-        self._cautions = cautions(blueprint, self._run._setup.providers)
 
     def _tick(self) -> None:
         if self._draw():
@@ -60,7 +55,6 @@ class _Live:
 
     def _finish(self, task: object) -> None:
         self._timer.cancel()
-        self._run._on_plan = None
         self._run._timings.was_shown = self._draw()
 
     def _draw(self) -> bool:

@@ -127,6 +127,9 @@ class CustomProvider(Provider):
             return self._change("data", request, None)
         return self._registration("data", request, {}, None)
 
+    def _makes_nothing(self, type: str) -> bool:
+        return type not in self._handlers["create"]
+
     async def describe(self, request: DescribeRequest) -> Traits:
         type = request.type
         return Traits(
