@@ -60,8 +60,10 @@ REPLAY_SECONDS = 300
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]{0,39}$")]
 
 
-class Order(BaseModel):
-    pages: Annotated[dict[Name, Annotated[str, StringConstraints(max_length=100_000)]], Field(max_length=100)] = {}
+class Order(BaseModel, extra="forbid"):
+    """A page that it leaves out is deleted, so a missing or misspelt `pages` must not pass for none."""
+
+    pages: Annotated[dict[Name, Annotated[str, StringConstraints(max_length=100_000)]], Field(max_length=100)]
 
 
 class Account(Resource, type="account", provider="accounts"):
@@ -180,7 +182,9 @@ def make_service(runs: Runs, sites: Path) -> FastAPI:
 
     @service.delete("/tenants/{tenant}", status_code=303)
     async def remove(tenant: Name) -> RedirectResponse:
-        id = await runs.start(await runs.workspace.plan(tenant, destroy=True))
+        if not (plan := await runs.workspace.plan(tenant, destroy=True)):
+            raise HTTPException(404, f"There is no tenant {tenant}.")
+        id = await runs.start(plan)
         return RedirectResponse(f"/runs/{id}/events", 303)
 
     @service.get("/tenants/{tenant}")

@@ -167,11 +167,14 @@ async def test_a_tenant_is_changed_and_removed(service):
     home = service.root / "sites" / "brief"
     async with service.client() as client:
         await read(await client.post("/tenants/brief", json=ORDER))
+        for slip in {}, {"page": ORDER["pages"]}, {"pages": {}, "index": "Hello"}:
+            assert await status_of(client.post("/tenants/brief", json=slip)) == 422
         events = await read(await client.post("/tenants/brief", json={"pages": {"about": "Us"}}))
         assert named(events, "step_succeeded") == {"index.txt", "about.txt"}
         assert {path.name for path in home.iterdir()} == {"settings.json", "about.txt"}
         assert_whole(await read(await client.delete("/tenants/brief")), "run_succeeded")
         assert await status_of(client.get("/tenants/brief")) == 404
+        assert await status_of(client.delete("/tenants/brief")) == 404
     assert not home.exists()
     assert "brief" not in service.accounts()
 
