@@ -5,21 +5,27 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Callable
 
+import attrs
+
 from reactiform import urns
 from reactiform.cli import consent, interrupts, progress, showing, terminal
 from reactiform.cli.flags import Applying
 from reactiform.cli.program import Program
 from reactiform.cli.showing import Outputs
 from reactiform.errors import StalePlanError
+from reactiform.plan.blueprint import Blueprint
 from reactiform.render.text import Line
+from reactiform.state.ledger import Ledger
 from reactiform.text import quoted
-from reactiform.workspace.approval import Terms, approve
+from reactiform.workspace.approval import Terms, approve, confirmed
 from reactiform.workspace.plan import Plan
-from reactiform.workspace.session import Locking
+from reactiform.workspace.run import Run
+from reactiform.workspace.session import Locking, Session
+from reactiform.workspace.workspace import _attended
 
 
 async def change(
-    program: Program, planning: Callable[[], Awaitable[Plan]], flags: Applying, *, no_delete: bool = False
+    program: Program, command: str, planning: Callable[[], Awaitable[Plan]], flags: Applying, *, no_delete: bool = False
 ) -> None:
     app, workspace = program.app, program.workspace
     terms = Terms(
@@ -48,8 +54,9 @@ async def change(
             outputs = (await workspace.state(app)).outputs
             break
         consent.ask(f"{'Destroy' if is_destroy else 'Deploy'} app {quoted(app.name)}?", flags.yes, what="The plan")
+        terms = attrs.evolve(terms, locking=Locking(turn.seconds_left, flags.lock_id))
         try:
-            outputs = await _apply(program, plan, terms, turn.seconds_left, is_destroy)
+            outputs = await _apply(program, plan, terms, "destroy" if is_destroy else command)
             break
         except StalePlanError:
             if not turn.seconds_left:
@@ -75,19 +82,21 @@ def _show_and_check(program: Program, plan: Plan, terms: Terms) -> None:
         terminal.say(Line(f"Warning: {urns.label(refusal.urn)} {risk}.", "warning"))
 
 
-async def _apply(program: Program, plan: Plan, terms: Terms, lock_timeout: float, is_destroy: bool) -> Outputs:
-    began = time.monotonic()
+def _started(program: Program, plan: Plan, terms: Terms, operation: str) -> Run:
+    """As `Workspace.start(plan)`, but the lock, the events and the spans name what the user asked for."""
+
+    def planning(session: Session, ledger: Ledger) -> Awaitable[Blueprint]:
+        return confirmed(plan, session, ledger, terms.concurrency, True)
+
+    return Run(program.workspace._setup, program.app, operation, planning, terms)
+
+
+async def _apply(program: Program, plan: Plan, terms: Terms, operation: str) -> Outputs:
+    began, is_destroy = time.monotonic(), operation == "destroy"
     with progress.waiting("Destroying" if is_destroy else "Deploying") as board:
         steps = progress.Steps(board, plan.warnings)
-        async with program.workspace.start(
-            plan,
-            allow_delete=terms.allow_delete,
-            allow_data_loss=terms.allow_data_loss,
-            on_failure=terms.on_failure,
-            on_interrupted=terms.on_interrupted,
-            lock_timeout=lock_timeout,
-            lock_id=terms.locking.id,
-        ) as run:
+        run = _started(program, plan, terms, operation)
+        async with _attended(run):
             grace = progress.duration(program.workspace._setup.grace_period)
             notices = iter([f"Stopping: calls in flight get {grace} to finish. Interrupt again to abandon them."])
 

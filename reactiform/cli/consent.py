@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from reactiform.cli import interrupts, terminal
+from reactiform.cli import interrupts, streams, terminal
 from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import Changing
 from reactiform.cli.program import Program
@@ -25,6 +25,8 @@ _POLL = 0.2
 
 def ask(question: str, yes: bool, *, what: str = "The change") -> None:
     """Return only with consent: `yes`, which is the flag, or the answer."""
+    if loss := streams.loss():
+        raise CommandError(f"{loss} Nothing was changed.")
     if not yes:
         if terminal.is_json() or not terminal.can_ask():
             why = "--json asks nothing" if terminal.is_json() else "there is no terminal to ask on"

@@ -92,7 +92,7 @@ def deploy(
     """Show the plan, ask, and apply it."""
 
     async def work(program: Program) -> None:
-        await changing.change(program, lambda: _plan(program, planning), applying, no_delete=no_delete)
+        await changing.change(program, "deploy", lambda: _plan(program, planning), applying, no_delete=no_delete)
 
     return run(file, common, work, concurrency=applying.concurrency)
 
@@ -116,7 +116,9 @@ def apply(
 
     async def work(program: Program) -> None:
         saved = plan_files.read(plan)
-        await changing.change(program, lambda: plan_files.revived(program, saved), applying, no_delete=no_delete)
+        await changing.change(
+            program, "apply", lambda: plan_files.revived(program, saved), applying, no_delete=no_delete
+        )
 
     return run(file, common, work, concurrency=applying.concurrency)
 
@@ -128,6 +130,6 @@ def destroy(
     planning = Planning(stack=selecting.stack, target=selecting.target)
 
     async def work(program: Program) -> None:
-        await changing.change(program, lambda: _plan(program, planning, destroy=True), applying)
+        await changing.change(program, "destroy", lambda: _plan(program, planning, destroy=True), applying)
 
     return run(file, common, work, concurrency=applying.concurrency)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Iterator
 
 from cyclopts import CycloptsError, UnusedCliTokensError
 
 from reactiform.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
-from reactiform.render.frames import is_own
+from reactiform.render.frames import is_own, without_strings
 from reactiform.render.text import Line
 from reactiform.text import quoted
 
 _MOST_FRAMES = 5
 _MOST_ERRORS = 10
 _WIDEST = 200
+_SECRETIVE = re.compile(r"secret|passw|passphrase|token|credential|(?:api|access|private)_?key", re.IGNORECASE)
 
 
 class CommandError(Exception):
@@ -27,7 +29,7 @@ class ProgramError(Exception):
 
 def record(error: BaseException) -> dict[str, object]:
     """For `--json`. `urns` are the resources that failed or were refused."""
-    cause = error.__cause__ if isinstance(error, ProgramError) and error.__cause__ else error
+    cause = next(_leaves(error.__cause__)) if isinstance(error, ProgramError) and error.__cause__ else error
     roots = cause.errors if isinstance(cause, AppError) else (cause,)
     urns = [root.urn for root in roots if isinstance(root, ResourceError) and root.urn]
     return {
@@ -54,7 +56,7 @@ def report(error: BaseException) -> list[Line]:
     if isinstance(error, ReactiformError):
         roots = error.errors[:_MOST_ERRORS] if isinstance(error, AppError) else (error,)
         places = dict.fromkeys(tuple(_places(root)) for root in roots)
-        return [_headline(str(error)), *(line for place in places for line in place)]
+        return [_headline(_described(error)), *(line for place in places for line in place)]
     if (own := _places(error)) or isinstance(error, OSError):
         return [_headline(_described(error)), *own]
     # None of the user's code took part, so the traceback is what a report of this fault needs.
@@ -75,7 +77,7 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
 
 def _described(error: BaseException) -> str:
     if isinstance(error, ReactiformError):
-        return str(error)
+        return "\n".join([str(error), *getattr(error, "__notes__", ())])
     if isinstance(error, SystemExit):
         return f"The program ended itself, with sys.exit({'' if error.code is None else repr(error.code)})."
     if isinstance(error, SyntaxError):
@@ -97,4 +99,5 @@ def _places(error: BaseException) -> list[Line]:
 
 
 def _cut(code: str) -> str:
+    code = without_strings(code) if _SECRETIVE.search(code) else code
     return code[:_WIDEST].expandtabs(4) + "..." * (len(code) > _WIDEST)

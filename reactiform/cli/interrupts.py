@@ -1,4 +1,4 @@
-"""What Ctrl-C and SIGTERM do. It depends on how far the command has come."""
+"""What Ctrl-C, SIGTERM and SIGHUP do. It depends on how far the command has come."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
 _action: Callable[[], object]
 _had_consent = False
 
 
 def _handle_with(handler: Any) -> None:
-    for number in _SIGNALS:
-        signal.signal(number, handler)
+    signal.signal(signal.SIGINT, handler)
+    signal.signal(signal.SIGTERM, handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, handler)
 
 
 def install() -> None:
-    """Until `call`, both signals raise `KeyboardInterrupt`."""
+    """Until `call`, the signals raise `KeyboardInterrupt`."""
     global _had_consent
     _had_consent = False
     _handle_with(signal.default_int_handler)
@@ -49,8 +49,10 @@ def call(action: Callable[[], object]) -> None:
     loop = asyncio.get_running_loop()
     count = 0
 
-    def handle(*_: object) -> None:
+    def handle(number: int, _: object) -> None:
         nonlocal count
+        if count and number == signal.SIGHUP:
+            return  # One closed terminal sends two, its own and the shell's, and neither asks for haste.
         count += 1
         if count == 2:
             # The way out of a provider that blocks the loop. The journal makes it as safe as any crash.

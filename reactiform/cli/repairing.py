@@ -32,7 +32,8 @@ from reactiform.state.ledger import Ledger
 from reactiform.text import counted, printable, quoted
 from reactiform.values.marks import Values
 from reactiform.workspace import upkeep
-from reactiform.workspace.session import Session
+from reactiform.workspace.plan import Drift
+from reactiform.workspace.session import Locking, Session, Wishes
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -49,21 +50,26 @@ def refresh(
     """Show the drift, ask, and record it in the state."""
 
     async def work(program: Program) -> None:
-        app, workspace, stacks, targets = program.app, program.workspace, selecting.stacks, selecting.targets
+        app, workspace = program.app, program.workspace
+        wishes = Wishes(stacks=selecting.stacks, targets=selecting.targets)
+
+        async def survey(session: Session, ledger: Ledger) -> tuple[Drift, list[Entry]]:
+            return await upkeep.survey(session, ledger, wishes, session.setup.concurrency)
+
+        async def as_shown(session: Session, ledger: Ledger) -> list[Entry]:
+            # Another read might find an object gone, and drop a record that nobody has agreed to lose.
+            return entries
+
         async with consent.previewing(program, changing) as edit:
             await workspace.load(app)
             with progress.waiting("Reading"):
-                seen = await workspace.drift(app, stacks=stacks, targets=targets)
+                seen, entries = await workspace._reading(app, survey)
             showing.show_drift(seen)
             if not seen:
                 return
             async with edit.agreed(f"Record this in the state of app {quoted(app.name)}?", "refresh") as lock_id:
-                with progress.waiting("Refreshing"):
-                    recorded = await workspace.refresh(app, stacks=stacks, targets=targets, lock_id=lock_id)
-        if recorded != seen:
-            terminal.say(Line("Warning: objects changed again meanwhile. This is what was recorded.", "warning"))
-            showing.show_drift(recorded)
-        showing.show_saved(await workspace.state(app), "Recorded the drift, which the next deploy puts right.")
+                state = await workspace._editing(app, "refresh", Locking(0, lock_id), as_shown)
+        showing.show_saved(state, "Recorded the drift, which the next deploy puts right.")
 
     return run(file, common, work, concurrency=concurrency)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import logging
 import os
 import re
 import sys
+import termios
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 
@@ -32,14 +32,11 @@ _INDENT = re.compile(r" *(?:- )?")
 
 
 class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        # A reader that has seen enough, such as `head`, is no reason to stop half way through a deploy.
-        self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-
     def lines(self, lines: Iterable[Line | str]) -> None:
         if not (self.is_terminal or self.file.isatty()):
-            self._write("".join(printable_lines(it if isinstance(it, str) else it.text) + "\n" for it in lines))
+            # Plain text needs nothing of rich, whose work on each line would show in a large deploy.
+            self.file.write("".join(printable_lines(it if isinstance(it, str) else it.text) + "\n" for it in lines))
+            self.file.flush()
             return
         width = self.width if self.file.isatty() else None
         segments = []
@@ -51,14 +48,6 @@ class _Console(Console):
             segments += [Segment(text, _STYLES[tone]), Segment.line()]
         if segments:
             self.print(Segments(segments), end="", crop=False)
-
-    def _write(self, text: str) -> None:
-        """Plain text needs nothing of rich, whose work on each line would show in a large deploy."""
-        try:
-            self.file.write(text)
-            self.file.flush()
-        except BrokenPipeError:
-            self.on_broken_pipe()
 
 
 def _wrapped(text: str, width: int) -> str:
@@ -79,18 +68,19 @@ _out: _Console
 _err: _Console
 _is_json = False
 _is_live = False
+_unseen: list[Line] = []
+"""The deletions and warnings that went to a pipe or a file, and not to whoever may be asked about them."""
 
 
 def prepare() -> None:
-    """Take the streams as they are now, and make every value printable: any integer, any character in any locale."""
+    """Take the streams as they are now, and make an integer of any size printable."""
     global _out, _err, _is_json
     sys.set_int_max_str_digits(0)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     # Left to itself, rich keeps bold and dim under NO_COLOR.
     colours = None if os.environ.get("NO_COLOR") else "auto"
     _out, _err = (_Console(file=file, color_system=colours) for file in (sys.stdout, sys.stderr))  # type: ignore[arg-type]
     _is_json = False
+    _unseen.clear()
 
 
 def use_json() -> None:
@@ -104,6 +94,9 @@ def is_json() -> bool:
 
 def report(lines: Iterable[Line | str], data: Iterable[records.Record]) -> None:
     """The command's results on standard output: `lines` for people, or else `data`. Only one of them is consumed."""
+    if not (_is_json or _out.file.isatty()) and can_ask():
+        lines = list(lines)
+        _unseen.extend(line for line in lines if isinstance(line, Line) and line.tone in ("remove", "warning"))
     _out.lines(map(records.encoded, data) if _is_json else lines)
 
 
@@ -159,10 +152,17 @@ def can_ask() -> bool:
 
 
 def agrees(question: str) -> bool:
-    _err.print(Segments([Segment(f"{printable(question)} [y/N] ")]), end="", crop=False)
+    screen = _out if _out.file.isatty() and not _err.file.isatty() else _err
+    if _unseen:
+        screen.lines(["Standard output is redirected. It includes:", *_unseen])
+        _unseen.clear()
+    # What was typed before the question is no answer to it.
+    with contextlib.suppress(OSError, termios.error):
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    screen.print(Segments([Segment(f"{printable(question)} [y/N] ")]), end="", crop=False)
     answer = sys.stdin.buffer.readline()
     if not answer.endswith(b"\n"):
-        complain("")
+        screen.lines([""])
     return answer.strip().lower() in (b"y", b"yes")
 
 

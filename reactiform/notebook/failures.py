@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import traceback
 from collections.abc import Iterator
 
@@ -11,15 +10,13 @@ from reactiform.errors import AppError, ReactiformError
 from reactiform.notebook import markup
 from reactiform.notebook.markup import MOST_NOTICES, Content, View, badge, block, card, tag
 from reactiform.notebook.timeline import badges, timeline
-from reactiform.render.frames import own_frames
+from reactiform.render.frames import own_frames, without_strings
 from reactiform.render.timings import Timings
 from reactiform.text import printable, printable_lines
 
 _MOST_FRAMES = 5
 _MOST_LINES = 60
 _RED, _GREEN, _RESET = "\x1b[31m", "\x1b[32m", "\x1b[0m"
-# A string in a line of source may be a password. One that is not closed goes on in the next line.
-_STRING = re.compile(r"""("{3}|'{3}|["'])(?:\\.|.)*?(?:\1|$)""")
 
 
 def _message(error: BaseException) -> list[str]:
@@ -32,7 +29,7 @@ def _places(frames: list[traceback.FrameSummary]) -> Iterator[tuple[str, str]]:
     for frame in frames[-_MOST_FRAMES:]:
         function = "" if frame.name == "<module>" else f", in {frame.name}"
         place = f"{source_name(frame.filename)}, line {frame.lineno}{function}"
-        yield printable(place), printable(markup.clipped(_STRING.sub('"…"', frame.line or ""), 200))
+        yield printable(place), printable(markup.clipped(without_strings(frame.line or ""), 200))
 
 
 def _origin(error: BaseException) -> tuple[tuple[str, str], ...]:

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 import site
 import sysconfig
 import traceback
 from pathlib import Path
+
+# One that is not closed goes on in the next line.
+_STRING = re.compile(r"""("{3}|'{3}|["'])(?:\\.|.)*?(?:\1|$)""")
+
+
+def without_strings(code: str) -> str:
+    """A string in a line of source may be a password."""
+    return _STRING.sub('"…"', code)
 
 
 def is_own(file: str) -> bool:

@@ -19,6 +19,7 @@ import pytest
 from reactiform.cli.commands import execute
 
 PATIENCE = 60
+COMMAND = (sys.executable, "-m", "reactiform")
 
 # Each object is a file in things/. A create waits while hold-NAME exists, and fails while fail-NAME does.
 CLOUD = """\
@@ -79,6 +80,9 @@ b = Thing("b", Options(depends_on=a), name="b")
 app = App("shop", Stack("main", a, b, outputs={"id": b.id}))
 """
 
+# Longer than a test waits, so that only a second signal can end a held call.
+PATIENT = 'workspace = Workspace(FileBackend(".reactiform"), providers=[cloud], grace_period=3600)\n'
+
 
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
@@ -122,7 +126,7 @@ def call(*arguments, cwd, status=0, answer=None):
     """The command in this process, which is left as it was found. With `answer`, there is a terminal to ask on."""
     out, err = io.StringIO(), io.StringIO()
     with contextlib.ExitStack() as undo, pytest.MonkeyPatch.context() as patch:
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             undo.callback(signal.signal, number, signal.getsignal(number))
         undo.callback(sys.set_int_max_str_digits, sys.get_int_max_str_digits())
         undo.callback(_forget_programs, set(sys.modules), Path(cwd).parent)
@@ -168,7 +172,7 @@ class Project:
     def things(self):
         return sorted(path.name for path in (self.folder / "things").iterdir())
 
-    def spawn(self, *arguments, environment=None, launcher=(sys.executable, "-m", "reactiform"), **options):
+    def spawn(self, *arguments, environment=None, launcher=COMMAND, **options):
         plain = {key: value for key, value in os.environ.items() if "COLOR" not in key and not key.startswith("TTY_")}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
@@ -197,23 +201,23 @@ class Project:
         found = [json.loads(line) for line in self.call(command, "--json", *flags, **options).stdout.splitlines()]
         return [record for record in found if kind in (None, record["kind"])]
 
-    def start_held(self, name, *flags):
+    def start_held(self, name, *flags, **options):
         """A deploy that is inside the create of `name`, until `release`."""
         (self.folder / f"hold-{name}").touch()
-        process = self.start("deploy", "--yes", *flags)
+        process = self.start("deploy", "--yes", *flags, **options)
         wait_until((self.folder / f"began-{name}").exists)
         return process
 
     def release(self, name):
         (self.folder / f"hold-{name}").unlink()
 
-    def start_on_terminal(self, command, *flags, **options):
+    def start_on_terminal(self, command, *flags, launcher=COMMAND, **options):
         """The process, and the descriptor that is its keyboard and its screen."""
         ours, theirs = pty.openpty()
         self._cleanup.callback(os.close, ours)
         with contextlib.ExitStack() as stack:
             stack.callback(os.close, theirs)
             # As the controlling terminal, it turns the key Ctrl-C into the signal.
-            login = "import os, sys; os.login_tty(0); os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
-            launcher = (sys.executable, "-c", login, "-m", "reactiform")
+            login = "import os, sys; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
+            launcher = (sys.executable, "-c", login, *launcher)
             return self.start(command, *flags, launcher=launcher, stdin=theirs, **options), ours

@@ -145,13 +145,24 @@ def test_a_name_that_the_locale_cannot_show_is_spelled_out(project):
     assert r'App "\u65e5\u672c"' in project.run("plan", environment={"PYTHONIOENCODING": "ascii"}).stdout
 
 
-def test_a_reader_that_leaves_does_not_stop_the_deploy(project):
-    reading, writing = os.pipe()
-    os.close(reading)
-    process = project.start("deploy", "--yes", stdout=writing)
-    os.close(writing)
-    assert finish(process, 0).stderr == ""
-    assert project.things == ["a", "b"]
+def test_a_run_is_named_after_its_command(project):
+    project.call("plan", "--target", "a", "--out", "my.plan")
+    for command, *flags in ["apply", "my.plan"], ["deploy"], ["destroy"]:
+        assert project.records(command, *flags, "-y", kind="run_started")[0]["action"] == command
+
+
+def test_types_without_a_create_handler_get_one_warning(project):
+    project.write("""
+        class Idea(Resource, type="idea", provider="cloud"): ...
+        app = App("shop", Stack("main", Thing("a", name="a"), Idea("b"), Idea("c")))
+    """)
+    warning = (
+        'There is no create handler for the type "idea" of provider "cloud", '
+        "so such a resource is recorded and nothing is made."
+    )
+    assert project.records("plan", kind="plan")[0]["warnings"] == [warning]
+    assert project.call("deploy", "-y").stdout.count(warning) == 1
+    assert project.records("plan", kind="plan")[0]["warnings"] == []
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: b"junk" + data[4:]], ids=["empty", "overwritten"])

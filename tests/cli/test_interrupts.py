@@ -4,10 +4,7 @@ import signal
 
 import pytest
 
-from tests.cli.support import CHAIN, finish, read_until, wait_until
-
-# Longer than a test waits, so that only a second signal can end a held call.
-PATIENT = 'workspace = Workspace(FileBackend(".reactiform"), providers=[cloud], grace_period=3600)\n'
+from tests.cli.support import CHAIN, PATIENT, finish, read_until, wait_until
 
 
 def interrupt(process, notice, number=signal.SIGINT):
@@ -80,6 +77,7 @@ def test_a_signal_before_the_run_changes_nothing(project, body, number):
 
 def test_a_second_run_is_refused_or_waits_and_plans_from_what_the_first_left(project):
     first = project.start_held("a")
+    assert project.records("unlock", status=1, kind="lock")[0]["holder"]["operation"] == "deploy"
     refused = project.call("deploy", "--yes", status=1).stderr
     assert f"(process {first.pid})" in refused
     assert "--lock-timeout SECONDS" in refused

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.cli.support import CHAIN, CLOUD, finish
+from tests.cli.support import CHAIN, CLOUD, call
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,10 @@ def test_a_program_that_does_not_say_what_to_deploy_is_refused(project, body, fl
 
 
 def test_a_file_that_cannot_be_run_is_named(project):
-    assert finish(project.spawn("plan", "gone.py"), 1).stderr == (
+    assert call("plan", "gone.py", cwd=project.elsewhere, status=1).stderr == (
         "Error: Cannot read gone.py: No such file or directory.\n"
     )
-    assert "is a folder" in finish(project.spawn("plan", project.folder), 1).stderr
+    assert "is a folder" in call("plan", project.folder, cwd=project.elsewhere, status=1).stderr
     project.file.write_text(CLOUD + CHAIN, encoding="utf-16")
     assert "saved as UTF-8" in project.call("plan", status=1).stderr
 
@@ -101,6 +101,22 @@ def test_a_mistake_shows_the_users_line_and_changes_nothing(project, body, code,
     assert shown.endswith(project.place_of(code))
     assert shown.count(".py, line") == 1
     assert project.things == []
+
+
+@pytest.mark.parametrize(
+    "line", ['Thing("c", nmae=secret("hunter2"))', 'Passphrase("hunter2"', 'db = {"password": "hunter2"}[1]']
+)
+def test_a_line_that_speaks_of_a_secret_is_shown_without_its_strings(project, line):
+    project.write(line)
+    shown = project.call("plan", status=1).stderr
+    assert '"…"' in shown.splitlines()[-1]
+    assert "hunter2" not in shown
+
+
+def test_every_failure_of_a_plan_is_told(project):
+    project.write('app = App("shop", Stack("main", [Thing(n, name=read_file(f"{n}.txt")) for n in "ab"]))')
+    result = project.call("plan", "--json", status=1)
+    assert all(name in told for name in ("a.txt", "b.txt") for told in (result.stdout, result.stderr))
 
 
 def test_a_mistake_in_a_neighbour_shows_both_lines(project):
@@ -146,7 +162,7 @@ def test_a_program_runs_as_a_module_in_its_own_folder(project, name):
 def test_a_link_to_the_program_finds_the_same_state(project):
     project.call("deploy", "--yes")
     os.symlink(project.file, project.elsewhere / "link.py")
-    assert "no changes" in finish(project.spawn("plan", "link.py"), 0).stdout
+    assert "no changes" in call("plan", "link.py", cwd=project.elsewhere).stdout
 
 
 def test_a_provider_given_in_options_needs_no_variable(project):

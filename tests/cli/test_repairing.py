@@ -47,39 +47,13 @@ def test_refresh_asks_and_the_next_deploy_puts_the_drift_right(drifted):
     assert [(drifted.folder / "things" / name).read_text() for name in "ab"] == ["one", "one"]
 
 
-def test_refresh_says_so_if_it_recorded_other_than_it_showed(drifted):
+def test_refresh_records_what_it_showed_and_nothing_that_came_after(drifted):
     def answer():
-        (drifted.folder / "things/a").write_text("three")
+        (drifted.folder / "things/a").unlink()
         return "y"
 
-    assert '"one" -> "three"' in drifted.call("refresh", answer=answer).stdout.partition("changed again")[2]
-
-
-@pytest.mark.parametrize("signals", [1, 2])
-def test_the_first_signal_lets_a_refresh_finish_and_the_second_stops_it(drifted, signals):
-    drifted.write(f"""{READING}{NOTES}
-reads = []
-
-@cloud.read(Note)
-async def slow(request):
-    reads.append(request)
-    if len(reads) > 2:
-        await create(type("Request", (), {{"inputs": {{"name": "read"}}}}))
-    return await read(request)
-""")
-    (drifted.folder / "hold-read").touch()
-    process = drifted.start("refresh", "-y")
-    wait_until((drifted.folder / "began-read").exists)
-    process.send_signal(signal.SIGINT)
-    read_until(process.stderr.fileno(), "Finishing the refresh")
-    if signals == 1:
-        drifted.release("read")
-        finish(process, 0)
-    else:
-        process.send_signal(signal.SIGINT)
-        assert finish(process, 1).stderr == "Interrupted.\n"
-    assert len(drifted.records("state list")) == signals
-    assert "is not locked" in drifted.call("unlock").stdout
+    drifted.call("refresh", answer=answer)
+    assert [record["attributes"]["text"] for record in drifted.records("state show")] == ["two"]
 
 
 @pytest.fixture
@@ -109,6 +83,33 @@ def test_recover_adopts_one_create_and_forgets_another(crashed):
     crashed.call("recover", "--forget", "b", "-y")
     assert crashed.call("recover").stdout == 'App "shop": nothing to recover.\n'
     assert 'App "shop": 1 to create.' in crashed.call("deploy", "-y").stdout
+
+
+@pytest.mark.parametrize("signals", [1, 2])
+def test_the_first_signal_lets_an_edit_finish_and_the_second_stops_it(crashed, signals):
+    crashed.write(f"""{READING}{NOTES}
+reads = []
+
+@cloud.read(Note)
+async def slow(request):
+    reads.append(request)
+    if len(reads) > 1:
+        await create(type("Request", (), {{"inputs": {{"name": "read"}}}}))
+    return await read(request)
+""")
+    (crashed.folder / "hold-read").touch()
+    process = crashed.start("recover", "--adopt", "a", "a", "-y")
+    wait_until((crashed.folder / "began-read").exists)
+    process.send_signal(signal.SIGINT)
+    read_until(process.stderr.fileno(), "Finishing the recover")
+    if signals == 1:
+        crashed.release("read")
+        finish(process, 0)
+    else:
+        process.send_signal(signal.SIGINT)
+        assert finish(process, 1).stderr == "Interrupted.\n"
+    assert len(crashed.records("recover", kind="interrupted")) == signals
+    assert "is not locked" in crashed.call("unlock").stdout
 
 
 def test_recover_adopts_by_attributes(crashed):

@@ -21,7 +21,9 @@ def test_a_plan_is_saved_where_the_user_stands_and_applied_after_the_question(pr
 
 def test_a_destroy_can_be_saved_over_an_earlier_plan(project, saved):
     project.call("deploy", "-y")
+    saved.chmod(0o644)
     project.call("plan", "--destroy", "--target", "b", "--out", saved)
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
     assert 'Destroy app "shop"?' in project.call("apply", saved, answer="y").stderr
     assert project.things == ["a"]
 
