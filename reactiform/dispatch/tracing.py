@@ -1,6 +1,6 @@
 """OpenTelemetry spans for runs, plans and steps.
 
-A span holds names and counts, and of an error only its class: no value and no message, so no secret.
+A span holds names, and of an error only its class: no value and no message, so no secret.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from reactiform import urns
-from reactiform.errors import AppError
+from reactiform.errors import AppError, ReactiformError
 from reactiform.notebook import markup
 from reactiform.notebook.markup import Content, View, card, colour, left_out, notices, quiet, tag
 from reactiform.notebook.timeline import badges, duration, elapsed, tally, timeline
@@ -89,6 +89,8 @@ def _ended(run: Run, warnings: list[str]) -> View:
         how = "was not changed"
     else:
         how = "failed and was rolled back" if timings.is_rolling_back else "failed"
+    is_only_cancelled = isinstance(error, AppError) and error.cancelled and not error.errors
+    reason = str(error) if isinstance(error, ReactiformError) else type(error).__name__
     bars, path = timeline(timings)
     html = card(
         f"{markup.name(run._app.name)} {how}",
@@ -96,9 +98,7 @@ def _ended(run: Run, warnings: list[str]) -> View:
         notices("Warning", warnings, "warning"),
         bars,
         # Closed, because the cell goes on to show the error, unless it catches it or has long ended.
-        markup.section("Error", markup.code(str(error)), is_open=False)
-        if isinstance(error, AppError) and error.errors
-        else None,
+        markup.section("Error", markup.code(reason), is_open=False) if error and not is_only_cancelled else None,
     )
     counts = "".join(f", {words}" for words, _ in tally(timings))
     first = f"App {quoted(run._app.name)} {how} in {duration(elapsed(timings))}{counts}."

@@ -218,6 +218,9 @@ class Project:
         with contextlib.ExitStack() as stack:
             stack.callback(os.close, theirs)
             # As the controlling terminal, it turns the key Ctrl-C into the signal.
-            login = "import os, sys; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
+            login = (
+                "import os, signal, sys; os.login_tty(0); signal.signal(signal.SIGHUP, signal.SIG_DFL); "
+                "os.execvp(sys.argv[1], sys.argv[1:])"
+            )
             launcher = (sys.executable, "-c", login, *launcher)
             return self.start(command, *flags, launcher=launcher, stdin=theirs, **options), ours

@@ -188,7 +188,7 @@ def test_a_provider_that_was_made_again_is_pointed_out(kernel):
     assert "The variable cloud holds another provider" in kernel.run(PROVIDER, "await ws.plan(app)").shown[0].words
     for code in "await ws.plan(app)", f"_ = {DEPLOY}":
         words = kernel.run(WORKSPACE, EXTENSION.replace("load", "reload"), code).shown[-1].words
-        assert 'has no create handler for the type "server"' in words
+        assert words.count('no create handler for the type "server"') == 1
         assert "another provider" not in words
 
 

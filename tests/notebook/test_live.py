@@ -4,6 +4,7 @@ import types
 import pytest
 from IPython.core.events import EventManager, available_events
 
+from reactiform import UnsafeChangeError
 from reactiform.notebook import live, load_ipython_extension, unload_ipython_extension
 from tests.notebook.support import Cloud, Server, Shown, shop
 
@@ -41,6 +42,15 @@ async def test_a_display_that_fails_leaves_the_run_alone(shell, caplog, monkeypa
     await cloud.ws.destroy("shop")
     assert cloud.objects == {}
     assert caplog.messages == ["Progress could not be shown, and the run goes on."] * 3
+
+
+async def test_a_run_that_is_refused_says_why_though_no_cell_raises(shell):
+    cloud = Cloud()
+    await cloud.ws.deploy(shop(Server("db", image="x")))
+    with pytest.raises(UnsafeChangeError):
+        await cloud.ws.deploy(shop())
+    assert shell.shown[-1].words.startswith("shop was not changed")
+    assert 'server "db" (stack main) would be deleted' in shell.shown[-1].words
 
 
 async def test_a_cell_shows_ten_runs_and_says_that_there_are_more(shell):
