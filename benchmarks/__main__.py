@@ -109,6 +109,8 @@ def main(
     except (OSError, RuntimeError, subprocess.SubprocessError) as error:
         raise SystemExit(str(error)) from error
     print(f"\nThe files are in {out}.", file=sys.stderr)
+    if failures := [case.failure for case in everything if case.failure]:
+        raise SystemExit("\n\n".join(failures))
 
 
 def _measure(

@@ -86,10 +86,13 @@ class Case:
     cap: float
     timings: list[Timing] = attrs.Factory(list)
     capped: str | None = None
+    failure: str | None = None
 
     @property
     def open_phases(self) -> tuple[str, ...]:
-        """Those before the one that was capped."""
+        """Those before the one that was capped, and none after a failure."""
+        if self.failure:
+            return ()
         return self.phases[: self.phases.index(self.capped)] if self.capped else self.phases
 
     def seconds(self, *phases: str) -> Sequence[float]:
@@ -98,6 +101,10 @@ class Case:
             return []
         series = ([timing.seconds for timing in self.timings if timing.phase == phase] for phase in phases)
         return [sum(turn) for turn in zip(*series, strict=True)]
+
+    def fate(self, phase: str) -> str:
+        """Why a phase has no figure."""
+        return "failed" if self.failure else f"capped at {self.cap:g} s" if phase == self.capped else "not reached"
 
     def kilobytes_each(self, phase: str) -> Sequence[float]:
         mine = [timing for timing in self.timings if timing.phase == phase and phase in self.open_phases]

@@ -47,7 +47,10 @@ class Harness(contextlib.ExitStack):
             for case in reversed(cases) if turn % 2 else cases:
                 if case.open_phases:
                     print(f"Turn {turn + 1}: {case.engine} at {case.work}", file=sys.stderr, flush=True)
-                    next_turn += self.run(case)
+                    try:
+                        next_turn += self.run(case)
+                    except RuntimeError as error:  # The other cases are still worth their figures.
+                        case.failure = str(error)
             if not repeats and time.monotonic() + next_turn > deadline:
                 break
 

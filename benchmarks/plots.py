@@ -44,7 +44,7 @@ def _panel(axes: Axes, cases: Sequence[Case], phase: str) -> None:
         if seconds := case.seconds(phase):
             _mark(axes, line, seconds, _COLOURS[case.engine])
         elif phase in case.phases:
-            _note(axes, line, f"capped at {case.cap:g} s" if phase == case.capped else "not reached")
+            _note(axes, line, case.fate(phase))
     _dress(axes, len(cases))
 
 

@@ -53,7 +53,7 @@ def _milliseconds(case: Case, phase: str) -> str:
     if phase not in case.phases:
         return ""
     if not (seconds := case.seconds(phase)):
-        return f"capped at {case.cap:g} s" if phase == case.capped else "not reached"
+        return case.fate(phase)
     return spread([1000 * it for it in seconds], ",.0f" if min(seconds) >= 0.01 else ",.2f")
 
 

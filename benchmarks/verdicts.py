@@ -70,7 +70,11 @@ class Side:
     @property
     def bound(self) -> float | None:
         """What the time is known to exceed, if the cap ended one of these phases."""
-        return self.case.cap / self.per if self.case and self.case.capped in self.phases else None
+        return (
+            self.case.cap / self.per
+            if self.case and not self.case.failure and self.case.capped in self.phases
+            else None
+        )
 
 
 def fastest(sides: Sequence[Side]) -> Side:

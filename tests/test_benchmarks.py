@@ -97,14 +97,18 @@ def test_a_profile_holds_the_engines_own_functions(tmp_path):
     assert any(f"reactiform{os.sep}dispatch" in file for file, _, _ in functions)
 
 
-def test_an_engine_that_drops_the_edges_fails_the_run(bench, monkeypatch):
+def test_an_engine_that_drops_the_edges_fails_the_run_and_gets_no_figure(tmp_path, monkeypatch, capsys):
     sabotage = (
         "from benchmarks import workloads; from benchmarks.engines import ours; declare = workloads.declare\n"
         "workloads.declare = lambda parents: declare([()] * len(parents)); ours.serve(ours.run)"
     )
-    monkeypatch.setattr(workers, "command", lambda engine, job: [sys.executable, "-c", sabotage, job])
-    with pytest.raises(RuntimeError, match=r"reactiform failed at chain 3.*The work was not done"):
-        bench.run(Case(Work("chain", 3), "reactiform", PHASES[:2], 300))
+    programs = {"reactiform": ["-c", sabotage], "floor": ["-m", "benchmarks.engines.floor"]}
+    monkeypatch.setattr(workers, "command", lambda engine, job: [sys.executable, *programs[engine], job])
+    with pytest.raises(SystemExit, match=r"reactiform failed at chain 3.*The work was not done"):
+        run(tmp_path, "deploy", "--quick", "--shape", "chain", "--size", "3", "--no-plots", *TINY)
+    printed = capsys.readouterr().out
+    assert "| reactiform | 0 | failed | failed |" in printed
+    assert "| floor | 1 |" in printed
 
 
 def test_an_engine_that_crashes_is_an_error_and_not_a_cap(bench, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -52,4 +53,5 @@ async def run(this: Round) -> None:
 
 
 if __name__ == "__main__":
+    sys.setrecursionlimit(1_000_000)  # The SDK recurses along a chain.
     serve(run)
