@@ -38,7 +38,7 @@ async def test_control_characters_are_spelt_out():
     odd = "\x1b[2J\r\n\u202eforged"
     plan = await Cloud().workspace().plan(App(odd, Stack(odd, Note(odd, value={odd: [odd]}), outputs={odd: odd})))
     lines = str(plan).split("\n")
-    assert len(lines) == 5
+    assert [line.split()[:1] for line in lines] == [["+"], ["value"], ["+"], [], ["Warning:"], ["App"]]
     assert all(line.isprintable() for line in lines)
 
 
