@@ -1,6 +1,7 @@
 """The program that `benchmarks.aws` times as a whole process. It runs as a script, in a folder of its own."""
 
 import asyncio
+import os
 import sys
 
 from reactiform import App, Stack, Workspace
@@ -11,7 +12,8 @@ prefix, count, parallelism, trust = sys.argv[1:]
 names = [f"{prefix}-{index}" for index in range(int(count))]
 buckets = [Bucket(name, name=name, tags={"run": prefix}) for name in names]
 roles = [Role(name, name=name, assume_role_policy=trust, tags={"run": prefix}) for name in names]
-workspace = Workspace(FileBackend("state"), providers=[AwsProvider()], concurrency=int(parallelism))
+provider = AwsProvider(endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+workspace = Workspace(FileBackend("state"), providers=[provider], concurrency=int(parallelism))
 
 
 async def deploy() -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import uuid
 
@@ -27,6 +28,12 @@ def pauses(monkeypatch):
 
     monkeypatch.setattr("reactiform.providers.aws.job.sleep", sleep)
     return seconds
+
+
+@pytest.fixture
+def aged(monkeypatch):
+    """Objects grow old at once, so that one read tells that they are gone."""
+    monkeypatch.setattr("reactiform.providers.aws.ownership.time", itertools.count(1000, 121).__next__)
 
 
 @pytest.fixture(scope="session")

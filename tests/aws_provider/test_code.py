@@ -26,7 +26,7 @@ async def test_the_archive_depends_only_on_names_bytes_and_what_is_executable(ws
             path.write_text(files[name])
             path.chmod((0o777 if name == "bootstrap" else 0o666) & mask)
             os.utime(path, (mask, mask))
-    for litter in ("__pycache__/main.pyc", "lib/.DS_Store", "tests/test.py", "lib/notes.md"):
+    for litter in ("__pycache__/main.pyc", "lib/.DS_Store", ".reactiform/state", "tests/test.py", "lib/notes.md"):
         (path := tmp_path / "two" / litter).parent.mkdir(exist_ok=True)
         path.touch()
     codes = [await ws.read(aws.zip_folder(tmp_path / it, exclude=["tests/", "*.md"])) for it in ("one", "two")]

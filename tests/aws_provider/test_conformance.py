@@ -6,6 +6,7 @@ from reactiform.testing import ProviderConformance
 from tests.aws_provider.samples import SAMPLES
 
 
+@pytest.mark.usefixtures("aged")
 class TestEachType(ProviderConformance):
     @pytest.fixture
     def resource(self, sample):

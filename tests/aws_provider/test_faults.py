@@ -85,7 +85,7 @@ async def test_a_table_is_waited_for_while_it_is_unseen_being_made_and_being_del
     cloud.after("CreateTable", lambda reply: reply["TableDescription"].update(TableStatus="CREATING"))
     cloud.refuse("DescribeTable", "ResourceNotFoundException", times=2)
     cloud.after("DescribeTable", lambda reply: reply["Table"].update(TableStatus="CREATING"), times=2)
-    cloud.refuse("ListTagsOfResource", "ResourceNotFoundException", times=3)
+    cloud.refuse("ListTagsOfResource", "ResourceNotFoundException")
     await ws.deploy(app(aws.Table("it", name=name, partition_key=KEY, ttl_attribute="expires")))
     calls = [name for name, _ in cloud.calls]
     assert calls[: calls.index("UpdateTimeToLive")].count("DescribeTable") == 6
@@ -202,7 +202,7 @@ async def test_an_update_that_failed_half_way_is_undone_when_the_program_goes_ba
 
 
 async def test_rules_and_objects_are_deleted_before_their_holders_without_a_dependency(ws, cloud, name):
-    holders = aws.SecurityGroup("it"), aws.Bucket("it", name=name)
+    holders = aws.SecurityGroup("it"), aws.Bucket("it", name=name), aws.Role("it", assume_role_policy=TRUST)
     await ws.deploy(app(*holders))
     id = await holders[0].id
     assert cloud["ec2"].describe_security_groups(GroupIds=[id])["SecurityGroups"][0]["IpPermissionsEgress"] == []
@@ -214,8 +214,9 @@ async def test_rules_and_objects_are_deleted_before_their_holders_without_a_depe
         cloud.refuse(operation, "Throttling", times=5)
     cloud.refuse("DeleteSecurityGroup", "DependencyViolation", times=2)
     await ws.destroy("shop", allow_data_loss=True)
-    ec2 = [name for name in cloud.writes if "Group" in name]
-    assert [name.startswith("Revoke") for name in ec2] == [True] * 12 + [False] * 3
+    ec2 = [name for name in cloud.writes if "Group" in name or "Role" in name]
+    assert [name.startswith("Revoke") for name in ec2[:12]] == [True] * 12
+    assert ec2[12:] == ["DeleteSecurityGroup"] * 3 + ["DeleteRole"]
     assert [name for name in cloud.writes if name not in ec2] == ["DeleteObject"] * 6 + ["DeleteBucket"]
 
 
@@ -230,3 +231,22 @@ async def test_credentials_that_lead_elsewhere_after_a_refusal_are_not_used(ws, 
         with pytest.raises(ResourceError, match="now lead to account 210987654321"):
             await ws.deploy(app(role, later))
     assert cloud.writes == ["CreateRole"]
+
+
+async def test_a_role_that_has_no_room_for_both_gives_up_the_old_policy_first(ws, cloud, name):
+    await ws.deploy(
+        app(role := aws.Role("it", name=name, assume_role_policy=TRUST, inline_policies={"a": allow("s3:*")}))
+    )
+    cloud.calls.clear()
+    cloud.refuse("PutRolePolicy", "LimitExceeded", "Maximum policy size of 10240 bytes exceeded", status=409)
+    await ws.deploy(app(attrs.evolve(role, inline_policies={"b": allow("s3:*")})))
+    assert cloud.writes == ["PutRolePolicy", "DeleteRolePolicy", "PutRolePolicy"]
+    assert cloud["iam"].list_role_policies(RoleName=name)["PolicyNames"] == ["b"]
+
+
+async def test_a_bucket_needs_no_leave_to_touch_a_block_that_is_on(ws, cloud):
+    cloud.refuse("PutPublicAccessBlock", "AccessDenied", "explicit deny", status=403, times=2)
+    assert "explicit deny" in str(await failure(ws.deploy(app(aws.Bucket("it")))))
+    blocks = cloud.sent("PutPublicAccessBlock")[0]["PublicAccessBlockConfiguration"]
+    cloud.answer("GetPublicAccessBlock", {"PublicAccessBlockConfiguration": blocks}, times=ALWAYS)
+    await ws.deploy(app(aws.Bucket("it")), allow_delete=True, allow_data_loss=True)

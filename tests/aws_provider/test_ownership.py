@@ -115,7 +115,7 @@ async def test_a_named_bucket_survives_throttling_between_its_create_and_its_tag
     assert await is_settled(ws, declared)
 
 
-async def test_a_later_object_of_the_same_name_reads_as_gone_and_is_not_deleted(ws, cloud, provider, sample):
+async def test_a_later_object_of_the_same_name_reads_as_gone_and_is_not_deleted(ws, cloud, provider, sample, aged):
     declared, other = app(sample.resource), Workspace(MemoryBackend(), providers=[provider])
     await ws.deploy(declared)
     import_id = sample.import_id(await attributes(ws, sample.resource))
@@ -133,7 +133,7 @@ async def test_a_later_object_of_the_same_name_reads_as_gone_and_is_not_deleted(
     assert not await other.drift(declared)
 
 
-async def test_a_named_bucket_without_its_tag_is_neither_gone_nor_deleted(ws, cloud, name):
+async def test_a_named_bucket_without_its_tag_is_neither_gone_nor_deleted(ws, cloud, name, aged):
     await ws.deploy(declared := app(aws.Bucket("it", name=name)))
     tagging = cloud["s3"].get_bucket_tagging(Bucket=name)["TagSet"]
     cloud["s3"].delete_bucket_tagging(Bucket=name)
@@ -145,7 +145,7 @@ async def test_a_named_bucket_without_its_tag_is_neither_gone_nor_deleted(ws, cl
     assert cloud.writes.count("DeleteBucket") == 1
 
 
-async def test_a_name_from_the_token_or_an_id_from_aws_makes_the_tag_needless(ws, cloud, name):
+async def test_a_name_from_the_token_or_an_id_from_aws_makes_the_tag_needless(ws, cloud, name, aged):
     declared = app(bucket := aws.Bucket("it"), aws.Role("it", name=name, assume_role_policy=TRUST))
     await ws.deploy(declared)
     cloud["s3"].delete_bucket_tagging(Bucket=await bucket.name)

@@ -22,6 +22,8 @@ class Account:
         self.scope = self.id = self.region = self.partition = ""
         self.untagged: set[str] = set()
         """The tokens whose create has made a bucket, which cannot be tagged in the same call."""
+        self.deleted: set[tuple[str, ...]] = set()
+        """The objects that were deleted through it, which a stale read may still show."""
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def turn(self, name: str) -> asyncio.Lock:

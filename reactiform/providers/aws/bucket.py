@@ -23,7 +23,6 @@ from reactiform.values.marks import Values
 from reactiform.values.paths import Path
 
 _BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
-_UNTAGGED = {"untagged": True}
 _RESERVED = r"^(xn--|sthree-|amzn-s3-demo-)|(-s3alias|--ol-s3|\.mrap|--x-s3|--table-s3)$|\.\.|^\d+(\.\d+){3}$"
 
 
@@ -49,6 +48,14 @@ def bucket_name(value: Any, where: Path) -> None:
             raise bad(where, "must be 3 to 63 lower-case letters, digits, dots or hyphens, with neither at an end.")
         if re.search(_RESERVED, value):
             raise bad(where, "has two dots in a row, the form of an IP address, or a prefix or suffix that S3 keeps.")
+
+
+def _encryption(rule: Reply, key: str | None) -> Reply:
+    """From one KMS key to another, the rest of the rule stays."""
+    algorithm = rule.get("ApplyServerSideEncryptionByDefault", {}).get("SSEAlgorithm", "")
+    if not (key and algorithm.startswith("aws:kms")):
+        rule, algorithm = rule | {"BucketKeyEnabled": bool(key)}, "aws:kms" if key else "AES256"
+    return rule | {"ApplyServerSideEncryptionByDefault": present(SSEAlgorithm=algorithm, KMSMasterKeyID=key)}
 
 
 class Buckets(Kind):
@@ -103,7 +110,7 @@ class Buckets(Kind):
             "policy": parsed(policy.get("Policy")),
             "kms_key_arn": rules[0].get("ApplyServerSideEncryptionByDefault", {}).get("KMSMasterKeyID"),
         }
-        return Found(self._named(job, where) | values, tags.mapped(tagging.get("TagSet")))
+        return Found(self._named(job, where) | values, tags.mapped(tagging.get("TagSet")), rest=rules[0])
 
     async def find(self, job: Job, wanted: Values) -> Found | None:
         try:
@@ -128,10 +135,10 @@ class Buckets(Kind):
 
     def is_same(self, job: Job, where: Values, found: Found) -> bool:
         # Its create failed before it could be tagged.
-        return bool(getattr(job.request, "private", None) == _UNTAGGED)
+        return bool(job.private.get("untagged"))
 
-    def private(self, found: Found) -> Any:
-        return {} if found.token else _UNTAGGED
+    def private(self, found: Found) -> Values:
+        return {"untagged": not found.token}
 
     async def finish(self, job: Job, found: Found, wanted: Values) -> None:
         if not found.token:
@@ -140,7 +147,14 @@ class Buckets(Kind):
         job.account.untagged.discard(job.token)
         if wanted["block_public_access"]:
             # S3 has this on for a new bucket, but has not always had, and emulators do not.
-            await self.change(job, found, wanted, ["block_public_access"])
+            try:
+                await self.change(job, found, wanted, ["block_public_access"])
+            except AwsError as error:
+                # Many organizations let nobody touch the block, so that it stays on.
+                if error.kind != "denied":
+                    raise
+                if not (await self.at_rest(job, wanted, ["block_public_access"])).values["block_public_access"]:
+                    raise
             found.values["block_public_access"] = True
 
     async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
@@ -153,9 +167,7 @@ class Buckets(Kind):
             status = "Enabled" if wanted["versioning"] else "Suspended"
             await job.write("put_bucket_versioning", **at, VersioningConfiguration={"Status": status})
         if "kms_key_arn" in changing:
-            key = wanted["kms_key_arn"]
-            default = present(SSEAlgorithm="aws:kms" if key else "AES256", KMSMasterKeyID=key)
-            rule = {"ApplyServerSideEncryptionByDefault": default, "BucketKeyEnabled": bool(key)}
+            rule = _encryption(found.rest, wanted["kms_key_arn"])
             await job.write("put_bucket_encryption", **at, ServerSideEncryptionConfiguration={"Rules": [rule]})
         if "policy" in changing and wanted["policy"] is None:
             await job.write("delete_bucket_policy", **at)

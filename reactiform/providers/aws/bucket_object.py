@@ -11,14 +11,13 @@ from urllib.parse import quote, urlencode
 
 from anyio.to_thread import run_sync
 
-from reactiform.contracts.provider import DeleteRequest
 from reactiform.dsl.fields import Input, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
 from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.bucket import Bucket, bucket_name
 from reactiform.providers.aws.checks import bad, known, text
-from reactiform.providers.aws.job import Job, Passing, Reply
+from reactiform.providers.aws.job import BRIEFLY, Job, Passing, Reply
 from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.ownership import INCARNATION
 from reactiform.providers.aws.settings import Setting
@@ -69,8 +68,12 @@ def _bytes(content: str | bytes) -> bytes:
 
 
 def _content_hash(content: str | bytes) -> str:
-    other = isinstance(content, str) and re.fullmatch(_OTHER.format(r"(\w+)"), content)
-    return other[1] if other else hashlib.sha256(_bytes(content)).hexdigest()
+    return _stands_for(content) or hashlib.sha256(_bytes(content)).hexdigest()
+
+
+def _stands_for(content: str | bytes) -> str | None:
+    other = isinstance(content, str) and re.fullmatch(_OTHER.format("([0-9a-f]{64})"), content)
+    return other[1] if other else None
 
 
 def _check_source(path: str) -> None:
@@ -82,6 +85,8 @@ def _check_source(path: str) -> None:
 
 def _body(wanted: Values) -> tuple[bytes, str]:
     if wanted["source"] is None:
+        if _stands_for(wanted["content"]):
+            raise bad("content", "was written from outside, and only its hash is known, so it cannot be put back.")
         body = _bytes(wanted["content"])
     else:
         _check_source(wanted["source"])
@@ -111,7 +116,8 @@ class BucketObjects(Kind):
     }
     missing = ("404", "NoSuchKey", "NoSuchBucket")
     conflicts = ("PreconditionFailed",)
-    passing = (Passing("ConditionalRequestConflict"),)
+    reads_lag = False
+    passing = (Passing("ConditionalRequestConflict"), Passing("NoSuchBucket", patience=BRIEFLY))
     follows: ClassVar = {"sha256": _BODY, **dict.fromkeys(["etag", "version_id"], (*_BODY, "source", *_HEADERS))}
     deleted_before = (Bucket,)
 
@@ -149,7 +155,7 @@ class BucketObjects(Kind):
                 body = (await job.read("get_object", **at))["Body"]
                 sha256 = await run_sync(_content_hash, body)
         values |= _held(where, sha256)
-        found = Found(values, {})
+        found = Found(values, {}, rest=_carried(head))
         if "tags" in parts:
             found.all_tags = tags.mapped((await job.read("get_object_tagging", **at))["TagSet"])
         if token := head["Metadata"].get(_OWNER):
@@ -161,30 +167,31 @@ class BucketObjects(Kind):
         return True
 
     async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
-        outputs = await self._put(job, wanted, all_tags[tags.OWNER], IfNoneMatch="*")
+        outputs = await self._put(job, wanted, all_tags[tags.OWNER], {"IfNoneMatch": "*"})
         values = {name: value for name, value in wanted.items() if name != "tags"} | outputs
         # A replay has stored the file as it is now, and that is what the record must say.
         wanted |= _held(wanted, outputs["sha256"])
         return Found(values | _held(wanted, outputs["sha256"]), all_tags)
 
-    async def _put(self, job: Job, wanted: Values, token: str | None, **condition: str) -> Values:
+    async def _put(self, job: Job, wanted: Values, token: str | None, more: Reply) -> Values:
         body, sha256 = await run_sync(_body, wanted)
         if wanted["source_hash"] not in (None, sha256) and not job.is_replay:
             raise bad("source_hash", f"is not the hash of {quoted(wanted['source'])}. If that changed, deploy again.")
         tagging = urlencode(wanted["tags"], quote_via=quote) or None
-        reply = await job.write("put_object", **self._described(wanted, token), Body=body, Tagging=tagging, **condition)
+        reply = await job.write("put_object", **self._described(wanted, token, more), Body=body, Tagging=tagging)
         return _versioned(reply) | {"sha256": sha256}
 
-    def _described(self, wanted: Values, token: str | None) -> dict[str, Any]:
+    def _described(self, wanted: Values, token: str | None, more: Reply) -> Reply:
         headers = {header: wanted[name] for name, header in _HEADERS.items()}
-        return self._at(wanted) | headers | {"Metadata": {_OWNER: token} if token else {}}
+        metadata = more.get("Metadata", {}) | ({_OWNER: token} if token else {})
+        return self._at(wanted) | headers | more | {"Metadata": metadata}
 
     async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> Values | None:
         token = job.token if job.is_recorded else getattr(job.request, "prior", {}).get(INCARNATION)
         if any(name in changing for name in _BODY):
-            return await self._put(job, wanted, token)
+            return await self._put(job, wanted, token, found.rest)
         # The content may be one that is ignored, so it is copied in place.
-        described = self._described(wanted, token)
+        described = self._described(wanted, token, found.rest)
         reply = await job.write("copy_object", **described, CopySource=self._at(wanted), MetadataDirective="REPLACE")
         return _versioned(reply | reply["CopyObjectResult"])
 
@@ -195,18 +202,28 @@ class BucketObjects(Kind):
         else:
             await job.write("delete_object_tagging", **self._at(found.values))
 
-    def private(self, found: Found) -> Any:
+    def private(self, found: Found) -> Values:
         return {"etag": found.values["etag"]}
 
     async def remove(self, job: Job, found: Found) -> None:
-        assert isinstance(job.request, DeleteRequest)
-        etag, written = found.values["etag"], job.request.private or {}
-        if not found.token and etag != written.get("etag"):
+        etag = found.values["etag"]
+        if not found.token and etag != job.private.get("etag"):
             raise ResourceError(
                 f"the object {quoted(self.label(found.values))} was written by someone else, so it is left alone. "
                 "Delete it yourself, or keep it with forget()."
             )
         await job.write("delete_object", **self._at(found.values), IfMatch=f'"{etag}"')
+
+
+def _carried(head: Reply) -> Reply:
+    """What a write would take from the object unless it is sent again."""
+    names = ["Metadata", "ContentDisposition", "ContentLanguage", "Expires", "WebsiteRedirectLocation"]
+    if head.get("StorageClass") not in ("GLACIER", "DEEP_ARCHIVE"):  # New content could not be read there.
+        names.append("StorageClass")
+    # What this provider made has its bucket's key, and follows that to the next one.
+    if head.get("SSEKMSKeyId") and _OWNER not in head["Metadata"]:
+        names += ["ServerSideEncryption", "SSEKMSKeyId", "BucketKeyEnabled"]
+    return {name: head[name] for name in names if name in head}
 
 
 def _versioned(reply: Reply) -> Values:

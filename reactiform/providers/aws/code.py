@@ -19,7 +19,7 @@ from reactiform.dsl.futures import Call, Future
 from reactiform.errors import DeclarationError
 from reactiform.text import quoted
 
-_LITTER = ("__pycache__", ".git", ".DS_Store")
+_LITTER = ("__pycache__", ".git", ".DS_Store", ".reactiform")
 UNZIPPED_LIMIT = 250 * 2**20
 ZIPPED_LIMIT = 50 * 2**20
 
@@ -48,8 +48,8 @@ class _File(NamedTuple):
 def zip_folder(path: PathValue, /, *, exclude: Sequence[str] = ()) -> Future[Code]:
     """The `code` of a function. Each run reads the folder, so a change in it is a change in the plan.
 
-    A pattern in `exclude` is matched against each name, and each path from the folder. `__pycache__`, `.git` and
-    `.DS_Store` are always left out.
+    A pattern in `exclude` is matched against each name, and each path from the folder. `__pycache__`, `.git`,
+    `.DS_Store` and `.reactiform` are always left out.
     """
     if not isinstance(exclude, list | tuple) or not all(isinstance(pattern, str) for pattern in exclude):
         raise DeclarationError('zip_folder() needs a list of patterns as exclude=, such as ["tests", "*.md"].')

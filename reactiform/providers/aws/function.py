@@ -19,7 +19,7 @@ from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, block, choice, known, list_of, map_of, text, whole
 from reactiform.providers.aws.code import Archive, Code, archive
 from reactiform.providers.aws.group import SecurityGroup, check_group_id
-from reactiform.providers.aws.job import Job, Passing, Reply
+from reactiform.providers.aws.job import BRIEFLY, Job, Passing, Reply
 from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.settings import Setting
@@ -126,14 +126,21 @@ class Functions(LambdaKind):
         "memory_mb": Setting(whole(128, 10_240), 128),
         "timeout_seconds": Setting(whole(1, 900), 3),
         "environment": Setting(
-            map_of("[A-Za-z][A-Za-z0-9_]+", "a letter, and then one or more letters, digits or _", text(), 4096), {}
+            map_of("[A-Za-z][A-Za-z0-9_]+", "a letter, and then one or more letters, digits or _", text(), 4096),
+            {},
+            has_parts=True,
         ),
         "layer_arns": Setting(list_of(arn("lambda", r"layer:.+:\d+", "a version of a layer"), 5), []),
-        "vpc": Setting(_vpc, meaning=lambda vpc: {name: set(ids) for name, ids in vpc.items()}),
+        "vpc": Setting(_vpc, meaning=lambda vpc: {name: set(ids) for name, ids in vpc.items()}, has_parts=True),
         "reserved_concurrency": Setting(whole(0, 10**6)),
         "tags": tags.tags_setting(),
     }
-    passing = (*NEW_ROLE, *(Passing("ResourceConflictException", said, 900) for said in ("in progress", "pending")))
+    passing = (
+        *NEW_ROLE,
+        *(Passing("ResourceConflictException", said, 900) for said in ("in progress", "pending")),
+        Passing("InvalidParameterValueException", "throttled by ec2"),
+        Passing("InvalidParameterValueException", "invalidgroup.notfound", BRIEFLY),
+    )
     follows: ClassVar = {"zip_sha256": ("code", "architecture")}
     deleted_before = (Role, SecurityGroup)
 
@@ -192,6 +199,8 @@ class Functions(LambdaKind):
         # Before any write, so that a folder that cannot be sent leaves the function whole.
         package = await self._package(job, wanted) if has_code else None
         if configuration := _configuration(wanted, changing):
+            if "vpc" in changing and wanted["vpc"]:
+                configuration["VpcConfig"] |= found.rest
             await job.write("update_function_configuration", **at, **configuration)
             self.require_success(await self.at_rest(job, found.values))
         if package:
@@ -252,6 +261,8 @@ def _found(function: Reply) -> Found:
     }
     state, update = function.get("State"), function.get("LastUpdateStatus")
     found = Found(values, {}, is_busy=state == "Pending" or update == "InProgress")
+    if vpc.get("Ipv6AllowedForDualStack"):
+        found.rest = {"Ipv6AllowedForDualStack": True}
     if state == "Failed":
         found.failure = f"has failed: {function.get('StateReason')}"
     elif update == "Failed":

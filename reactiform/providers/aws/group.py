@@ -13,6 +13,7 @@ from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import bad, text
 from reactiform.providers.aws.job import Job, Passing, Reply
 from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
 from reactiform.values.marks import Values
@@ -75,6 +76,7 @@ class SecurityGroups(Ec2Kind):
         # Lambda lets go of a function's network interfaces long after the function is gone.
         Passing("DependencyViolation", patience=1800),
     )
+    deleted_before = (Role,)  # Lambda lets go of them in the name of the function's role.
 
     async def check(self, wanted: Values, changing: Collection[str]) -> None:
         if isinstance(name := wanted["name"], str) and "name" in changing and re.match(r"sg-|default\Z", name):
@@ -83,13 +85,9 @@ class SecurityGroups(Ec2Kind):
     def label(self, where: Values) -> str:
         return str(where.get("id") or where["name"])
 
-    async def _group(self, job: Job, id: str) -> Reply | None:
-        groups = await job.items("describe_security_groups", "SecurityGroups", GroupIds=[id])
-        return groups[0] if groups else None
-
     async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found | None:
-        group = await self._group(job, where["id"])
-        return _found(job, group) if group else None
+        groups = await job.items("describe_security_groups", "SecurityGroups", GroupIds=[where["id"]])
+        return _found(job, groups[0]) if groups else None
 
     async def find(self, job: Job, wanted: Values) -> Found | None:
         vpc_id = wanted["vpc_id"]
@@ -116,10 +114,7 @@ class SecurityGroups(Ec2Kind):
     async def finish(self, job: Job, found: Found, wanted: Values) -> None:
         """Take away the rules with which EC2 lets a new group send anywhere."""
         id = found.values["id"]
-        group = await self._group(job, id)
-        if group is None:
-            raise ResourceError(f"the security group {id} cannot be found, though it was there.")
-        for rule in group.get("IpPermissionsEgress", ()):
+        for rule in found.rest.get("IpPermissionsEgress", ()):
             ranges = {key: rule[key] for key in ("IpRanges", "Ipv6Ranges") if rule.get(key)}
             if ranges and rule["IpProtocol"] == "-1":
                 permissions = [{"IpProtocol": "-1", **ranges}]
@@ -143,4 +138,4 @@ def _found(job: Job, group: Reply) -> Found:
         "description": group["Description"],
         "vpc_id": group.get("VpcId"),
     }
-    return Found(values, tags.mapped(group.get("Tags")), id)
+    return Found(values, tags.mapped(group.get("Tags")), id, rest=group)

@@ -64,6 +64,7 @@ class Job:
         self.account = account
         self.request = request
         self.token = request.token
+        self.private: Mapping[str, Any] = getattr(request, "private", None) or {}
         self.is_replay = isinstance(request, CreateRequest) and request.planned is None
         self.may_have_written = False
         self.is_recorded = False

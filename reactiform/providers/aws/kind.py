@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec import Struct
 
 from reactiform.aws import AwsError
+from reactiform.contracts.provider import CreateRequest
 from reactiform.dsl.resources import Resource
 from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
-from reactiform.providers.aws.job import PROPAGATION, Job, Passing, attempts
+from reactiform.providers.aws.job import PROPAGATION, Job, Passing, Reply, attempts
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
 from reactiform.values.marks import Values
@@ -29,6 +30,8 @@ class Found(Struct):
     is_busy: bool = False
     is_leaving: bool = False
     failure: str | None = None
+    rest: Reply = {}
+    """What it has that no setting stands for, and that a write needs to know, in AWS's own terms."""
 
     @property
     def token(self) -> str | None:
@@ -55,6 +58,8 @@ class Kind(ABC):
     """The error codes with which a create says that it does."""
     create_takes_over: ClassVar[bool] = False
     """Whether a create may succeed on an object that exists, so that it must look first."""
+    reads_lag: ClassVar[bool] = True
+    """Whether a read may miss an object that an earlier one has shown."""
     passing: ClassVar[tuple[Passing, ...]] = ()
     patience: ClassVar[float] = PROPAGATION
     """Seconds that the object may stay busy."""
@@ -98,11 +103,21 @@ class Kind(ABC):
 
     async def look(self, job: Job, where: Values, parts: Collection[str] = ()) -> Found | None:
         try:
-            return await self.describe(job, where, parts)
+            found = await self.describe(job, where, parts)
         except AwsError as error:
             if error.code not in self.missing:
                 raise
             return None
+        # A create may still be shown the object that it replaces.
+        is_other = found and isinstance(job.request, CreateRequest) and found.token != job.token
+        return None if found and is_other and self._mark(found) in job.account.deleted else found
+
+    def note_deleted(self, job: Job, found: Found) -> None:
+        if found.serial or found.token:
+            job.account.deleted.add(self._mark(found))
+
+    def _mark(self, found: Found) -> tuple[str, ...]:
+        return self.noun, self.label(found.values), found.serial or found.token or ""
 
     async def find(self, job: Job, wanted: Values) -> Found | None:
         """The object that this create has made, or else one that is in its way."""
@@ -150,6 +165,6 @@ class Kind(ABC):
     @abstractmethod
     async def remove(self, job: Job, found: Found) -> None: ...
 
-    def private(self, found: Found) -> Any:
+    def private(self, found: Found) -> Values:
         """What to keep for later requests, after a write or an import."""
-        return None
+        return {}

@@ -93,8 +93,21 @@ async def plan(kind: Kind, request: PlanRequest) -> Planned:
         # An input that only spells out its default needs no call, but must become an attribute.
         changed=bool(changing or request.inputs.keys() - prior.keys()),
         replace=replacing,
+        warnings=() if replacing else tuple(_unshown(kind, request, wanted, changing)),
         outputs={name: value for name, value in outputs.items() if name not in request.inputs},
     )
+
+
+def _unshown(kind: Kind, request: PlanRequest, wanted: Values, changing: Collection[str]) -> Iterator[str]:
+    """A plan compares declarations, so it takes a setting that an import found for one that is not set."""
+    prior = request.prior or {}
+    for name in changing:
+        if prior.get(name) is not None and name not in (request.prior_inputs or {}):
+            had, new = prior[name], wanted[name]
+            has_names = kind.settings[name].has_parts and isinstance(new, dict | list)
+            lost = [quoted(it) for it in had if it not in new] if has_names else []
+            loss = f", removing {listing(lost)}" if lost else ""
+            yield f"{name} has a value from its import, which this replaces{loss}."
 
 
 async def create(kind: Kind, job: Job, request: CreateRequest) -> Result:
@@ -105,7 +118,7 @@ async def create(kind: Kind, job: Job, request: CreateRequest) -> Result:
     async with job.account.turn(f"{kind.noun} {kind.label(wanted) or job.token}"):
         found = await ownership.claim(kind, job, wanted)
         mark = {INCARNATION: ownership.incarnation(found, job.token)}
-        await job.checkpoint(_outputs(kind, found.values) | mark, kind.private(found))
+        await job.checkpoint(_outputs(kind, found.values) | mark, ownership.private_of_new(kind, found))
         if found.is_busy:
             found = await kind.at_rest(job, found.values, kind.settings)
         kind.require_success(found)
@@ -116,27 +129,31 @@ async def create(kind: Kind, job: Job, request: CreateRequest) -> Result:
     wanted |= {name: value for name, value in _outputs(kind, found.values).items() if wanted.get(name) is None}
     found = await _converge(kind, job, found, wanted, kind.settings)
     outputs = _outputs(kind, found.values) | {name: wanted[name] for name in request.inputs}
-    return Result(outputs=outputs | mark, private=kind.private(found), warnings=tuple(job.warnings))
+    return Result(outputs=outputs | mark, private=ownership.private_of_new(kind, found), warnings=tuple(job.warnings))
 
 
 async def update(kind: Kind, job: Job, request: UpdateRequest) -> Result:
     prior = request.prior
     wanted = _wanted(kind, request.inputs, prior, request.prior_inputs)
     changing = kind.differing(prior, wanted)
-    found = await _own(kind, job, prior, kind.settings)
+    found = await ownership.own(kind, job, prior, kind.settings)
     if found is None or found.is_leaving:
         raise ResourceNotFound(f"the {kind.noun} {quoted(kind.label(prior))} is gone. Deploy again to make it anew.")
     if found.is_busy:
         found = await kind.at_rest(job, prior, kind.settings)
     # What the plan did not show stays as it is, even if it was changed from outside.
-    actual = kind.filled(found.attributes)
-    drifted = set(kind.differing(actual, wanted)).difference(changing)
-    target = wanted | {name: actual[name] for name in drifted}
+    before, actual = kind.filled(prior), kind.filled(found.attributes)
+    target = wanted | {
+        name: kind.settings[name].applied(before[name], wanted[name], actual[name])
+        if name in changing
+        else actual[name]
+        for name in kind.differing(actual, wanted)
+    }
     found = await _converge(kind, job, found, target, changing)
     spared = [name for name, causes in kind.follows.items() if not any(cause in changing for cause in causes)]
     outputs = {name: value for name, value in _outputs(kind, found.values).items() if name not in spared}
     outputs |= {name: request.inputs.get(name) for name in changing}
-    return Result(outputs=outputs, private=kind.private(found), warnings=tuple(job.warnings))
+    return Result(outputs=outputs, private={**job.private, **kind.private(found)}, warnings=tuple(job.warnings))
 
 
 async def _converge(kind: Kind, job: Job, found: Found, wanted: Values, parts: Collection[str]) -> Found:
@@ -171,14 +188,9 @@ async def _converge(kind: Kind, job: Job, found: Found, wanted: Values, parts: C
     return found
 
 
-async def _own(kind: Kind, job: Job, where: Values, parts: Collection[str] = ()) -> Found | None:
-    found = await kind.look(job, where, parts)
-    return found if found and ownership.is_recorded(kind, job, where, found) else None
-
-
 async def read(kind: Kind, job: Job, request: ReadRequest) -> Result | None:
     if request.import_id is None:
-        found = await _own(kind, job, request.prior, kind.settings)
+        found = await ownership.own(kind, job, request.prior, kind.settings)
     else:
         _check(kind, request.inputs, {})
         found = await kind.look(job, request.inputs | kind.locate(request.import_id), kind.settings)
@@ -202,12 +214,13 @@ async def read(kind: Kind, job: Job, request: ReadRequest) -> Result | None:
 
 async def delete(kind: Kind, job: Job, request: DeleteRequest) -> None:
     async for is_last in attempts(BRIEFLY):
-        if (found := await _own(kind, job, request.prior)) is None:
+        if (found := await ownership.own(kind, job, request.prior)) is None:
             return
         with _unless_lost(is_last, kind.missing):
             if not found.is_leaving:
                 await kind.remove(job, found)
             await _until_gone(kind, job, found)
+            kind.note_deleted(job, found)
             return
 
 

@@ -13,7 +13,7 @@ from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, choice, flag, list_of, whole
 from reactiform.providers.aws.function import NEW_ROLE, Function, LambdaKind
-from reactiform.providers.aws.job import Job, Passing, Reply
+from reactiform.providers.aws.job import BRIEFLY, Job, Passing, Reply
 from reactiform.providers.aws.kind import Found
 from reactiform.providers.aws.policies import Document, as_text, checked_json, parsed
 from reactiform.providers.aws.queue import Queue
@@ -83,7 +83,11 @@ class EventSourceMappings(LambdaKind):
         "max_retries": Setting(whole(-1, 10_000), -1),
         "tags": tags.tags_setting(),
     }
-    passing = (*NEW_ROLE, Passing("ResourceInUseException", patience=900))
+    passing = (
+        *NEW_ROLE,
+        Passing("ResourceInUseException", patience=900),
+        Passing("InvalidParameterValueException", "nonexistentqueue", BRIEFLY),
+    )
     deleted_before = (Function, Queue, Table, Role)
 
     def defaults(self, values: Values) -> Values:

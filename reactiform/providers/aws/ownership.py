@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Collection
+from time import time
 
 from reactiform import urns
 from reactiform.aws import AwsError
 from reactiform.errors import ResourceAlreadyExists, ResourceError
-from reactiform.providers.aws.job import BRIEFLY, Job, attempts
+from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, Job, attempts
 from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.tags import OWNER
 from reactiform.text import quoted
@@ -43,7 +45,22 @@ def incarnation(found: Found, token: str | None) -> str:
     return found.serial or token or ""
 
 
-def is_recorded(kind: Kind, job: Job, where: Values, found: Found) -> bool:
+def private_of_new(kind: Kind, found: Found) -> Values:
+    return kind.private(found) | {"made": int(time())}
+
+
+async def own(kind: Kind, job: Job, where: Values, parts: Collection[str] = ()) -> Found | None:
+    """The recorded object, or `None` if it is gone. Of a new one, no single read is believed in that."""
+    is_new = kind.reads_lag and abs(time() - job.private.get("made", 0)) < PROPAGATION
+    async for is_last in attempts(BRIEFLY if is_new and not job.may_have_written else 0):
+        found = await kind.look(job, where, parts)
+        # Its tags can lag too.
+        if found and (is_last or found.serial or found.token) and _is_recorded(kind, job, where, found):
+            return found
+    return None
+
+
+def _is_recorded(kind: Kind, job: Job, where: Values, found: Found) -> bool:
     """Whether `found` is the object that `where` describes. It raises if nothing tells."""
     recorded: str | None = where.get(INCARNATION)
     if recorded is None:

@@ -11,7 +11,7 @@ from reactiform.dsl.fields import Input, InputMap, Output, optional, output
 from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, block, flag, text, whole
-from reactiform.providers.aws.job import Job, Passing
+from reactiform.providers.aws.job import BRIEFLY, Job, Passing
 from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.policies import Document, as_text, parsed, policy_setting
 from reactiform.providers.aws.settings import Setting
@@ -71,7 +71,9 @@ class Queues(Kind):
         "delay_seconds": Setting(whole(0, 900), 0),
         "receive_wait_seconds": Setting(whole(0, 20), 0),
         "max_message_bytes": Setting(whole(1024, 2**20), 2**20),
-        "dead_letter": Setting(block({"queue_arn": arn("sqs", ".+", "a queue"), "max_receive_count": whole(1, 1000)})),
+        "dead_letter": Setting(
+            block({"queue_arn": arn("sqs", ".+", "a queue"), "max_receive_count": whole(1, 1000)}), has_parts=True
+        ),
         "policy": policy_setting("Principal"),
         "kms_key_id": Setting(text(r"\S+", "the id, ARN or alias of a KMS key")),
         "tags": tags.tags_setting(),
@@ -84,6 +86,7 @@ class Queues(Kind):
         Passing("AWS.SimpleQueueService.QueueDeletedRecently"),
         Passing("QueueDeletedRecently"),
         Passing("InvalidAttributeValue", "parameter policy"),  # It may name a role that is new.
+        Passing("InvalidParameterValue", "dead letter target does not exist", BRIEFLY),
     )
     patience = 300
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, ClassVar
 
+from reactiform.aws import AwsError
 from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
 from reactiform.errors import ResourceError
@@ -54,9 +55,9 @@ class Roles(Kind):
         "name": Setting(text(_NAME + "{1,64}", f"1 to 64 {_CHARACTERS}"), replaces=True, is_chosen=True),
         "assume_role_policy": policy_setting("Principal", refused="Resource"),
         "inline_policies": Setting(
-            map_of(_NAME + "{1,128}", f"1 to 128 {_CHARACTERS}", _inline.check, 200), {}, _meanings
+            map_of(_NAME + "{1,128}", f"1 to 128 {_CHARACTERS}", _inline.check, 200), {}, _meanings, has_parts=True
         ),
-        "managed_policy_arns": Setting(list_of(_policy_arn, 25), [], frozenset),
+        "managed_policy_arns": Setting(list_of(_policy_arn, 25), [], frozenset, has_parts=True),
         "permissions_boundary_arn": Setting(_policy_arn),
         "description": Setting(text(r"[\t\n\r -~\xa1-\xff]{0,1000}", "at most 1000 Latin-1 characters"), ""),
         "max_session_seconds": Setting(whole(3600, 43_200), 3600),
@@ -121,20 +122,31 @@ class Roles(Kind):
         boundary = wanted["permissions_boundary_arn"]
         if "permissions_boundary_arn" in changing and boundary:
             await job.write("put_role_permissions_boundary", **at, PermissionsBoundary=boundary)
-        # What is new goes in before what is old comes out, so that a renamed policy leaves no gap.
-        for name, policy in wanted["inline_policies"].items():
-            if not _inline.same(had["inline_policies"].get(name), policy):
-                await job.write("put_role_policy", **at, PolicyName=name, PolicyDocument=as_text(policy))
-        for policy_arn in sorted({*wanted["managed_policy_arns"]} - {*had["managed_policy_arns"]}):
-            await job.write("attach_role_policy", **at, PolicyArn=policy_arn)
-        await self._strip(
-            job,
-            at,
-            [name for name in had["inline_policies"] if name not in wanted["inline_policies"]],
-            [it for it in had["managed_policy_arns"] if it not in wanted["managed_policy_arns"]],
-        )
+        await self._swap_policies(job, at, had, wanted)
         if "permissions_boundary_arn" in changing and not boundary:
             await job.write("delete_role_permissions_boundary", **at)
+
+    async def _swap_policies(self, job: Job, at: dict[str, str], had: Values, wanted: Values) -> None:
+        async def add() -> None:
+            for name, policy in wanted["inline_policies"].items():
+                if not _inline.same(had["inline_policies"].get(name), policy):
+                    await job.write("put_role_policy", **at, PolicyName=name, PolicyDocument=as_text(policy))
+            for policy_arn in sorted({*wanted["managed_policy_arns"]} - {*had["managed_policy_arns"]}):
+                await job.write("attach_role_policy", **at, PolicyArn=policy_arn)
+
+        old = [
+            [it for it in had[name] if it not in wanted[name]] for name in ("inline_policies", "managed_policy_arns")
+        ]
+        # What is new goes in before what is old comes out, so that a renamed policy leaves no gap.
+        try:
+            await add()
+        except AwsError as error:
+            if error.code != "LimitExceeded" or not any(old):
+                raise
+            await self._strip(job, at, *old)  # The role has no room for both.
+            await add()
+        else:
+            await self._strip(job, at, *old)
 
     async def _strip(self, job: Job, at: dict[str, str], inline: list[str], managed: list[str]) -> None:
         for name in inline:

@@ -51,8 +51,8 @@ class Tables(Kind):
         "name": Setting(text(indexes.NAME, indexes.NAME_RULE), replaces=True, is_chosen=True),
         "partition_key": Setting(indexes.check_key, replaces=True),
         "sort_key": Setting(indexes.check_key, replaces=True),
-        "capacity": Setting(indexes.check_capacity),
-        "global_indexes": Setting(indexes.check_global, {}, indexes.meaning),
+        "capacity": Setting(indexes.check_capacity, has_parts=True),
+        "global_indexes": Setting(indexes.check_global, {}, indexes.meaning, has_parts=True),
         "local_indexes": Setting(indexes.check_local, {}, indexes.meaning, replaces=True),
         "stream": Setting(choice("KEYS_ONLY", "NEW_IMAGE", "OLD_IMAGE", "NEW_AND_OLD_IMAGES")),
         "ttl_attribute": Setting(indexes.check_attribute),
@@ -69,6 +69,7 @@ class Tables(Kind):
         Passing("LimitExceededException", "rate"),
         Passing("ResourceInUseException", "still in use", 600),
         Passing("ResourceInUseException", "tags are being updated"),
+        Passing("LimitExceededException", "tags are being updated"),
     )
     patience = 6 * 3600  # A new index is filled from every item.
     follows: ClassVar = {"stream_arn": ("stream",)}
@@ -79,10 +80,13 @@ class Tables(Kind):
 
     async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
         at = {"TableName": where["name"]}
-        found = _found((await job.read("describe_table", **at))["Table"])
-        if found.is_leaving:
+        table = (await job.read("describe_table", **at))["Table"]
+        # The other calls are refused for a table that is coming or going. That must read neither as gone nor as drift.
+        found = _found(table)
+        found.values |= {name: where.get(name) for name in ("ttl_attribute", "point_in_time_recovery")}
+        found.all_tags = where.get("tags") or {}
+        if table["TableStatus"] in ("CREATING", "DELETING"):
             return found
-        # The table exists. That these calls do not know it yet must not read as gone.
         try:
             listed = await job.items("list_tags_of_resource", "Tags", ResourceArn=found.values["arn"])
             found.all_tags = tags.mapped(listed)
@@ -95,7 +99,7 @@ class Tables(Kind):
                 status = backups.get("PointInTimeRecoveryDescription", {}).get("PointInTimeRecoveryStatus")
                 found.values["point_in_time_recovery"] = status == "ENABLED"
         except AwsError as error:
-            if error.code not in self.missing:
+            if error.code not in self.missing and "while table is in" not in error.said:
                 raise
             found.is_busy = True
         return found

@@ -18,7 +18,8 @@ def tags_setting(most: int = 49, *, any_character: bool = False) -> Setting:
     allowed, rule = (".", "characters") if any_character else (r"[\w .:/=+@-]", "letters, digits, spaces or _.:/=+-@")
     keys = f"(?!(?i:aws:|reactiform:)){allowed}{{1,128}}"
     values = text(f"{allowed}{{0,256}}", f"at most 256 {rule}")
-    return Setting(map_of(keys, f'1 to 128 {rule}, and not begin with "aws:" or "reactiform:"', values, most), {})
+    check = map_of(keys, f'1 to 128 {rule}, and not begin with "aws:" or "reactiform:"', values, most)
+    return Setting(check, {}, has_parts=True)
 
 
 def users(tags: Tags) -> Tags:
