@@ -19,6 +19,7 @@ Term = Literal[
     "allow_data_loss=",
     "allow_forget=True",
     'on_interrupted="retry"',
+    "name it in allow_delete",
     "name it in allow_delete, or apply a plan that shows it",
     "forget()",
     "history()",

@@ -26,6 +26,7 @@ SPELLINGS: dict[Term, str] = {
     "allow_data_loss=": "--allow-data-loss",
     "allow_forget=True": "--allow-forget",
     'on_interrupted="retry"': "--on-interrupted retry",
+    "name it in allow_delete": "leave out --no-delete",
     "name it in allow_delete, or apply a plan that shows it": "leave out --no-delete",
     "forget()": "`reactiform state forget`",
     "history()": "`reactiform state history`",

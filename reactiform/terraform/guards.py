@@ -95,7 +95,7 @@ def refusals_of(
             advice = f"To accept the loss, name it in {spelled('allow_data_loss')}."
             yield Refusal(urn, f"{fate}, and it holds data. {advice}")
         elif not consents.may_delete(urn):
-            yield Refusal(urn, f"{fate}. If that is meant, name it in allow_delete.")
+            yield Refusal(urn, f"{fate}. If that is meant, {spelled('name it in allow_delete')}.")
 
 
 def _holds_data(change: FolderChange, guards: Guards | None) -> bool:
