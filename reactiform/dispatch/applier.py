@@ -19,8 +19,8 @@ from reactiform.dsl.resources import Declaration
 from reactiform.errors import StalePlanError
 from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, barrier_id
 from reactiform.plan.diff import REPLACING, Decision, why_restated, without_ignored
-from reactiform.plan.guards import refuse_secret
 from reactiform.plan.steps import Steps
+from reactiform.plan.unencrypted import refuse_secret
 from reactiform.state.entries import Barrier, Drop, Publish
 from reactiform.state.records import Record
 from reactiform.values.compare import identical
@@ -148,13 +148,13 @@ class Applier:
         elif kind in ("evaluate", "publish"):
             output = self._graph.outputs[int(subject)]
             new = await output_value(self.evaluator, self._blueprint, output)
-            self._check_storable(new.value, urns.of_stack(self._ledger.app, output.stack))
+            self._check_storable(urns.of_stack(self._ledger.app, output.stack), {output.name: new.value})
             if kind == "publish" and not is_published(self._ledger, output, new):
                 self._journal.append(Publish(output.stack, output.name, new))
 
-    def _check_storable(self, value: object, urn: str) -> None:
+    def _check_storable(self, urn: str, *parts: Values) -> None:
         if not self._changer.may_store_secrets:
-            refuse_secret(value, urn)
+            refuse_secret(urn, *parts)
 
     async def _decide(self, index: int, node: Placed) -> tuple[Decision, Connection]:
         """The planned decision if it still holds, or else a new one that goes no further than the plan showed."""
@@ -167,7 +167,7 @@ class Applier:
         holds = planned.declared is not None and (planned.declared is inputs or identical(planned.declared, inputs))
         if holds and not (is_upset and planned.verdict == "update") and planned.verdict != "may_replace":
             return planned, connection
-        self._check_storable([inputs, connection.config], node.urn)
+        self._check_storable(node.urn, inputs, connection.config)
         if node.declaration._schema.kind == "data":
             return Decision("read", inputs, {}), connection
         if planned.importing:
@@ -276,7 +276,7 @@ class Applier:
             self._spare(instance)
         if decision.importing:
             prior = self.imported[index] = replace(prior, instance=next(self._ids), edges=edges)
-            self._check_storable(prior.outputs, node.urn)
+            self._check_storable(node.urn, prior.outputs)
             self._changer.put(prior)
             self._journal.report_success(node.urn, "import")
             self._progress.total += decision.verdict == "update"
@@ -285,7 +285,7 @@ class Applier:
             await connection.prepare(node.urn, prior.type)
             connection.check_scope(prior)
             if prior.drift != self._ledger.current[node.urn].drift:
-                self._check_storable(prior.outputs, node.urn)
+                self._check_storable(node.urn, prior.outputs)
                 self._changer.put(prior)
             wanted = self._decider.wanted(node, connection, decision.inputs, prior.instance, edges)
             secret, withheld = node.declaration._schema.secret, self._decider.withheld.get(node.urn)
@@ -294,7 +294,7 @@ class Applier:
             )
         record = self._decider.restated(node, connection, prior, decision.inputs, edges)
         if why_restated(self._ledger.current[node.urn], record) is not None:
-            self._check_storable(record.outputs, node.urn)
+            self._check_storable(node.urn, record.outputs)
             self._changer.put(record)
         if not decision.importing and self.subject(self._step_of(index)):
             self._progress.total -= 1
@@ -311,7 +311,7 @@ class Applier:
             self._progress.total += not is_counted
             self._progress.emit("step_started", node.urn, "read")
             result = await self._decider.read_data(node, connection, decision.inputs)
-            self._check_storable(result.outputs, node.urn)
+            self._check_storable(node.urn, result.outputs)
         old = self._ledger.current.get(node.urn)
         record = replace(result, instance=old.instance if old else next(self._ids), edges=self._edges(index))
         if decision.prior is None or old is None or why_restated(old, record) is not None:

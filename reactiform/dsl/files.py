@@ -8,7 +8,7 @@ import os
 import stat
 from typing import Any, overload
 
-import aiofiles
+import anyio
 import anyio.to_thread
 
 from reactiform.dsl.combinators import lifted
@@ -38,11 +38,9 @@ def read_file(path: PathValue, /, *, encoding: str | None = "utf-8-sig") -> Futu
         if await anyio.to_thread.run_sync(_regular_size, name) > MAX_SIZE:
             raise ValueError(f"{name} is larger than {MAX_SIZE // 2**20} MiB. Pass its path and file_hash() instead.")
         if encoding is None:
-            async with aiofiles.open(name, "rb") as binary:
-                return await binary.read()
+            return await anyio.Path(name).read_bytes()
         try:
-            async with aiofiles.open(name, encoding=encoding) as text:
-                return (await text.read()).removeprefix("\ufeff")
+            return (await anyio.Path(name).read_text(encoding)).removeprefix("\ufeff")
         except UnicodeError as error:
             raise ValueError(f"{name} is not {encoding} text. Pass its encoding=, or None for bytes.") from error
 

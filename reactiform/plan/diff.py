@@ -67,18 +67,18 @@ def policy_of(node: Placed) -> Policy:
 def inputs_as_found(node: Placed, record: Record, declared: Values) -> Values:
     """The recorded inputs, with those that were changed from outside as they are now.
 
-    An input that was left to the provider, and that the provider filled in, is the provider's to change.
+    An input that was left to the provider, and that the provider filled in or an import found, is the provider's to
+    change. Once the program declares it, the change starts from that value.
     """
-    if not record.drift:
-        return record.inputs
-    ignored = ignored_inputs(node)
-    found = {
+    found = {name: record.outputs[name] for name in declared if name not in record.inputs and name in record.outputs}
+    ignored = ignored_inputs(node) if record.drift else ()
+    found |= {
         name: record.outputs.get(name)
-        for name, applied in record.drift.items()
+        for name, applied in (record.drift or {}).items()
         if name in node.declaration._schema.inputs
         and (applied is None or name in record.inputs or name in declared or name in ignored)
     }
-    return without_none(record.inputs | found)
+    return without_none(record.inputs | found) if found else record.inputs
 
 
 def ignored_inputs(node: Placed) -> list[str]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from reactiform import urns
-from reactiform.errors import UnsafeChangeError
 from reactiform.plan.blueprint import Blueprint, Deletion, Refusal
 from reactiform.plan.edges import named_on_cycles
 from reactiform.state.records import Record, identity_key
 from reactiform.text import quoted
 from reactiform.values.compare import fingerprint
-from reactiform.values.marks import Values, has_secret
+from reactiform.values.marks import Values
 from reactiform.wording import spelled
 
 
@@ -50,12 +49,6 @@ def _guards(blueprint: Blueprint, deletion: Deletion) -> Iterator[Refusal]:
     elif policy.holds_data and not policy.retain_on_delete:
         message = f"and it holds data. To accept the loss, name it in {spelled('allow_data_loss')}."
         yield Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}, {message}", "allow_data_loss")
-
-
-def refuse_secret(value: object, urn: str) -> None:
-    """For what is about to be stored without `encryption=`, and that no plan has seen."""
-    if has_secret(value):
-        raise UnsafeChangeError(f"{urns.label(urn)} holds a secret, which needs Workspace(encryption=...).", urns=[urn])
 
 
 def unasked_deletion(blueprint: Blueprint, deletion: Deletion) -> Refusal:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from reactiform import urns
+from reactiform.errors import UnsafeChangeError
 from reactiform.plan.blueprint import Blueprint, Refusal
 from reactiform.text import quoted
-from reactiform.values.marks import Secret, has_secret
+from reactiform.values.marks import Secret, Values, has_secret
 from reactiform.values.paths import format_path, keys_of
 
 
@@ -18,6 +19,13 @@ def secret_refusal(blueprint: Blueprint, urn: str) -> Refusal:
         f"{urns.label(urn)} holds a secret in {_place(blueprint, urn)}, and the state is not encrypted. Give the "
         "workspace encryption=Passphrase(...), or encryption=Plaintext() to store secrets as they are.",
     )
+
+
+def refuse_secret(urn: str, *parts: Values) -> None:
+    """For what is about to be stored without `encryption=`, and that no plan has seen."""
+    for values in filter(has_secret, parts):
+        message = f"{urns.label(urn)} holds a secret in {_path(values)}, which needs Workspace(encryption=...)."
+        raise UnsafeChangeError(message, urns=[urn])
 
 
 def _place(blueprint: Blueprint, urn: str) -> str:

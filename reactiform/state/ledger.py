@@ -12,9 +12,9 @@ from __future__ import annotations
 import copy
 import itertools
 import secrets
+import time
 from collections.abc import Iterator
 
-import uuid6
 from msgspec.structs import replace
 
 from reactiform.state.entries import Barrier, Begin, Close, Drop, Entry, Publish, Put
@@ -165,5 +165,6 @@ def new_ids() -> Iterator[str]:
 
     Asking the system for randomness for each would be a tenth of the cost of creating a resource.
     """
-    prefix = str(uuid6.uuid7())[:-8]
+    now, noise = f"{time.time_ns() // 10**6:012x}", secrets.token_hex(5)
+    prefix = f"{now[:8]}-{now[8:]}-7{noise[:3]}-{secrets.choice('89ab')}{noise[3:6]}-{noise[6:]}"
     return (f"{prefix}{number:08x}" for number in range(secrets.randbits(31), 2**32))

@@ -15,9 +15,9 @@ from reactiform.dsl.resources import Resource
 from reactiform.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
 from reactiform.plan.attributes import Answer, after_create, after_read
 from reactiform.plan.changes import DriftChange
-from reactiform.plan.guards import refuse_secret
 from reactiform.plan.preparation import close_interrupted
 from reactiform.plan.selection import Names, Scope, Target, Targets, within
+from reactiform.plan.unencrypted import refuse_secret
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
 from reactiform.state.envelope import Damaged
 from reactiform.state.ledger import Ledger, new_ids
@@ -36,7 +36,7 @@ async def commit(session: Session, ledger: Ledger, entries: list[Entry]) -> None
     store = session.store
     for record in (entry.record for entry in entries if isinstance(entry, Put)):
         if store.encryption is None:
-            refuse_secret([record.outputs, record.private], record.urn)
+            refuse_secret(record.urn, record.outputs, {"private": record.private})
     with anyio.CancelScope(shield=True):
         if entries or store.recovered:
             await store.open(ledger)

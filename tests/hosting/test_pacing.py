@@ -62,7 +62,7 @@ async def test_a_reader_that_is_far_behind_lets_the_loop_turn(monkeypatch):
     asyncio.get_running_loop().call_soon(order.append, "host")
     async for event in run.events():
         order.append(event.kind)
-    assert order[:3] == ["run_started", "host", "planned"]
+    assert order[:4] == ["run_started", "host", "warning", "planned"]
 
 
 async def test_a_limit_far_above_one_wave_of_workers_is_still_reached():

@@ -1,4 +1,6 @@
 import json
+import time
+import uuid
 import zlib
 from decimal import Decimal
 
@@ -6,6 +8,7 @@ import pytest
 
 from reactiform import Plaintext, Plan, StateError, secret
 from reactiform.state import envelope
+from reactiform.state.ledger import new_ids
 from tests.state.support import APP, KEY, boxes, chain, names_in
 
 
@@ -103,3 +106,11 @@ async def test_documents_as_format_1_defines_them_stay_readable(world):
         )
     state = await world.workspace().state(APP)
     assert (state.lineage, state.serial, names_in(state), state.outputs) == ("L", 5, "a", {"main": {"port": 80}})
+
+
+def test_instance_ids_are_version_7_uuids_of_the_present_time():
+    ids = new_ids()
+    first, second = uuid.UUID(next(ids)), uuid.UUID(next(ids))
+    assert (first.version, first.variant, second.int - first.int) == (7, uuid.RFC_4122, 1)
+    assert abs((first.int >> 80) / 1000 - time.time()) < 3600
+    assert next(new_ids())[14:] != str(first)[14:]

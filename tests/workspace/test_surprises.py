@@ -140,3 +140,20 @@ async def test_an_object_without_identity_that_went_with_its_old_name_is_made_ag
     assert [text for text in warnings if '"new" (stack main) may have gone with' in text]
     await ws.deploy(renamed)
     assert names == {"a"}
+
+
+async def test_declaring_what_the_provider_had_filled_in_starts_from_that_value(backend):
+    class Disk(Resource, type="disk", provider="disks"):
+        zone: Input[str] = optional(replace=True)
+
+    disks = CustomProvider("disks")
+
+    @disks.create(Disk)
+    async def create(request):
+        return {"zone": request.inputs.get("zone", "north")}
+
+    ws = Workspace(backend, providers=[disks])
+    await ws.deploy(App("shop", Stack("main", Disk("a"))))
+    [same] = (await ws.plan(App("shop", Stack("main", Disk("a", zone="north"))))).changes
+    [other] = (await ws.plan(App("shop", Stack("main", Disk("a", zone="south"))))).changes
+    assert (same.action, other.action, other.before) == ("record", "replace", {"zone": "north"})
