@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # `--help` loads this module, and should not pay for that pac
     from reactiform.terraform.migration.results import Import
 
 _WRITING = Group("Writing the program", sort_key=1)
+_UNRECORDED = "A state holds neither prevent_destroy nor ignore_changes. Give the program protect and ignore_changes."
 
 StateFile = Annotated[UserPath, Parameter(help="The other tool's state, which is only read.")]
 MappingFile = Annotated[
@@ -70,7 +71,7 @@ def export_terraform(
     file: File,
     /,
     *,
-    out: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    dir: Annotated[Path | None, Parameter(metavar="DIR")] = None,
     changing: Changing = CHANGING,
     common: Common = COMMON,
 ) -> int:
@@ -78,12 +79,12 @@ def export_terraform(
 
     Parameters
     ----------
-    out
-        The rendered folders, to put a terraform.tfstate in each.
+    dir
+        Also render the folders here, each with its terraform.tfstate.
     """
     from reactiform.terraform.migration import exporting
 
-    directory = out and out.absolute()
+    directory = dir and dir.absolute()
 
     async def work(program: Program) -> None:
         workspace, app = program.workspace, program.app
@@ -146,6 +147,7 @@ def _import(
         terminal.say(
             Line(f"Imported {len(done.imported)}. No object was changed.", "add"),
             f"Check with `reactiform plan`, and stop using {source.estate.tool} on these objects.",
+            *([_UNRECORDED] if tool == "terraform" and not done.released else []),
         )
 
     return run(file, common, work)

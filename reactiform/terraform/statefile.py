@@ -36,6 +36,8 @@ class Instance(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     private: bytes = b""
     dependencies: list[str] = []
     """Addresses of resources, without any instance key."""
+    depends_on: list[str] = []
+    """In their place in the first releases of Terraform 0.12: only the direct ones, as their own module names them."""
     create_before_destroy: bool = False
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from reactiform.providers.terraform import TerraformProvider
-from tests.migration.support import applied, required
+from tests.migration.support import applied, required, workspace
 from tests.terraform.client.support import Scripted
 
 ESTATE = r"""
@@ -110,6 +110,19 @@ def estate(_offline, _estates, tofu, tmp_path_factory):
 @pytest.fixture
 def plugin():
     return lambda type, **keywords: TerraformProvider(f"hashicorp/{type}", **keywords)
+
+
+@pytest.fixture
+async def kit(plugin):
+    """A workspace, and the classes of random, local and null."""
+    providers = [plugin(name) for name in ("random", "local", "null")]
+    return workspace(*providers), *[await provider.bindings() for provider in providers]
+
+
+@pytest.fixture
+async def pets(plugin):
+    provider = plugin("random")
+    return workspace(provider), (await provider.bindings()).Pet
 
 
 @pytest.fixture

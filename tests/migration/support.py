@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from reactiform import Plaintext, Workspace
+from reactiform import App, Plaintext, Stack, Workspace
 from reactiform.backends import MemoryBackend
 
 HERE = Path(__file__).parent
@@ -46,6 +46,10 @@ def edited(state_file, folder, edit):
     edit(document)
     (folder / "edited.json").write_text(json.dumps(document))
     return folder / "edited.json"
+
+
+def shop(*members, **keywords):
+    return App("shop", Stack("main", *members, **keywords))
 
 
 def workspace(*providers, **keywords):

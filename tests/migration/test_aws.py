@@ -58,6 +58,7 @@ resource "aws_iam_policy" "read" {
   })
 }
 """
+LOGS = ("TF_LOG_SDK", "TF_LOG_SDK_PROTO", "TF_LOG_SDK_MUX", "TF_LOG_SDK_FRAMEWORK", "TF_LOG_PROVIDER_AWS")
 
 
 @pytest.fixture
@@ -65,8 +66,9 @@ def _one_process(plugin_dir, monkeypatch):
     """tofu would hash this large plugin in `init`, and start it three times for each command."""
     [binary] = plugin_dir.glob("*/hashicorp/aws/*/*/terraform-provider-*")
     monkeypatch.setenv("GOGC", "400")
+    monkeypatch.setenv("GOMAXPROCS", "1")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    with subprocess.Popen([binary, "-debug"], env=os.environ | {"TF_LOG_SDK": "off"}, **pipes) as plugin:
+    with subprocess.Popen([binary, "-debug"], env=os.environ | dict.fromkeys(LOGS, "off"), **pipes) as plugin:
         try:
             line = next(line for line in plugin.stdout if "TF_REATTACH_PROVIDERS='" in line)
             monkeypatch.setenv("TF_REATTACH_PROVIDERS", line.split("'")[1])

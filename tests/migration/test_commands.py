@@ -77,7 +77,7 @@ def test_a_wrong_file_is_named_before_the_program_runs(estate, folder):
 
 def test_an_export_asks_and_then_writes_the_folders(folder):
     call("deploy", "project/infra.py", "--yes", cwd=folder)
-    command = ("state", "export-terraform", "project/infra.py", "--out", "folders")
+    command = ("state", "export-terraform", "project/infra.py", "--dir", "folders")
 
     assert "main/random_pet.pet" in call(*command, cwd=folder, answer="n", status=1).stdout
     assert not (folder / "folders").exists()

@@ -86,6 +86,43 @@ async def test_no_secret_is_written_into_it(estate, tmp_path):
     assert "- DSN_CONTENT: local_sensitive_file.dsn, content" in written.source
 
 
+async def test_a_value_that_is_named_like_a_secret_is_kept_out_though_terraform_had_no_mark(estate, tmp_path):
+    def unmarked(state):
+        state["resources"] = [it for it in state["resources"] if it["name"] == "name"]
+        state["resources"][0]["instances"][0]["attributes"]["keepers"] = {"DB_PASSWORD": "from-tfvars", "user": "me"}
+        state["outputs"] = {}
+
+    written = await declarations(edited(estate, tmp_path, unmarked))
+
+    assert "from-tfvars" not in written.source
+    assert [it.reveal() for it in written.secrets.values()] == ["from-tfvars"]
+
+
+async def test_providers_as_terraform_0_12_and_0_13_name_them(estate, tmp_path, monkeypatch):
+    addresses = {
+        "name": "provider.random",
+        "suffix": "provider.random.west",
+        "db": "module.west.provider.random",
+        "big": 'provider["registry.terraform.io/-/random"].east',
+    }
+
+    def old(state):
+        state["resources"] = [
+            it | {"provider": addresses[it["name"]]} for it in state["resources"] if it["name"] in addresses
+        ]
+
+    state = edited(estate, tmp_path, old)
+    ws, app = await loaded(await declarations(state), tmp_path, monkeypatch)
+    assert (await import_terraform(ws, app, state)).warnings == ()
+    records = (await ws.state(app)).resources.values()
+    assert {it.type: it.provider.name for it in records} == {
+        "random_pet": "random",
+        "random_id": "random_west_2",
+        "random_password": "random_west",
+        "random_integer": "random_east",
+    }
+
+
 AWKWARD = r"""
 resource "random_pet" "class" {}
 resource "random_pet" "app" { prefix = random_pet.class.id }
@@ -102,9 +139,18 @@ resource "random_shuffle" "again" {
   result_count = 1
   keepers      = { head = random_shuffle.order.result[0], json = "{\"b\": 1}", port = random_integer.port.result }
 }
+locals { keys = ["", "a b", "a-b", "日本語", "\"\"\"\n$${x}\\", "x].module.y[0"] }
+provider "random" {}
+provider "random" { alias = "by_a-b" }
+provider "random" {
+  alias    = "by"
+  for_each = toset(local.keys)
+}
+resource "random_pet" "aliased" { provider = random.by_a-b }
 module "odd" {
-  source   = "./odd"
-  for_each = toset(["", "a b", "a-b", "日本語", "\"\"\"\n$${x}\\", "x].module.y[0"])
+  source    = "./odd"
+  for_each  = toset([for key in local.keys : key])
+  providers = { random = random.by[each.key] }
 }
 """
 
@@ -118,7 +164,9 @@ async def test_awkward_names_and_keys_stay_apart_and_stay_text(tofu, tmp_path, m
     ws, app = await loaded(written, tmp_path, monkeypatch)
     result = await import_terraform(ws, app, state)
 
-    assert (app.name, len(result.imported), result.unmatched, result.warnings) == (tmp_path.name, 14, {}, ())
+    assert (app.name, len(result.imported), result.unmatched, result.warnings) == (tmp_path.name, 15, {}, ())
+    # Each configuration of the provider stays one of its own, as it may stand for another account.
+    assert len({record.provider.name for record in (await ws.state(app)).resources.values()}) == 8
     assert 'module.odd["\\"\\"\\"\\n${x}\\\\"].random_pet.for' in result.imported
     assert not await ws.plan(app, refresh=True)
     again = arguments(written.source)["again"]

@@ -1,6 +1,5 @@
 """Handing an app to Terraform, and taking it back."""
 
-import json
 import os
 import stat
 from decimal import Decimal
@@ -13,32 +12,30 @@ from reactiform import (
     Group,
     NotDeployedError,
     Options,
+    Plaintext,
     Stack,
     UnsafeChangeError,
+    Workspace,
     interpolate,
     secret,
     terraform,
     to_json,
 )
+from reactiform.backends import MemoryBackend
 from reactiform.providers import local
 from reactiform.terraform import export_terraform, import_terraform
-from tests.migration.support import edited, instances, run, workspace
+from tests.migration.support import instances, run, shop, workspace
 
 
 async def tofu_plan(tofu, ws, app, directory, *flags, status=0):
     """What tofu alone says in the folder `main`."""
     hidden = (await terraform.render(ws, app, directory)).environment
-    run(tofu, "init", cwd=directory / "main")
+    if not (directory / "main/.terraform").exists():
+        run(tofu, "init", cwd=directory / "main")
     environment = os.environ | {name: value.reveal() for name, value in hidden.items()}
     return run(
         tofu, "plan", "-no-color", "-detailed-exitcode", *flags, cwd=directory / "main", status=status, env=environment
     )
-
-
-@pytest.fixture
-async def pets(plugin):
-    provider = plugin("random")
-    return workspace(provider), (await provider.bindings()).Pet
 
 
 async def test_tofu_finds_no_changes_and_the_objects_can_come_back(tofu, plugin, tmp_path):
@@ -80,8 +77,8 @@ async def test_tofu_finds_no_changes_and_the_objects_can_come_back(tofu, plugin,
     assert stat.S_IMODE(state.stat().st_mode) == 0o600
     [exported] = instances(state)["null_resource.site__edge__worker"]
     assert exported["dependencies"] == ["local_file.site__note", "random_pet.name", "tls_private_key.ca"]
-    for flags in ((), ("-refresh=false",)):
-        assert "No changes." in await tofu_plan(tofu, ws, app, directory, *flags)
+    assert "No changes." in await tofu_plan(tofu, ws, app, directory)
+    assert "No changes." in await tofu_plan(tofu, ws, app, directory, "-refresh=false")
 
     # The engine has let go, and does not make everything a second time.
     after = await ws.state(app)
@@ -172,6 +169,36 @@ async def test_what_terraform_would_delete_unguarded_is_not_handed_over(pets):
     assert len((await ws.state("shop")).resources) == 2
 
 
+async def test_objects_are_not_handed_to_a_provider_that_looks_elsewhere(plugin):
+    backend = MemoryBackend()
+
+    async def program(config):
+        provider = plugin("tls", config=config)
+        ws = Workspace(backend, providers=[provider], encryption=Plaintext())
+        return ws, shop((await provider.bindings()).PrivateKey("ca", algorithm="ED25519"))
+
+    ws, app = await program({})
+    await ws.deploy(app)
+    ws, app = await program({"proxy": [{"from_env": False}]})
+    with pytest.raises(UnsafeChangeError, match="was made under other settings of its provider"):
+        await export_terraform(ws, app)
+    await ws.deploy(app)
+    assert list((await export_terraform(ws, app)).exported) == [app.urn(app.resources[0])]
+
+
+async def test_what_terraform_alone_would_get_wrong_is_pointed_out(kit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ws, random, files, _ = kit
+    guards = {"data": Options(holds_data=True), "safe": Options(holds_data=True, protect=True)}
+    app = shop((random.Pet(*item) for item in guards.items()), files.File("near", filename="out/near", content=""))
+    await ws.deploy(app)
+
+    path, guard = (await export_terraform(ws, app, preview=True)).warnings
+
+    assert path.startswith('local_file "near" (stack main) has a relative path as its filename.')
+    assert 'only `reactiform terraform` guards random_pet "data" (stack main). ' in guard
+
+
 async def test_a_resource_of_a_python_provider_is_not_handed_over(tmp_path):
     ws, app = workspace(), App("shop", Stack("main", local.File("a", path=str(tmp_path / "a"), content="")))
     await ws.deploy(app)
@@ -192,24 +219,3 @@ async def test_another_state_in_the_folder_is_not_overwritten(estate, pets, tmp_
 
     assert (tmp_path / "main/terraform.tfstate").read_bytes() == estate.read_bytes()
     assert len((await ws.state(app)).resources) == 1
-
-
-async def test_a_folder_comes_back_only_from_its_own_whole_and_latest_state(estate, pets, tmp_path):
-    ws, pet = pets
-    app = App("shop", Stack("main", pet("name"), pet("other")))
-    await ws.deploy(app)
-    state = tmp_path / "state"
-    state.write_bytes((await export_terraform(ws, app)).states["main"])
-    fewer = App("shop", Stack("main", pet("name")))
-
-    with pytest.raises(UnsafeChangeError, match="not the state of one of its folders"):
-        await import_terraform(ws, app, estate)
-    with pytest.raises(UnsafeChangeError, match="an old state of the folder"):
-        await import_terraform(ws, app, edited(state, tmp_path, lambda it: it.update(serial=0)))
-    with pytest.raises(UnsafeChangeError, match=r"also holds random_pet\.other"):
-        await import_terraform(ws, fewer, state)
-    assert not (await ws.state(app)).resources
-
-    await import_terraform(ws, fewer, state, mapping={"random_pet.other": None})
-    assert not await ws.plan(fewer)
-    assert json.loads(state.read_bytes())["serial"] == 1

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.parts import program
 from reactiform import (
-    App,
     CustomProvider,
     DeclarationError,
     Group,
@@ -17,7 +16,6 @@ from reactiform import (
     Output,
     Resource,
     ResourceError,
-    Stack,
     StateError,
     UnsafeChangeError,
     optional,
@@ -27,19 +25,8 @@ from reactiform import (
 from reactiform.terraform import import_terraform
 from reactiform.values.marks import Secret
 from reactiform.workspace.session import Locking, Session
-from tests.migration.support import actions, applied, edited, instances, required, run, workspace
+from tests.migration.support import actions, applied, edited, instances, required, run, shop, workspace
 from tests.terraform.client.support import SOURCE
-
-
-def shop(*members, **keywords):
-    return App("shop", Stack("main", *members, **keywords))
-
-
-@pytest.fixture
-async def kit(plugin):
-    """A workspace, and the classes of random, local and null."""
-    providers = [plugin(name) for name in ("random", "local", "null")]
-    return workspace(*providers), *[await provider.bindings() for provider in providers]
 
 
 def ids(result):
@@ -137,6 +124,27 @@ async def test_a_name_that_could_be_two_things_waits_for_the_mapping(estate, kit
         assert result.unmatched["random_pet.name"] == "the mapping leaves it out"
 
 
+async def test_an_object_does_not_go_to_the_place_of_another_module(estate, kit, tmp_path):
+    def only_in_eu(state):
+        state["resources"] = [it for it in state["resources"] if it.get("module") != 'module.site["us"].module.edge[0]']
+
+    ws, random, _, null = kit
+    state, address = edited(estate, tmp_path, only_in_eu), 'module.site["eu"].module.edge[0].null_resource.this'
+
+    def app(group):
+        return shop(Group(group, random.Pet("this"), null.Resource("this")))
+
+    result = await import_terraform(ws, app("site-us"), state, preview=True)
+    assert result.unmatched[address] == 'it may be "main/site-us/this". Say so in the mapping'
+    assert address in (await import_terraform(ws, app("renamed"), state, preview=True)).imported
+
+
+async def test_a_resource_that_a_deploy_adopts_is_not_said_to_be_created(estate, kit):
+    ws, random, _, _ = kit
+    app = shop(random.Id("adopted", Options(import_id="AAAA"), byte_length=3), new := random.Pet("new"))
+    assert (await import_terraform(ws, app, estate, preview=True)).missing == (app.urn(new),)
+
+
 async def test_instances_match_by_their_keys(estate, kit):
     ws, _, local, null = kit
     app = shop(null.Resource("worker[0]"), null.Resource("worker_1"), local.File("b.c", filename="x", content=""))
@@ -206,6 +214,24 @@ async def test_two_addresses_of_one_file_are_not_both_recorded(estate, kit, tmp_
         await import_terraform(ws, app, edited(estate, tmp_path, duplicate))
 
 
+async def test_one_id_in_two_namespaces_is_two_objects(estate, tmp_path):
+    class Release(Resource, type="terraform_data", provider="mine"):
+        pass
+
+    def released(*namespaces):
+        def edit(state):
+            [marker] = [it for it in state["resources"] if it["name"] == "marker"]
+            objects = [{"schema_version": 0, "attributes": {"id": "web", "namespace": it}} for it in namespaces]
+            marker["instances"] = [it | {"index_key": key} for key, it in enumerate(objects)]
+
+        return edited(estate, tmp_path, edit)
+
+    ws, app = workspace(CustomProvider("mine")), shop(Release("marker-0"), Release("marker-1"))
+    with pytest.raises(UnsafeChangeError, match="is the same object"):
+        await import_terraform(ws, app, released("blue", "blue"))
+    assert len((await import_terraform(ws, app, released("blue", "green"))).imported) == 2
+
+
 async def test_values_that_are_alike_by_chance_are_two_objects(estate, kit, tmp_path):
     def duplicate(state):
         state["resources"] += [it | {"name": "same"} for it in state["resources"] if it["name"] == "big"]
@@ -252,27 +278,18 @@ async def test_what_terraform_calls_sensitive_stays_secret(estate, kit):
     assert "hunter2" not in str(result) + str(await ws.plan(app))
 
 
-async def test_dependencies_that_the_program_lacks_still_order_a_destroy(estate, kit):
+async def test_a_sensitive_value_that_the_program_gives_plainly_is_not_recorded_so(estate, kit):
     ws, _, _, null = kit
-    deleted = []
-    ws = workspace(*ws._setup.providers, concurrency=1, on_event=lambda event: deleted.append(event.urn))
-    app = shop(null.Resource("worker-0"), null.Resource("last"), null.Resource("worker-1"))
+    app = shop(
+        null.Resource("worker-0", triggers=instances(estate)["null_resource.worker"][0]["attributes"]["triggers"])
+    )
 
-    result = await import_terraform(ws, app, estate)
-    await ws.destroy(app)
+    [warning] = (await import_terraform(ws, app, estate)).warnings
 
-    assert '"last" (stack main) depended on Resource "worker-0"' in result.warnings[0]
-    assert next(filter(None, deleted)).endswith("{last}")
-
-
-async def test_a_dependency_that_the_program_turns_round_makes_no_cycle(estate, kit):
-    ws, _, _, null = kit
-    last = null.Resource("last")
-    app = shop(last, null.Resource("worker-0", Options(depends_on=last)))
-    await import_terraform(ws, app, estate)
-    assert (await ws.state(app)).resources[app.urn(last)].edges == ()
-    await ws.destroy(app)
-    assert not (await ws.state(app)).resources
+    assert "is declared with a plain triggers, which was sensitive" in warning
+    assert "hunter2" not in repr((await ws.state(app)).resources)
+    plan = await ws.plan(app)
+    assert ([change.reasons for change in plan.changes], plan.warnings) == ([("what is secret in it changes",)], ())
 
 
 async def test_objects_of_two_aliases_under_one_provider_are_pointed_out(estate, kit):
@@ -333,7 +350,7 @@ terraform {{
 }}
 resource "scripted_thing" "one" {{
   name     = "one"
-  size     = 9007199254740993
+  size     = sensitive(9007199254740993)
   anything = {{ list = ["b", "a"], number = 0.1 }}
   list_block {{ ports = [443, 80] }}
 }}
@@ -345,7 +362,7 @@ async def test_private_data_dynamic_values_and_old_schemas_come_with_no_call_abo
     [theirs] = instances(state)["scripted_thing.one"]
     for release, field, calls in ((1, "size", set()), (2, "capacity", {"upgrade"})):
         provider = scripted.provider(release)
-        inputs = {"anything": {"list": ["b", "a"], "number": 0.1}, field: 2**53 + 1}
+        inputs = {"anything": {"list": ["b", "a"], "number": 0.1}, field: secret(2**53 + 1)}
         thing = (await provider.bindings()).Thing("one", name="one", list_block=[{"ports": [80, 443]}], **inputs)
         ws, app = workspace(provider), shop(thing)
         scripted.forget_calls()
@@ -357,8 +374,12 @@ async def test_private_data_dynamic_values_and_old_schemas_come_with_no_call_abo
         assert record.private["private"] == base64.b64decode(theirs["private"]) != b""
         assert record.private["schema_version"] == release - 1
         assert (["made"], '["set","string"]') in map(tuple, record.private["types"])
-        assert inputs.items() <= record.outputs.items()
+        assert (record.outputs["anything"], record.outputs[field]) == (inputs["anything"], Secret(2**53 + 1))
         assert not await ws.plan(app, refresh=True)
+
+    # Terraform's mark follows the value to the name that the upgrade gives it.
+    with pytest.raises(UnsafeChangeError, match="there are secrets in"):
+        await import_terraform(workspace(provider, encryption=None), shop(type(thing)("one", name="one")), state)
 
     # The first deploy notes that all is as declared, so that later ones need not ask.
     await ws.deploy(app)

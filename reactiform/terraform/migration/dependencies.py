@@ -1,4 +1,4 @@
-"""The dependencies that an imported state knows and the program lacks. They are kept, as they order a destroy."""
+"""The edges of imported records. They order a destroy, so those that only the imported state knows are kept too."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from reactiform.dsl.graph import Graph
 from reactiform.plan.blueprint import barrier_id
 from reactiform.plan.edges import named_on_cycles
+from reactiform.state.entries import Barrier, Entry, Put
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.terraform.migration.estate import Estate
+from reactiform.text import listing
 
 
 def memberships(estate: Estate) -> dict[int, list[Hashable]]:
@@ -23,7 +25,7 @@ def memberships(estate: Estate) -> dict[int, list[Hashable]]:
     return found
 
 
-def undeclared(estate: Estate, graph: Graph, pairs: Mapping[int, int]) -> Iterator[tuple[int, list[Hashable]]]:
+def _undeclared(estate: Estate, graph: Graph, pairs: Mapping[int, int]) -> Iterator[tuple[int, list[Hashable]]]:
     """Nodes, each with the sets that its object depends on and that its declaration does not reach.
 
     Terraform lists indirect dependencies too, so one step through the graph is enough to tell.
@@ -46,22 +48,88 @@ def undeclared(estate: Estate, graph: Graph, pairs: Mapping[int, int]) -> Iterat
             yield index, [key for key in needs if key in lacking]
 
 
-def with_edges(
-    ledger: Ledger, records: dict[int, Record], barriers: dict[str, tuple[str, ...]], more: Mapping[int, list[str]]
-) -> None:
-    """Add edges to `records`, except where the program has turned a dependency round."""
-    edges = ledger.barriers | barriers | {instance: record.edges for instance, record in ledger.records().items()}
-    edges |= {record.instance: (*record.edges, *more.get(index, ())) for index, record in records.items()}
-    looped = named_on_cycles(edges)
-    for index, added in more.items():
-        record = records[index]
-        kept = [edge for edge in added if not (record.instance in looped and edge in looped)]
-        records[index] = replace(record, edges=tuple(dict.fromkeys((*record.edges, *kept))))
+def created_first(estate: Estate) -> set[str]:
+    """The addresses that were given `create_before_destroy`. Terraform also sets it on all that those depend on."""
+    flagged = [found for found in estate.objects if found.create_before_delete]
+    needed = {key for found in flagged for key in found.needs}
+    heirs = {estate.objects[position].address for key in needed for position in estate.sets.get(key, ())}
+    return {found.address for found in flagged} - heirs
 
 
-def edge_to(instances: list[str], barriers: dict[str, tuple[str, ...]]) -> str:
-    """One edge for many instances, so that a thousand that wait for a thousand are not a million."""
-    if len(instances) == 1:
-        return instances[0]
-    barriers[id := barrier_id(instances)] = tuple(instances)
-    return id
+class Edges:
+    """Go through `graph` in its order, and give each node its place in `instances` or `pass_through` it."""
+
+    def __init__(self, ledger: Ledger, graph: Graph, estate: Estate, pairs: Mapping[int, int]) -> None:
+        self._ledger = ledger
+        self._graph = graph
+        self._estate = estate
+        self._pairs = pairs
+        self.instances: dict[int, str] = {}
+        """Of the nodes that have a record, old or new."""
+        self._passages: dict[int, str] = {}
+        self._barriers: dict[str, tuple[str, ...]] = {}
+        self._to_sets: dict[Hashable, tuple[str, int] | None] = {}
+        self._nodes = {position: index for index, position in pairs.items()}
+
+    def of(self, index: int) -> tuple[str, ...]:
+        """The edges that the program gives a node."""
+        edges = (self.instances.get(need) or self._passages.get(need) for need in self._graph.needs[index])
+        return tuple(dict.fromkeys(filter(None, edges)))
+
+    def pass_through(self, index: int) -> None:
+        """For a group, or a resource without an object. Those that wait for it wait for all that it does."""
+        if (edges := self.of(index)) or index >= self._graph.declared:
+            self._passages[index] = self._barrier(edges)
+
+    def _barrier(self, edges: tuple[str, ...]) -> str:
+        self._barriers[id := barrier_id(edges)] = edges
+        return id
+
+    def completed(self, new: Mapping[int, Record]) -> tuple[list[Entry], list[str]]:
+        """The entries for the `new` records and for the edges to them, and warnings."""
+        if not new:
+            return [], []
+        # An estate may come in parts, and those that came earlier could not name what comes now.
+        earlier = {
+            index: record
+            for index, instance in self.instances.items()
+            if (record := self._ledger.objects.get(instance)) and record.dirty == "imported"
+        }
+        records, warnings = earlier | dict(new), []
+        more = {index: list(self.of(index)) for index in earlier}
+        for index, lacking in _undeclared(self._estate, self._graph, self._pairs):
+            if index not in records:
+                continue
+            if kept := [it for it in map(self._to_set, lacking) if it and it[0] not in records[index].edges]:
+                more.setdefault(index, []).extend(edge for edge, _ in kept)
+                needed = listing([self._graph.label(it) for _, it in kept], most=3)
+                warnings.append(
+                    f"{self._graph.label(index)} depended on {needed}, and its declaration does not. "
+                    "The next deploy drops that order, unless you add it to depends_on."
+                )
+        if more:
+            self._add(records, more)
+        changed = [records[index] for index, record in earlier.items() if records[index].edges != record.edges]
+        entries: list[Entry] = [*(Put(records[index]) for index in new), *map(self._ledger.rewritten, changed)]
+        return [*entries, *(Barrier(*item) for item in self._barriers.items())], warnings
+
+    def _to_set(self, key: Hashable) -> tuple[str, int] | None:
+        """One edge for a whole set, so that a thousand that wait for a thousand are not a million, and a member."""
+        if key not in self._to_sets:
+            objects = self._estate.objects
+            nodes = (self._nodes.get(it, -1) for it in self._estate.sets[key] if objects[it].kind == "resource")
+            members = [index for index in nodes if index in self.instances]
+            edges = tuple(self.instances[index] for index in members)
+            self._to_sets[key] = (self._barrier(edges) if edges[1:] else edges[0], members[0]) if edges else None
+        return self._to_sets[key]
+
+    def _add(self, records: dict[int, Record], more: Mapping[int, list[str]]) -> None:
+        """Add edges to `records`, except where the program has turned a dependency round."""
+        ledger = self._ledger
+        edges = ledger.barriers | self._barriers | {instance: it.edges for instance, it in ledger.records().items()}
+        edges |= {record.instance: (*record.edges, *more.get(index, ())) for index, record in records.items()}
+        looped = named_on_cycles(edges)
+        for index, added in more.items():
+            record = records[index]
+            kept = [edge for edge in added if not (record.instance in looped and edge in looped)]
+            records[index] = replace(record, edges=tuple(dict.fromkeys((*record.edges, *kept))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
 from typing import Any, Literal, TypeVar
@@ -49,6 +50,8 @@ class Found(Struct, frozen=True, kw_only=True, gc=False):
     tainted: bool = False
     create_before_delete: bool = False
     retain_on_delete: bool = False
+    protect: bool = False
+    holds_data: bool = False
 
 
 class Estate(Struct, frozen=True, kw_only=True):
@@ -68,6 +71,17 @@ def distinct(wishes: Mapping[T, tuple[Hashable, str, str]]) -> dict[T, str]:
     """For each thing its preferred name, or its fallback if another in its scope prefers the same."""
     counts = collections.Counter((scope, preferred) for scope, preferred, _ in wishes.values())
     return {it: first if counts[scope, first] == 1 else second for it, (scope, first, second) in wishes.items()}
+
+
+def numbered(wishes: Mapping[T, str]) -> dict[T, str]:
+    """For each thing the name that it wishes for, with a number if an earlier one has that."""
+    names: dict[T, str] = {}
+    wished, given = set(wishes.values()), set[str]()
+    for thing, wish in wishes.items():
+        others = (name for number in itertools.count(2) if (name := f"{wish}_{number}") not in wished)
+        names[thing] = next(name for name in itertools.chain([wish], others) if name not in given)
+        given.add(names[thing])
+    return names
 
 
 def plain_numbers(value: Any, subject: str, depth: int = 0) -> Any:

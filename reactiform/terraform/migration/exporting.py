@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 
 import anyio
 import anyio.to_thread
@@ -12,26 +13,30 @@ from reactiform import urns
 from reactiform.dispatch.connections import provider_name
 from reactiform.dispatch.pacing import aside
 from reactiform.dsl.app import App
+from reactiform.dsl.evaluator import Evaluator
+from reactiform.dsl.placement import Placed
 from reactiform.errors import NotDeployedError, UnsafeChangeError
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.diff import policy_of
 from reactiform.plan.selection import Scope
 from reactiform.state.entries import Drop
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import with_guards
+from reactiform.state.records import Record, with_guards
 from reactiform.terraform import statefile
 from reactiform.terraform.addresses import address_of
 from reactiform.terraform.checkout import Checkout
 from reactiform.terraform.directory import Directory
 from reactiform.terraform.layout import Layout, Past, lay_out
+from reactiform.terraform.migration import handover
 from reactiform.terraform.migration.files import FilePath
-from reactiform.terraform.migration.handover import commit_with
 from reactiform.terraform.migration.importing import check_arguments
 from reactiform.terraform.migration.results import Export
 from reactiform.terraform.rendering import directory_for, past_of
 from reactiform.terraform.shelf import Shelf
 from reactiform.terraform.snapshots import Snapshot
 from reactiform.text import listing, quoted
+from reactiform.values.compare import differs
+from reactiform.values.marks import Values
 from reactiform.workspace.session import Locking, Session
 from reactiform.workspace.workspace import Workspace
 
@@ -65,7 +70,7 @@ async def export_terraform(
                 await anyio.to_thread.run_sync(place.write, layout)
             shelf.index.folders.update({folder: layout.modules[folder].record() for folder in states})
             # The stacks' outputs stay, for other apps to read. Terraform's runs keep them up to date.
-            await commit_with(shelf, states, ledger, [*map(Drop, ledger.objects)])
+            await handover.commit_with(shelf, states, ledger, [*map(Drop, ledger.objects)])
             if place:
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(place.prepare_work)
@@ -83,54 +88,96 @@ async def _worked_out(
     from reactiform.terraform.migration.folder_states import FolderStates  # It loads gRPC.
 
     app, graph = session.app, session.connections.link(session.app._graph)
+    handover.check_at_rest(shelf, "exported")
     if not any(record.kind == "resource" for record in ledger.records().values()):
-        why = "is Terraform's already" if shelf.states else "has no resources in its state"
-        raise NotDeployedError(f"App {quoted(app.name)} {why}, so there is nothing to export.")
+        if shelf.states:
+            advice = "`reactiform terraform plan` puts its states in the folders."
+            raise NotDeployedError(f"App {quoted(app.name)} is Terraform's already. {advice}")
+        raise NotDeployedError(f"App {quoted(app.name)} has no resources in its state, so there is nothing to export.")
     blueprint = await aside(len(graph.nodes), Blueprint, ledger, graph, Scope())
-    if problems := dict(_unfinished(blueprint)):
+    if problems := dict(_unfinished(blueprint, await _configs(session, blueprint))):
         lines = listing([f"{urns.label(urn)} {problem}." for urn, problem in problems.items()], separator="\n- ")
         raise UnsafeChangeError(f"Nothing was exported. Deploy the app first, since:\n- {lines}", urns=list(problems))
     past = await anyio.to_thread.run_sync(past_of, place, app, shelf) if place else Past(states=shelf.states)
     layout = await lay_out(session, past)
     states = await FolderStates(graph, blueprint.ledger, layout, session.memory).build()
+    current = blueprint.ledger.current
+    # An app that was taken back only in part has folders that never left Terraform.
+    leaving = {address_of(urn).folder for urn in current} if shelf.states else set()
+    states = {folder: state for folder, state in states.items() if folder in leaving or folder not in shelf.states}
     if taken := [quoted(it) for it, state in past.states.items() if it in states and not state.is_empty]:
         raise UnsafeChangeError(
             f"Nothing was exported: there is a Terraform state for the folder {listing(taken)} already, which would "
             "be lost. Import it first, or move it away."
         )
-    size, current = len(graph.nodes), blueprint.ledger.current
+    size = len(graph.nodes)
     files = await aside(size, lambda: {folder: statefile.write(state) for folder, state in states.items()})
     snapshots = await aside(size, lambda: {folder: Snapshot.parse(data) for folder, data in files.items()})
-    declared = [node.urn for node in graph.nodes[: graph.declared] if node.declaration._schema.kind == "resource"]
-    warnings = [
-        f"{urns.label(urn)} is not deployed, so Terraform creates it." for urn in declared if urn not in current
-    ]
-    warnings += [
-        f"{urns.label(urn)} is tainted, so Terraform replaces it." for urn, it in current.items() if it.tainted
-    ]
-    addresses = {urn: address_of(urn) for urn in declared if urn in current}
+    declared = [node for node in graph.nodes[: graph.declared] if node.declaration._schema.kind == "resource"]
+    addresses = {node.urn: address_of(node.urn) for node in declared if node.urn in current}
     result = Export(
         app=app.name,
         exported={urn: f"{address.folder}/{address}" for urn, address in addresses.items()},
         states=files,
-        warnings=(*warnings, *layout.warnings),
+        warnings=(*_warnings(declared, current, handover.held(shelf)), *layout.warnings),
     )
     return result, layout, snapshots
 
 
-def _unfinished(blueprint: Blueprint) -> Iterator[tuple[str, str]]:
+def _warnings(declared: list[Placed], current: Mapping[str, Record], held: set[str]) -> Iterator[str]:
+    for node in declared:
+        if node.urn in current and current[node.urn].tainted:
+            yield f"{urns.label(node.urn)} is tainted, so Terraform replaces it."
+        elif not (node.urn in current or node.urn in held or node.options.import_id):
+            yield f"{urns.label(node.urn)} is not deployed, so Terraform creates it."
+    for urn, record in current.items():
+        if name := next((name for name, value in record.inputs.items() if _is_relative(name, value)), None):
+            yield (
+                f"{urns.label(urn)} has a relative path as its {name}. Terraform starts from the rendered folder, and "
+                "may miss the file and make another."
+            )
+    policies = ((urn, it.options) for urn, it in current.items() if it.kind == "resource" and not it.options.protect)
+    if guarded := [urns.label(urn) for urn, it in policies if it.holds_data or it.retain_on_delete]:
+        yield (
+            "Terraform alone knows neither holds_data nor retain_on_delete, so only `reactiform terraform` guards "
+            f"{listing(guarded, most=3)}. Options(protect=True) holds in both."
+        )
+
+
+def _is_relative(name: str, value: object) -> bool:
+    return type(value) is str and (value.startswith(("./", "../")) or (name == "filename" and not os.path.isabs(value)))
+
+
+async def _configs(session: Session, blueprint: Blueprint) -> dict[str, Values]:
+    """By name, the config that the program gives each provider that it uses."""
+    graph, current = blueprint.graph, blueprint.ledger.current
+    nodes = graph.nodes[: graph.declared]
+    attributes = {node.declaration: current[node.urn].outputs if node.urn in current else {} for node in nodes}
+    evaluator = Evaluator(session.memory, attributes)
+    evaluator.open_ended.update(node.declaration for node in nodes if node.urn not in current)
+    names = {provider_name(node) for node in nodes if node.urn in current}
+    return {name: (await session.connections.declared(name, evaluator)).settings.config for name in sorted(names)}
+
+
+def _unfinished(blueprint: Blueprint, configs: Mapping[str, Values]) -> Iterator[tuple[str, str]]:
     """What Terraform would finish without the engine's guards, or could not finish at all."""
     graph, ledger = blueprint.graph, blueprint.ledger
+    renamed = ledger.unsettled_renames()
     for instance, record in ledger.objects.items():
         if record.kind == "data":
             continue
         if instance in blueprint.replays:
             yield record.urn, "has an interrupted create"
+        elif instance in renamed:
+            yield record.urn, "may have another name, after an update that did not finish"
         elif not ledger.is_current(instance):
             yield record.urn, "has an old object that awaits deletion"
         elif record.urn not in graph.by_urn:
             yield record.urn, "is no longer declared"
         elif record.provider.name != provider_name(node := graph.nodes[graph.by_urn[record.urn]]):
             yield record.urn, "has changed its provider"
+        elif differs(record.provider.config, configs[record.provider.name]):
+            # Terraform would look for it in the new place, and make a second one there.
+            yield record.urn, "was made under other settings of its provider"
         elif with_guards(policy := policy_of(node), record.options) != policy:
             yield record.urn, "has a guard that the program lifts"

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from reactiform.errors import StateError
-from reactiform.terraform.migration.estate import Estate, Found, distinct, plain_numbers
+from reactiform.terraform.migration.estate import Estate, Found, distinct, numbered, plain_numbers
 from reactiform.text import printable, quoted
 
 _GROUP = re.compile(r":(.*?):\{(.*?)\}(?=:|\Z)", re.DOTALL)
@@ -69,14 +69,11 @@ def read_terraforge(document: dict[str, Any], name: str) -> Estate:
     # A group there has a type as well as a name.
     paths = {(stack, path[: end + 1]) for stack, _, path, _ in nodes.values() for end in range(len(path))}
     groups = distinct({(stack, path): ((stack, path[:-1]), path[-1][1], "-".join(path[-1])) for stack, path in paths})
+    # Sorted, so that `custom:aws` keeps its name beside the plugin aws.
+    providers = {text: _provider(text) for text in sorted({node.provider for _, node, _, _ in nodes.values()})}
+    provider_names = numbered({text: wish for text, (wish, _) in providers.items()})
     objects = []
     for urn, (stack_urn, node, path, id) in nodes.items():
-        family, _, rest = node.provider.partition(":")
-        plugin, _, alias = rest.partition(":")
-        if family == "terraform":
-            provider = plugin if alias in ("", "default") else f"{plugin}_{alias}"
-        else:
-            provider = rest if family == "custom" else node.provider
         objects.append(
             Found(
                 address=urn,
@@ -85,8 +82,8 @@ def read_terraforge(document: dict[str, Any], name: str) -> Estate:
                 stack=app.stacks[stack_urn].name,
                 groups=tuple(groups[stack_urn, path[: end + 1]] for end in range(len(path))),
                 id=id,
-                provider=provider,
-                plugin=plugin if family == "terraform" else None,
+                provider=provider_names[node.provider],
+                plugin=providers[node.provider][1],
                 attributes=plain_numbers(node.output or {}, f"{name}: {urn}"),
                 inputs=plain_numbers(node.input or {}, f"{name}: {urn}"),
                 needs=(*node.dependencies, *app.stacks[stack_urn].dependencies),
@@ -112,6 +109,15 @@ def _parsed(document: dict[str, Any], name: str) -> _App | _FirstApp:
         except msgspec.ValidationError as error:
             problem = f"is not a valid terraforge state: {printable(str(error))}."
     raise StateError(f"{printable(name)} {problem}")
+
+
+def _provider(text: str) -> tuple[str, str | None]:
+    """A name for a provider, and its plugin."""
+    family, _, rest = text.partition(":")
+    if family != "terraform":
+        return rest if family == "custom" else text, None
+    plugin, _, alias = rest.partition(":")
+    return plugin if alias in ("", "default") else f"{plugin}_{alias}", plugin
 
 
 def _place(urn: str, stack_urn: str, node: _Resource, name: str) -> tuple[tuple[tuple[str, str], ...], str]:

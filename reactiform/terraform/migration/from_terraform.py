@@ -9,7 +9,7 @@ from typing import Any
 
 from reactiform.errors import StateError
 from reactiform.terraform import statefile
-from reactiform.terraform.migration.estate import Estate, Found, distinct, plain_numbers
+from reactiform.terraform.migration.estate import Estate, Found, distinct, numbered, plain_numbers
 from reactiform.text import printable, quoted
 from reactiform.values.marks import Secret
 from reactiform.values.paths import Path
@@ -51,14 +51,20 @@ def read_terraform(document: dict[str, Any], name: str) -> Estate:
             for address, (it, instance) in instances.items()
         }
     )
+    in_use = {instance.provider or it.provider: address for address, (it, instance) in instances.items()}
+    providers = {text: _provider(text, f"{name}: {address}") for text, address in sorted(in_use.items())}
+    provider_names = numbered({text: wish for text, (wish, _) in providers.items()})
     objects: list[Found] = []
     sets: dict[Hashable, list[int]] = {}
     for address, (resource, instance) in instances.items():
         path, subject = paths[resource.module], f"{name}: {address}"
-        block = _spelled(tuple((module, None) for module, _ in path), resource, None)
+        modules = "".join(f"module.{module}." for module, _ in path)
+        block = modules + _spelled((), resource, None)
+        needed = [*instance.dependencies, *(modules + it.partition("[")[0] for it in instance.depends_on)]
         for end in range(len(path) + 1):
             sets.setdefault((path[:end], block), []).append(len(objects))
-        provider, plugin = _provider(instance.provider or resource.provider, subject)
+        provider = instance.provider or resource.provider
+        plugin = providers[provider][1]
         attributes = plain_numbers(instance.attributes, subject)
         objects.append(
             Found(
@@ -68,7 +74,7 @@ def read_terraform(document: dict[str, Any], name: str) -> Estate:
                 groups=tuple(group_names[path[: end + 1]] for end in range(len(path))),
                 id=ids[address],
                 key=instance.index_key if isinstance(instance.index_key, str) else None,
-                provider=provider,
+                provider=provider_names[provider],
                 plugin=plugin,
                 attributes=attributes if plugin else {key: _untyped(value) for key, value in attributes.items()},
                 sensitive=tuple(map(_path, instance.sensitive_attributes or ())),
@@ -76,7 +82,7 @@ def read_terraform(document: dict[str, Any], name: str) -> Estate:
                 private=instance.private,
                 identity=plain_numbers(instance.identity, subject),
                 identity_version=instance.identity_schema_version or 0,
-                needs=tuple((_shared(path, needed), needed) for needed in instance.dependencies),
+                needs=tuple((_shared(path, it), it) for it in needed),
                 tainted=instance.status == "tainted",
                 create_before_delete=instance.create_before_destroy,
             )
@@ -146,6 +152,7 @@ def _shared(path: tuple[Step, ...], needed: str) -> tuple[Step, ...]:
 
 
 def _provider(text: str, subject: str) -> tuple[str, str | None]:
+    """A name for a provider's configuration, and its plugin."""
     steps = list(_steps(text))
     match = _PROVIDER.fullmatch(text, steps[-1][1] if steps else 0)
     if match is None:

@@ -87,8 +87,7 @@ class Source:
 
     async def preview(self, workspace: Workspace, app: App) -> Import:
         async def work(session: Session, ledger: Ledger) -> Import:
-            folder = handover.folder_of(self.estate, await Shelf.load(session.store))
-            return (await self._worked_out(session, ledger, folder))[0]
+            return (await self._worked_out(session, ledger, await Shelf.load(session.store)))[0]
 
         return await workspace._reading(app, work)
 
@@ -96,9 +95,8 @@ class Source:
         async def work(session: Session) -> Import:
             ledger = await session.load()
             shelf = await Shelf.load(session.store)
-            folder = handover.folder_of(self.estate, shelf)
-            result, entries = await self._worked_out(session, ledger, folder)
-            if folder is None:
+            result, entries = await self._worked_out(session, ledger, shelf)
+            if (folder := result.released) is None:
                 await upkeep.commit(session, ledger, entries)
             else:
                 del shelf.index.folders[folder]
@@ -109,14 +107,12 @@ class Source:
 
         return await workspace._changing(app, "import", Locking(lock_timeout, lock_id), work)
 
-    async def _worked_out(self, session: Session, ledger: Ledger, folder: str | None) -> tuple[Import, list[Entry]]:
+    async def _worked_out(self, session: Session, ledger: Ledger, shelf: Shelf) -> tuple[Import, list[Entry]]:
         from reactiform.terraform.migration.recording import Recording  # It loads gRPC.
 
-        estate = self.estate
+        folder = handover.folder_of(self.estate, shelf)
+        estate = self.estate if folder is None else handover.with_guards(self.estate, shelf, folder)
         matching = await aside(len(estate.objects), Matching, estate, session.app._graph, self.choices, folder)
         async with contextlib.AsyncExitStack() as cleanup:
             result, entries = await Recording(session, ledger, estate, matching, cleanup).run()
-        if folder is not None:
-            handover.check_release(folder, result, self.choices)
-            result = attrs.evolve(result, released=folder)
-        return result, entries
+        return result if folder is None else handover.released(folder, shelf, result, self.choices), entries

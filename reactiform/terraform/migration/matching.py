@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from reactiform import urns
 from reactiform.dispatch.connections import provider_name
@@ -19,7 +19,13 @@ from reactiform.text import kind_of, listing, printable, quoted, suggestion
 Choice: TypeAlias = Resource | DataSource | str | None
 """A declaration, its URN, its id, or the end of its path `stack/group/id`. `None` leaves an object out."""
 
-_Rule = tuple[Callable[[Found], Hashable], Callable[[urns.Parts, str], Hashable]]
+
+class _Rule(NamedTuple):
+    """Keys that are equal for an object and its declaration. An empty key matches nothing."""
+
+    of_object: Callable[[Found], Hashable]
+    of_declaration: Callable[[urns.Parts, str], Hashable]
+    ignores_groups: bool = False
 
 
 def _composed(text: str) -> str:
@@ -33,22 +39,24 @@ def _loose(*names: str) -> str:
 
 
 def _rules(folder: str | None) -> list[_Rule]:
-    """Pairs of keys for an object and for a declaration, the surest first. An empty key matches nothing."""
+    """The surest first."""
 
     def rendered(_: urns.Parts, urn: str) -> Hashable:
         address = address_of(urn)
         return folder in (None, address.folder) and str(address)
 
-    rules: list[_Rule] = [
-        (lambda it: (it.stack, it.groups, it.id), lambda it, _: (it.stack, it.groups, it.id)),
-        (lambda it: (it.groups, it.id), lambda it, _: (it.groups, it.id)),
-        (lambda it: it.address, rendered),
-        (lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(*it.groups, it.id)),
-        (lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(it.stack, *it.groups, it.id)),
-        (lambda it: _loose(it.id), lambda it, _: _loose(it.id)),
-        (lambda it: it.key, lambda it, _: it.id),
+    as_rendered = _Rule(lambda it: it.address, rendered)
+    if folder is not None:
+        return [as_rendered]
+    return [
+        _Rule(lambda it: it.stack and (it.stack, it.groups, it.id), lambda it, _: (it.stack, it.groups, it.id)),
+        _Rule(lambda it: (it.groups, it.id), lambda it, _: (it.groups, it.id)),
+        as_rendered,
+        _Rule(lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(*it.groups, it.id)),
+        _Rule(lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(it.stack, *it.groups, it.id)),
+        _Rule(lambda it: _loose(it.id), lambda it, _: _loose(it.id), ignores_groups=True),
+        _Rule(lambda it: it.key, lambda it, _: it.id, ignores_groups=True),
     ]
-    return rules if folder is None else rules[2:3]
 
 
 class Matching:
@@ -66,6 +74,8 @@ class Matching:
         if mapping:
             self._follow(mapping, estate)
         doubts: dict[int, list[int]] = {}
+        self._stacks = {it.stack for it in self._objects} - {None}
+        self._modules = {_loose(*groups) for groups in {it.groups for it in self._objects}} - {""}
         for rule in _rules(folder):
             if len(self._settled) < len(self._objects):
                 self._apply(rule, doubts)
@@ -77,17 +87,27 @@ class Matching:
 
     def _apply(self, rule: _Rule, doubts: dict[int, list[int]]) -> None:
         # Those that are paired already still count: that another of its name is taken does not make this the one.
-        objects = _grouped((it.kind, it.type, rule[0](it)) for it in self._objects)
+        objects = _grouped((it.kind, it.type, rule.of_object(it)) for it in self._objects)
         nodes = zip(self._parts, self._graph.nodes, strict=False)
-        declared = _grouped((parts.kind, parts.type, rule[1](parts, node.urn)) for parts, node in nodes)
+        declared = _grouped((parts.kind, parts.type, rule.of_declaration(parts, node.urn)) for parts, node in nodes)
         for key, positions in objects.items():
             indexes = declared.get(key, [])
-            if len(positions) == len(indexes) == 1 and positions[0] not in self._settled:
+            is_sure = len(positions) == len(indexes) == 1 and positions[0] not in self._settled
+            if is_sure and not self._is_elsewhere(self._objects[positions[0]], self._parts[indexes[0]], rule):
                 if self.pairs.setdefault(indexes[0], positions[0]) == positions[0]:
                     self._settled.add(positions[0])
             elif indexes:
                 for position in positions:
                     doubts.setdefault(position, indexes[:20])
+
+    def _is_elsewhere(self, found: Found, parts: urns.Parts, rule: _Rule) -> bool:
+        """Whether the declaration is in what stands for another of the state's stacks or modules."""
+        if found.stack != parts.stack and parts.stack in self._stacks:
+            return True
+        if not rule.ignores_groups or not (found.groups or parts.groups):
+            return False
+        places = {_loose(*parts.groups), _loose(parts.stack, *parts.groups)}
+        return _loose(*found.groups) not in places and not places.isdisjoint(self._modules)
 
     def _follow(self, mapping: Mapping[str, Choice], estate: Estate) -> None:
         positions = {_composed(found.address): position for position, found in enumerate(self._objects)}

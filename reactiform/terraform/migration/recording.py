@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable
 
 from msgspec.structs import replace
 
@@ -11,23 +10,24 @@ from reactiform import urns
 from reactiform.contracts.provider import DescribeRequest, Provider
 from reactiform.dispatch.connections import Connection
 from reactiform.dispatch.decider import Decider
-from reactiform.dispatch.pacing import Pace
+from reactiform.dispatch.pacing import Pace, aside
 from reactiform.dispatch.planner import output_value
 from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.placement import Placed
 from reactiform.dsl.resources import Declaration
 from reactiform.errors import DeclarationError, UnsafeChangeError
 from reactiform.plan.attributes import marked
-from reactiform.plan.blueprint import Blueprint, barrier_id
+from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.selection import Scope
 from reactiform.providers.custom import MADE_BY_HANDLER, CustomProvider
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.foreign import Unconfigured, agreeing
 from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
-from reactiform.state.entries import Barrier, Entry, Publish, Put
+from reactiform.state.entries import Entry, Publish
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.records import Record
-from reactiform.terraform.migration import dependencies, translation
+from reactiform.terraform.migration import translation
+from reactiform.terraform.migration.dependencies import Edges, created_first
 from reactiform.terraform.migration.estate import Estate, Found
 from reactiform.terraform.migration.matching import Matching
 from reactiform.terraform.migration.results import Import
@@ -36,8 +36,11 @@ from reactiform.terraform.migration.twins import Twins, is_same
 from reactiform.text import counted, listing, printable, quoted
 from reactiform.values.compare import differs
 from reactiform.values.marks import Values, has_secret, has_unknown, reveal
+from reactiform.values.secrecy import mark_containing, secrets_in, spellings
 from reactiform.wording import spelled
 from reactiform.workspace.session import Session
+
+_GUARDS = ("protect", "holds_data", "retain_on_delete")
 
 
 class Recording:
@@ -58,8 +61,8 @@ class Recording:
         self._decider = Decider(session.connections, self._evaluator, {})
         self._plugins: dict[str, Unconfigured] = {}
         self._ids = new_ids()
-        self._instances: dict[int, str] = {}
-        self._barriers: dict[str, tuple[str, ...]] = {}
+        self._edges = Edges(ledger, self._graph, estate, matching.pairs)
+        self._created_first = created_first(estate)
         self._records: dict[int, Record] = {}
         self._known: dict[str, str] = {}
         self._left = dict(matching.left)
@@ -69,18 +72,23 @@ class Recording:
 
     async def run(self) -> tuple[Import, list[Entry]]:
         pace, graph = Pace(), self._graph
+        if interrupted := [intent.record.urn for intent in self._blueprint.interrupted]:
+            raise UnsafeChangeError(
+                f"Nothing was imported: the create of {listing([*map(urns.label, interrupted)])} was interrupted, so "
+                f"it may have an object already. Settle that first, with {spelled('recover()')}.",
+                urns=interrupted,
+            )
         for index in graph.order:
             await pace.keep()
             if index < graph.declared:
                 await self._take(index, graph.nodes[index])
-            else:
-                self._instances[index] = barrier_id(self._edges(index))
-                self._barriers[self._instances[index]] = self._edges(index)
-        self._refuse_twins()
-        self._keep_dependencies()
-        entries: list[Entry] = [*map(Put, self._records.values())]
+            if index not in self._edges.instances:
+                self._edges.pass_through(index)
+        await aside(len(self._records), self._refuse_twins)
+        entries, warnings = await aside(len(self._records), self._edges.completed, self._records)
+        self._warnings += warnings
         if entries:
-            entries += [*(Barrier(*item) for item in self._barriers.items()), *await self._outputs()]
+            entries += await self._outputs()
         if self._exposed and self._session.store.encryption is None:
             raise UnsafeChangeError(
                 f"Nothing was imported, as the state is not encrypted and there are secrets in "
@@ -90,23 +98,14 @@ class Recording:
             )
         return self._report(), entries
 
-    def _edges(self, index: int) -> tuple[str, ...]:
-        return tuple(self._instances[need] for need in self._graph.needs[index] if need in self._instances)
-
     async def _take(self, index: int, node: Placed) -> None:
         record = self._ledger.current.get(node.urn)
-        if record and record.instance in self._blueprint.replays:
-            raise UnsafeChangeError(
-                f"Nothing was imported: the create of {self._graph.label(index)} was interrupted, so it may have an "
-                f"object already. Settle that first, with {spelled('recover()')}.",
-                urns=[node.urn],
-            )
         if index in self._pairs:
             new = await self._record(index, node, self._estate.objects[self._pairs[index]], record)
             record = record or new
         self._attributes[node.declaration] = record.outputs if record else {}
         if record:
-            self._instances[index] = record.instance
+            self._edges.instances[index] = record.instance
         else:
             self._evaluator.open_ended.add(node.declaration)
 
@@ -121,11 +120,11 @@ class Recording:
                 f"{quoted(connection.provider.name)} reads something that is neither deployed nor imported."
             )
         translated = await self._translated(found, node, connection)
-        sensitive = translation.with_marks(translated.outputs, found.sensitive)
+        sensitive = translation.with_marks(translated.outputs, found)
         # A data source is read anew by every plan, which knows nothing of the other tool's marks.
         outputs = sensitive if found.kind == "resource" else translated.outputs
         outputs = marked(outputs, declared, connection.config, schema.secret, None)
-        record = self._decider.wanted(node, connection, declared, next(self._ids), self._edges(index))
+        record = self._decider.wanted(node, connection, declared, next(self._ids), self._edges.of(index))
         record = replace(record, outputs=outputs, dirty="imported")
         if recorded:
             if found.kind == "data" or is_same(record, recorded, schema):
@@ -134,7 +133,7 @@ class Recording:
                 self._left[position] = f"the state has another object as {self._graph.label(index)}, which stays"
             return None
         if found.kind == "resource":
-            record = self._resource(record, node, found, translated)
+            record = self._resource(record, node, found, translated, sensitive)
             self._landed.setdefault(connection.provider.name, {})[found.provider] = None
         if has_secret([sensitive, record.inputs, record.outputs, connection.config]):
             self._exposed[node.urn] = None
@@ -160,9 +159,19 @@ class Recording:
             self._cleanup.push_async_callback(self._plugins[provider.name].close)
         return await translation.of_plugin(found, self._plugins[provider.name])
 
-    def _resource(self, record: Record, node: Placed, found: Found, translated: Translated) -> Record:
+    def _resource(
+        self, record: Record, node: Placed, found: Found, translated: Translated, sensitive: Values
+    ) -> Record:
         label, declared = urns.label(node.urn), record.inputs
         inputs = _inputs_as_found(node, record, translated)
+        if texts := spellings(secrets_in(record.outputs)):
+            inputs = {name: mark_containing(value, texts) for name, value in inputs.items()}
+            bare = (name for name, value in declared.items() if not (has_secret(value) or has_unknown(value)))
+            if plain := [name for name in bare if has_secret(sensitive.get(name))]:
+                self._warnings.append(
+                    f"{label} is declared with a plain {listing([*map(printable, plain)])}, which was sensitive. "
+                    "A deploy may show it from then on, unless you wrap it in secret()."
+                )
         # A block holds defaults that only a configured provider could tell from differences.
         blocks = translated.block.blocks if translated.block else {}
         compared = (name for name in declared | inputs if name not in blocks and not has_unknown(declared.get(name)))
@@ -176,9 +185,13 @@ class Recording:
                 f"{label} is tainted, so a deploy replaces it. If it is sound, untaint it with {spelled('recover()')}."
             )
         options = record.options
-        if found.retain_on_delete and not options.retain_on_delete:
-            options = replace(options, retain_on_delete=True)
-            self._warnings.append(f"{label} is retained on delete. To keep it so, give it that option.")
+        if lifted := [guard for guard in _GUARDS if getattr(found, guard) and not getattr(options, guard)]:
+            options = replace(options, **dict.fromkeys(lifted, True))
+            self._warnings.append(f"{label} has {' and '.join(lifted)}, which a deploy lifts unless you declare it.")
+        if found.address in self._created_first and not options.create_before_delete:
+            self._warnings.append(
+                f"{label} had create_before_destroy. Without create_before_delete, a replacement deletes it first."
+            )
         return replace(record, inputs=inputs, options=options, private=translated.private, tainted=found.tainted)
 
     def _refuse_twins(self) -> None:
@@ -194,32 +207,10 @@ class Recording:
                     urns=[other.urn, record.urn],
                 )
 
-    def _keep_dependencies(self) -> None:
-        estate, graph = self._estate, self._graph
-        nodes = {position: index for index, position in self._pairs.items() if index in self._instances}
-        edges: dict[Hashable, tuple[str, int] | None] = {}
-        more: dict[int, list[str]] = {}
-        for index, lacking in dependencies.undeclared(estate, graph, self._pairs):
-            for key in lacking:
-                if key not in edges:
-                    members = [nodes[it] for it in estate.sets[key] if it in nodes]
-                    members = [it for it in members if graph.nodes[it].declaration._schema.kind == "resource"]
-                    instances = [self._instances[it] for it in members]
-                    edges[key] = (dependencies.edge_to(instances, self._barriers), members[0]) if members else None
-            kept = [edge for key in lacking if (edge := edges[key])]
-            if kept and index in self._records and self._records[index].kind == "resource":
-                more[index] = [edge for edge, _ in kept]
-                self._warnings.append(
-                    f"{graph.label(index)} depended on {listing([graph.label(it) for _, it in kept], most=3)}, and its "
-                    "declaration does not. The next deploy drops that order, unless you add it to depends_on."
-                )
-        if more:
-            dependencies.with_edges(self._ledger, self._records, self._barriers, more)
-
     async def _outputs(self) -> list[Entry]:
         entries: list[Entry] = []
         for output in self._graph.outputs:
-            is_ready = all(need in self._instances for need in output.needs)
+            is_ready = all(need in self._edges.instances for need in output.needs)
             if is_ready and (output.stack, output.name) not in self._ledger.outputs:
                 value = await output_value(self._evaluator, self._blueprint, output)
                 entries.append(Publish(output.stack, output.name, value))
@@ -244,7 +235,9 @@ class Recording:
             missing=tuple(
                 node.urn
                 for index, node in enumerate(graph.nodes[: graph.declared])
-                if index not in self._instances and node.declaration._schema.kind == "resource"
+                if index not in self._edges.instances
+                and node.declaration._schema.kind == "resource"
+                and not node.options.import_id
             ),
             warnings=tuple(self._warnings),
         )

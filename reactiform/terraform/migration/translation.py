@@ -16,7 +16,8 @@ from reactiform.terraform.migration.estate import Found
 from reactiform.text import printable
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Secret, Values
-from reactiform.values.paths import Path
+from reactiform.values.paths import ABSENT, Path, value_at
+from reactiform.values.secrecy import mark_containing, spellings
 
 
 class Translated(Struct, frozen=True, kw_only=True, gc=False):
@@ -68,11 +69,13 @@ def of_custom(found: Found, fields: Collection[str] = ()) -> Translated:
     return Translated(outputs=(inputs or {}) | renamed(found.attributes), inputs=inputs)
 
 
-def with_marks(outputs: Values, paths: Collection[Path]) -> Values:
-    """`outputs`, secret wherever the state calls them sensitive."""
-    for path in paths:
+def with_marks(outputs: Values, found: Found) -> Values:
+    """`outputs`, secret wherever the state calls them sensitive, and wherever an upgrade has moved such a value."""
+    moved = [value_at(found.attributes, path) for path in found.sensitive if value_at(outputs, path) is ABSENT]
+    for path in found.sensitive:
         outputs = _marked(outputs, path) if path else {name: _marked(value, ()) for name, value in outputs.items()}
-    return outputs
+    texts = spellings(moved)
+    return {name: mark_containing(value, texts) for name, value in outputs.items()} if texts else outputs
 
 
 def _marked(value: Any, path: Path) -> Any:

@@ -11,6 +11,7 @@ from reactiform.values.compare import fingerprint
 
 _VALUES = ("random_", "time_", "tls_")
 """The types whose id is their value or a constant, and names nothing."""
+_SCOPES = ("region", "namespace", "project", "database")
 _NAMING = ("id", "name", "arn", "bucket", "key")
 
 
@@ -20,8 +21,8 @@ def _name(record: Record, schema: Schema) -> Hashable | None:
     if any(outputs.get(name) for name in schema.identity):
         names = schema.identity
     elif outputs.get("id") and not record.type.startswith(_VALUES):
-        # An id may be unique only in a region, or under a parent, which a required input then names.
-        names = ("id", "region", *(name for name in schema.required if name.lower().endswith(_NAMING)))
+        # An id may be unique only in its scope, or under a parent, which a required input then names.
+        names = ("id", *_SCOPES, *(name for name in schema.required if name.lower().endswith(_NAMING)))
     else:
         return None
     values = fingerprint([outputs.get(name) for name in names])

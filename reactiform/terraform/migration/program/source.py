@@ -182,8 +182,9 @@ class Program:
         if not others:
             return first.variable
         if key not in self._lists:
-            word = first.variable.rpartition("_")[0] or first.variable
-            self._lists[key] = self._namespace.take(f"all_{word}")
+            theirs = self._subjects[self._sets[key][-1]].variable.split("_")
+            words = [word for word in first.variable.split("_") if word in theirs] or ["instances"]
+            self._lists[key] = self._namespace.take("_".join(["all", *words]))
             variables = list_of(self._subjects[position].variable for position in self._sets[key])
             _add(self._body, statement(f"{self._lists[key]} = ", variables, 1))
         return self._lists[key]

@@ -53,10 +53,9 @@ async def subjects_of(estate: Estate, plugins: dict[str, Unconfigured]) -> tuple
             continue
         else:
             translated = translation.of_custom(found)
-        block, outputs = translated.block, translation.with_marks(translated.outputs, found.sensitive)
+        block, outputs = translated.block, _marked_by_name(translation.with_marks(translated.outputs, found))
         objections = []
         if translated.inputs is not None:
-            outputs = _marked_by_name(outputs)
             inputs = mark_like(_marked_by_name(translated.inputs), outputs)
             if block:
                 # A refresh there overwrites the inputs with all attributes.
@@ -77,7 +76,7 @@ async def subjects_of(estate: Estate, plugins: dict[str, Unconfigured]) -> tuple
 
 
 def _marked_by_name(value: Any, name: str = "") -> Any:
-    """terraforge does not record what is secret, so a name is all there is to go by."""
+    """terraforge does not record what is secret, and Terraform only what it was told. A name is all that is left."""
     if type(value) is dict:
         return {key: _marked_by_name(item, key) for key, item in value.items()}
     if type(value) is list:
