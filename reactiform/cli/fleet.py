@@ -49,6 +49,10 @@ class Reaching:
     verbose: bool = False
     """Log what the engine does, on standard error."""
 
+    def __post_init__(self) -> None:
+        if self.json:  # At once, so that an error in a file is a record too.
+            terminal.use_json()
+
     @property
     def flags(self) -> str:
         return f" --address {shlex.quote(self.address)}" if self.address else ""
@@ -106,8 +110,6 @@ def _run(reaching: Reaching, work: "Callable[[Fleet], Awaitable[int | None]]") -
         async with connect(reaching.address, queue=reaching.queue) as fleet:
             return await work(fleet) or 0
 
-    if reaching.json:
-        terminal.use_json()
     with (
         terminal.logging_everything() if reaching.verbose else contextlib.nullcontext(),
         contextlib.redirect_stdout(sys.stderr),
@@ -202,8 +204,6 @@ def rollout(
     detach
         Return as soon as it has started.
     """
-    if reaching.json:
-        terminal.use_json()
     if detach and (worker or detailed_exitcode):
         raise CommandError(
             f"--detach does not wait, so it cannot go with {'--worker' if worker else '--detailed-exitcode'}."
@@ -225,16 +225,15 @@ def rollout(
             if factories is not None:
                 stack.enter_context(fleet_views.worker_log(logging.WARNING))
                 await stack.enter_async_context(fleet.worker(factories, slots=pacing.max_running))
-            # From before the start, or an interrupt could leave behind a rollout whose id was never shown.
-            stop = asyncio.Event()
-            _on_first_interrupt("Cancelling the rollout. Interrupt again to stop waiting for it.", stop.set)
             chosen = [Target(*row) for row in rows]
             started = await fleet.start(operation, chosen, id=id, **asdict(pacing), **asdict(handling))
             terminal.report(
                 [f"Started rollout {printable(started.id)}"], [{"kind": "rollout_started", "id": started.id}]
             )
-            if detach and not stop.is_set():
+            if detach:
                 return 0
+            stop = asyncio.Event()
+            _on_first_interrupt("Cancelling the rollout. Interrupt again to stop waiting for it.", stop.set)
             stack.callback(asyncio.create_task(_cancel_when(stop, started)).cancel)
             return _exit_status(await fleet_views.follow(started, reaching.flags), detailed_exitcode)
 

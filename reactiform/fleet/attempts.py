@@ -172,9 +172,11 @@ class Attempt:
             urns=tuple(urn[:_LONGEST_NAME] for urn in list(dict.fromkeys(urns))[:_MOST_URNS]),
             worker=self._worker,
         )
-        return Report(outcome="failed", changes=self._changes, failure=failure, is_transient=all(map(_may_pass, roots)))
+        is_transient = all(map(self._may_pass, roots))
+        return Report(outcome="failed", changes=self._changes, failure=failure, is_transient=is_transient)
 
-
-def _may_pass(error: BaseException) -> bool:
-    """Trying again is safe in any case: the journal turns a create that must not be repeated into a refusal."""
-    return error.reason == "lost" if isinstance(error, LockError) else isinstance(error, _TRANSIENT)
+    def _may_pass(self, error: BaseException) -> bool:
+        """Trying again is safe in any case: the journal turns a create that must not be repeated into a refusal."""
+        if isinstance(error, LockError):
+            return error.reason == "lost" or bool(error.holder and error.holder.id.startswith(self._family))
+        return isinstance(error, _TRANSIENT)

@@ -11,6 +11,7 @@ from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import final
 
+import anyio
 from msgspec import to_builtins
 from temporalio import exceptions
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
@@ -145,17 +146,15 @@ class Fleet:
             id = f"{operation}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
         rollout = self.rollout(id)
         await self._preflight(order, packed, orders.seconds("worker_timeout", worker_timeout, 1))
+        starting = asyncio.create_task(self._begin(rollout.id, order, packed))
         try:
-            with asking(f"start rollout {quoted(id)}"):
-                await self._client.start_workflow(
-                    wire.ROLLOUT,
-                    args=[to_builtins(order), packed, to_builtins(wire.Tally())],
-                    id=rollout.id,
-                    task_queue=self._queue,
-                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                )
-        except exceptions.WorkflowAlreadyStartedError:
-            raise FleetError(f"The id {quoted(id)} is taken, so nothing was started. Choose another.") from None
+            await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            # The request may have got through, and nobody would know of the rollout.
+            with anyio.CancelScope(shield=True), contextlib.suppress(FleetError):
+                await starting
+                await rollout.cancel()
+            raise
         return rollout
 
     def rollout(self, id: str) -> Rollout:
@@ -167,6 +166,19 @@ class Fleet:
         query = f"WorkflowType = '{wire.ROLLOUT}' AND ExecutionStatus = 'Running'"
         with asking("list the rollouts"):
             return sorted({it.id async for it in self._client.list_workflows(query) if it.task_queue == self._queue})
+
+    async def _begin(self, id: str, order: wire.Order, packed: bytes) -> None:
+        try:
+            with asking(f"start rollout {quoted(id)}"):
+                await self._client.start_workflow(
+                    wire.ROLLOUT,
+                    args=[to_builtins(order), packed, to_builtins(wire.Tally())],
+                    id=id,
+                    task_queue=self._queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                )
+        except exceptions.WorkflowAlreadyStartedError:
+            raise FleetError(f"The id {quoted(id)} is taken, so nothing was started. Choose another.") from None
 
     async def _preflight(self, order: wire.Order, packed: bytes, patience: float) -> None:
         """A workflow of its own that expires, so that nothing is left to begin when a worker turns up days later."""

@@ -1,0 +1,151 @@
+"""The `fleet` commands, the development server, the example and the manual."""
+
+import asyncio
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from benchmarks import parts
+from reactiform.fleet import FleetError, connect, development
+from tests.cli.support import call
+from tests.fleet.support import PROGRAM, counts, reached, spawned, until
+from tests.test_docs import ROOT, samples
+
+
+def listed(world, names, **parameters):
+    rows = [["app", "factory", "folder", *parameters]]
+    rows += [[name, "tenant", str(world.folder), *parameters.values()] for name in names]
+    (path := world.folder / "targets.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    return path
+
+
+async def test_a_rollout_is_started_watched_and_steered_from_terminals(world):
+    async def fleet(*arguments, status=0):
+        # The command handles signals, so it needs this thread, and it runs a loop, so this one must step aside.
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            return call("fleet", *map(str, arguments), *world.flags, cwd=world.folder, status=status)
+        finally:
+            asyncio._set_running_loop(loop)
+
+    async def status():
+        return json.loads((await fleet("status", id, "--json")).stdout)
+
+    targets, id = listed(world, "pqr", ids="a"), f"{world.queue} 1"
+    async with world.worker_process():
+        assert "pass --yes" in (await fleet("rollout", "deploy", targets, status=1)).stderr
+        assert "pass --allow-delete" in (await fleet("rollout", "destroy", targets, "-y", status=1)).stderr
+        plan = await fleet("rollout", "plan", targets, "--detailed-exitcode", status=2)
+        assert plan.stdout.splitlines()[-2:] == ["The plan is finished: 3 to change.", "Resources: 3 create."]
+
+        await fleet("rollout", "deploy", targets, "-y", "--detach", "--id", id, "--approve-waves", "--wave-size", 1)
+        await reached(world.fleet.rollout(id), lambda it: it.phase == "awaiting_approval")
+        await until(world.fleet.rollouts)
+        assert (await fleet("list")).stdout == f"{id}\n"
+        await fleet("pause", id)
+        assert (await status())["phase"] == "paused"
+        await fleet("resume", id)
+        suggested = shlex.split((await fleet("status", id)).stdout.splitlines()[-1].removeprefix("To go on: "))
+        assert suggested == ["reactiform", "fleet", "approve", id, "--wave", "1", *world.flags[:2]]
+        assert (await fleet(*suggested[2:-2])).stdout == "Approved wave 1.\n"
+        await reached(world.fleet.rollout(id), lambda it: (it.phase, it.wave) == ("awaiting_approval", 2))
+        await fleet("cancel", id)
+        assert (await fleet("status", id, "--watch", "--apps", status=1)).stdout.splitlines()[-5:] == [
+            "The deploy was cancelled at wave 1 of 2: 2 changed, 1 not reached.",
+            "Resources: 2 create.",
+            *("changed    p", "changed    q", "pending    r"),
+        ]
+
+        refused = await fleet("rollout", "deploy", listed(world, "p", ids="b"), "-y", status=1)
+        assert 'App "p" failed: a guard refused the change.\n  urn:app:{p}' in refused.stdout
+        assert "If that is meant, pass --allow-delete." in (world.folder / "log").read_text()
+    assert world.things() == ["p.a", "q.a"]
+
+
+async def test_ctrl_c_cancels_the_rollout_and_waits_for_it_to_drain(world):
+    world.set("hold-p.c")
+    arguments = ("deploy", listed(world, "pq"), "--worker", PROGRAM, "--id", world.queue, "--yes", "--json")
+    async with spawned("rollout", *arguments, *world.flags) as command:
+        await until(lambda: "p.c" in world.calls())
+        command.send_signal(signal.SIGINT)
+        await reached(world.fleet.rollout(world.queue), lambda it: it.phase == "cancelling")
+        world.clear("hold-p.c")
+        out, _ = await command.communicate()
+    last = [json.loads(line) for line in out.splitlines()][-1]
+    assert (command.returncode, last["kind"], last["phase"]) == (1, "rollout", "cancelled")
+    assert (last["counts"]["changed"], world.things()) == (1, ["p.a", "p.b", "p.c"])
+
+
+@pytest.fixture
+def temporal_on_path(monkeypatch):
+    monkeypatch.setenv("PATH", str(parts.program("temporal").parent), prepend=os.pathsep)
+
+
+def development_servers():
+    def is_ours(process):
+        return process.info["cwd"] == str(development.folder()) and process.info["name"] == "temporal"
+
+    return list(filter(is_ours, psutil.process_iter(["cwd", "name"])))
+
+
+async def test_processes_without_an_address_share_a_server_that_stops_after_the_last(temporal_on_path, tmp_path):
+    for name in ("fleet.py", "fleet.csv"):
+        shutil.copy(ROOT / "examples" / name, tmp_path)
+    documented = re.search(r"^reactiform fleet (rollout deploy .*)", (tmp_path / "fleet.py").read_text(), re.M)[1]
+    async with spawned(*documented.replace("examples/", "").split(), cwd=tmp_path) as first:
+        address = re.search(rb"127\.0\.0\.1:\d+", await first.stdout.readline())[0].decode()
+        async with connect() as fleet:
+            assert fleet.address == address
+            out, errors = await first.communicate()
+            assert (first.returncode, errors) == (0, b"")
+            assert out.splitlines()[-2:] == [b"The deploy is finished: 9 changed.", b"Resources: 18 create."]
+            assert json.loads((tmp_path / "hosted/elm/settings.json").read_text()) == {"plan": "team", "seats": 40}
+
+            # Whoever started the server has gone, and it is still there for the others.
+            id = re.search(rb"Started rollout (.*)", out)[1].decode()
+            assert counts(await fleet.rollout(id).status()) == {"changed": 9}
+            (server,) = development_servers()
+            assert {it.laddr.ip for it in server.net_connections() if it.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+            async with spawned("worker", "fleet.py", "--json", cwd=tmp_path) as killed:
+                assert json.loads(await killed.stdout.readline())["address"] == address
+    await until(lambda: not development_servers())
+
+
+async def test_without_the_temporal_program_the_error_says_how_to_get_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(FleetError, match=r"not on PATH. Install it with .*temporalio-cli"):
+        async with connect():
+            pass
+    (tmp_path / "temporal").write_text("#!/bin/sh\necho no such flag\n")
+    (tmp_path / "temporal").chmod(0o755)
+    with pytest.raises(FleetError, match="did not start"):
+        async with connect():
+            pass
+    assert (development.folder() / "log").read_text() == "no such flag\n"
+
+
+def test_without_the_extra_the_error_says_how_to_get_it():
+    code = "import sys; sys.modules['temporalio'] = None; from reactiform.cli import main; main()"
+    ended = subprocess.run([sys.executable, "-c", code, "fleet", "list"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (
+        1,
+        "Error: Fleets need Temporal's SDK: pip install 'reactiform[fleet]'\n",
+    )
+
+
+async def test_the_manuals_rollout_works(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TEMPORAL_ADDRESS", address)
+    names = {}
+    exec("\n".join(samples(ROOT / "docs/fleets.md")), names)
+    assert (await names["roll_out"](["alder", "birch", "cedar"])).succeeded
+    assert (tmp_path / "cedar.txt").read_text() == "5 seats"
