@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import itertools
 import json
 import uuid
@@ -15,6 +16,15 @@ from tests.aws_provider.samples import SAMPLES
 @pytest.fixture(scope="module", autouse=True)
 def _offline(offline):
     pass
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _fewer_collections():
+    """Walking the SDK's models again and again would take a tenth of these tests' time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    yield
+    gc.set_threshold(*usual)
 
 
 @pytest.fixture(autouse=True)

@@ -130,7 +130,9 @@ async def test_a_create_returns_only_when_its_tag_shows(ws, cloud, name):
 async def test_a_value_that_never_shows_is_a_warning(provider, cloud):
     ws = Workspace(MemoryBackend(), providers=[provider], on_event=(events := []).append)
     await ws.deploy(app(queue := aws.Queue("it")))
-    cloud.after("GetQueueAttributes", lambda reply: reply["Attributes"].update(DelaySeconds="0"), times=ALWAYS)
+    at = {"QueueUrl": await queue.url}
+    cloud.answer("GetQueueAttributes", cloud["sqs"].get_queue_attributes(**at, AttributeNames=["All"]), times=ALWAYS)
+    cloud.answer("ListQueueTags", cloud["sqs"].list_queue_tags(**at), times=ALWAYS)
     await ws.deploy(app(attrs.evolve(queue, delay_seconds=9)))
     warnings = [event.message for event in events if event.kind == "warning"]
     assert ["AWS accepted delay_seconds" in message for message in warnings] == [True]

@@ -1,6 +1,5 @@
 """A create finds its own object, and no operation takes someone else's."""
 
-import asyncio
 import json
 
 import attrs
@@ -123,7 +122,8 @@ async def test_a_later_object_of_the_same_name_reads_as_gone_and_is_not_deleted(
     await other.deploy(app(type(sample.resource)("it", Options(import_id=import_id), **inputs)))
     await other.destroy("shop", allow_data_loss=True)
     if isinstance(sample.resource, aws.Queue):
-        await asyncio.sleep(1)  # A queue is known by the second of its making. AWS keeps a name unused for 60.
+        # A queue is known by the second of its making. AWS keeps a name unused for 60, and moto does not.
+        cloud.after("GetQueueAttributes", lambda it: it["Attributes"].update(CreatedTimestamp="60"), times=ALWAYS)
     await other.deploy(declared)
 
     assert [change.after for change in (await ws.drift(declared)).changes] == [None]

@@ -1,6 +1,7 @@
 """An update takes nothing from an object that its plan did not show."""
 
 import json
+import re
 
 import attrs
 import pytest
@@ -78,9 +79,8 @@ async def test_a_plan_says_what_a_first_declaration_takes_from_an_imported_objec
     cloud["iam"].create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps(TRUST))
     cloud["iam"].put_role_policy(RoleName=name, PolicyName="theirs", PolicyDocument=json.dumps(allow("s3:*")))
     await ws.deploy(app(role := aws.Role("it", Options(import_id=name), assume_role_policy=TRUST)))
-    shown = str(await ws.plan(app(attrs.evolve(role, inline_policies={"ours": allow("sqs:*")}, description="new"))))
-    assert "theirs" in shown
-    assert "description has a value" not in shown
+    shown = str(await ws.plan(app(attrs.evolve(role, inline_policies={"ours": allow("sqs:*")}))))
+    assert re.search(r"inline_policies\.theirs: .* -> \(not set\)", shown, re.DOTALL)
 
 
 @pytest.mark.parametrize("change", [{"content": "new"}, {"cache_control": "no-cache"}])

@@ -93,21 +93,8 @@ async def plan(kind: Kind, request: PlanRequest) -> Planned:
         # An input that only spells out its default needs no call, but must become an attribute.
         changed=bool(changing or request.inputs.keys() - prior.keys()),
         replace=replacing,
-        warnings=() if replacing else tuple(_unshown(kind, request, wanted, changing)),
         outputs={name: value for name, value in outputs.items() if name not in request.inputs},
     )
-
-
-def _unshown(kind: Kind, request: PlanRequest, wanted: Values, changing: Collection[str]) -> Iterator[str]:
-    """A plan compares declarations, so it takes a setting that an import found for one that is not set."""
-    prior = request.prior or {}
-    for name in changing:
-        if prior.get(name) is not None and name not in (request.prior_inputs or {}):
-            had, new = prior[name], wanted[name]
-            has_names = kind.settings[name].has_parts and isinstance(new, dict | list)
-            lost = [quoted(it) for it in had if it not in new] if has_names else []
-            loss = f", removing {listing(lost)}" if lost else ""
-            yield f"{name} has a value from its import, which this replaces{loss}."
 
 
 async def create(kind: Kind, job: Job, request: CreateRequest) -> Result:
