@@ -33,6 +33,7 @@ from reactiform.text import quoted
 from reactiform.values.compare import differs, identical
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import UNKNOWN, Secret, Values, has_unknown
+from reactiform.wording import spelled
 
 _NO_SAY = Planned()
 
@@ -207,6 +208,13 @@ class Decider:
         # Another version of the provider may lay the attributes out differently.
         if (read or node.ignored or was.version != now.version) and can_ask and traits.readable:
             answer = await self._observe(connection, record)
+            if answer is None and record.dirty == "imported":
+                # Such a record has no scope yet, so another account or region looks just like this.
+                raise UnsafeChangeError(
+                    f"{_label(node)} was imported, but its provider does not find it. Check the provider's settings. "
+                    f"If the object is really gone, {spelled('forget()')} it, and the next deploy makes a new one.",
+                    urns=[node.urn],
+                )
             if answer is None:
                 decision = await self.create(node, connection, inputs)
                 decision.reasons = ("it no longer exists",)
