@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import os
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar, final
@@ -53,12 +54,19 @@ class Aws:
         ):
             library = type(session).__module__.partition(".")[0]
             raise DeclarationError(f"session= must be an aioboto3.Session, but got {kind_of(session)} of {library}.")
-        self.endpoint_url = None if endpoint_url is None else _checked_url(endpoint_url)
+        self.endpoint_url = None if endpoint_url is None else _checked_url(endpoint_url, "endpoint_url=")
         self._given = session
         self._region = region
         self._profile = profile
         self._timeout = timeout
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._connected: set[Any] = set()
+        self._inherited: list[Any] = []
+
+    def located(self, service: str, name: str) -> str:
+        """`name` and its endpoint, so that an emulator's bucket is not taken for the real one. This does no I/O."""
+        endpoint = self.endpoint_url or _endpoint_in_environment(service)
+        return f"{name} at {endpoint}" if endpoint else name
 
     async def call(self, service: str, operation: str, /, **parameters: Any) -> Reply:
         """For what is safe to repeat: transient failures are retried. A streamed `Body` comes back as bytes."""
@@ -101,10 +109,11 @@ class Aws:
     async def in_use(self) -> AsyncIterator[None]:
         """Keep the connections open. Only for code on the SDK's thread."""
         if self._loop is not (loop := asyncio.get_running_loop()):
-            # The first use, or the first after a fork, whose parent keeps its connections.
-            self._loop, self._session = loop, self._given
+            # The first use, or the first after a fork. Were the parent's connections collected here, they would be
+            # taken out of the selector that both processes share, and the parent would hear no more replies on them.
+            self._inherited += self._connected
+            self._loop, self._session, self._connected = loop, self._given, set()
             self._clients: dict[str, Any] = {}
-            self._connected: set[Any] = set()
             self._changing = asyncio.Lock()
             self._users = 0
             self._timer: asyncio.TimerHandle | None = None
@@ -207,7 +216,15 @@ def _loader() -> Any:
     return create_loader()
 
 
-def _checked_url(url: object) -> str:
+def _endpoint_in_environment(service: str) -> str | None:
+    if os.environ.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "").lower() != "true":
+        for variable in f"AWS_ENDPOINT_URL_{service.upper()}", "AWS_ENDPOINT_URL":
+            if url := os.environ.get(variable):
+                return _checked_url(url, variable)
+    return None
+
+
+def _checked_url(url: object, setting: str) -> str:
     with contextlib.suppress(ValueError):
         if isinstance(url, str) and url.isprintable() and " " not in url:
             parts = urlsplit(url)
@@ -215,4 +232,4 @@ def _checked_url(url: object) -> str:
             if parts.scheme in ("http", "https") and is_plain:
                 return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
     # Not quoted, as it may hold a password.
-    raise DeclarationError('endpoint_url= must be an address such as "https://host:9000", with no user or query.')
+    raise DeclarationError(f'{setting} must be an address such as "https://host:9000", with no user or query.')

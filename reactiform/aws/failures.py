@@ -32,7 +32,9 @@ _CODES: dict[Kind, str] = {
     "throttled": "Throttling ThrottlingException ThrottledException RequestThrottled RequestThrottledException "
     "TooManyRequestsException ProvisionedThroughputExceededException RequestLimitExceeded SlowDown "
     "SlowDownRead SlowDownWrite KMS.ThrottlingException PriorRequestNotComplete EC2ThrottledException",
-    "no_reply": "RequestTimeout RequestTimeoutException",
+    # A body that came cut or altered. Some releases of aiohttp cut it themselves, when they send a request again.
+    "no_reply": "RequestTimeout RequestTimeoutException IncompleteBody BadDigest XAmzContentSHA256Mismatch "
+    "XAmzContentChecksumMismatch",
 }
 _KINDS = {code: kind for kind, codes in _CODES.items() for code in codes.split()}
 

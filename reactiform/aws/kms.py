@@ -47,6 +47,8 @@ class AwsKms(Encryption):
     async def _new_key(self) -> DataKey:
         try:
             reply = await self._call("generate_data_key", KeySpec="AES_256")
+            # Whoever may write with a key may not always read with it, and would be shut out of the state.
+            await self._call("decrypt", CiphertextBlob=reply["CiphertextBlob"])
         except AwsError as error:
             raise StateError(f"Cannot encrypt with the KMS key {quoted(self._key_id)}: {_worded(error)}") from error
         wrapped = base64.b64encode(reply["CiphertextBlob"]).decode()

@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from reactiform.aws import Aws, AwsError
-from reactiform.backends import documents
 from reactiform.backends.leases import Decide, ExpiringLock, Tenure, patience
 from reactiform.backends.names import checked_prefix, folder_for
 from reactiform.backends.swapping import Refused, Seen, explained, swap, time_of
 from reactiform.contracts.lock import Lease
 from reactiform.errors import DeclarationError, StateError
+from reactiform.state import documents
 from reactiform.text import printable, quoted
 
 FORMAT = 1
@@ -56,7 +56,7 @@ class DynamoLock(ExpiringLock):
         self._region = ""
         aws = Aws(session, endpoint_url, region=match["region"], timeout=patience(lease_duration))
         address = f"dynamodb:{table}/{self._prefix}".rstrip("/")
-        super().__init__(aws, f"{address} at {aws.endpoint_url}" if aws.endpoint_url else address, lease_duration)
+        super().__init__(aws, aws.located("dynamodb", address), lease_duration)
 
     def __repr__(self) -> str:
         return f"<DynamoLock {self._address}>"

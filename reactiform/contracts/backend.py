@@ -88,7 +88,8 @@ class Backend(abc.ABC):
     backend's own lock that has ended, or `StateError`, for a version that is not the current one; the first
     goes before the second. To rename or append to a name that does not exist is a `StateError` as well. Every change
     gives a new version, even an empty one. After any other error the change may or may not have been made, and so it
-    is if a reply was lost and another writer has written since. Nothing that a lock does gives a new version.
+    is if a reply was lost and the state or its lock has changed hands since. Nothing that a lock does gives a new
+    version.
     """
 
     @property

@@ -14,10 +14,10 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from reactiform.backends import documents
 from reactiform.contracts.backend import AppendRequest, Backend, Loaded, LoadRequest, Saved, SaveRequest
 from reactiform.contracts.lock import Lease, Lock
 from reactiform.errors import LockError, ReactiformError, StateError
+from reactiform.state import documents
 from reactiform.text import printable, quoted
 
 T = TypeVar("T")
@@ -61,10 +61,12 @@ class Blobs:
         """Set once the lease is known to have ended. Nothing is written after that."""
         self.on_lost: Callable[[], None] | None = None
         self._lock = backend.lock
+        self._has_version = False
         self._is_claimed = False
 
     def hold(self, lock: Lock, lease: Lease | None) -> None:
-        self._lock, self.lease, self.lost, self._is_claimed = lock, lease, None, False
+        self._lock, self.lease, self.lost = lock, lease, None
+        self._has_version = self._is_claimed = False
 
     def lose(self, error: LockError) -> None:
         self.lost = error
@@ -93,13 +95,14 @@ class Blobs:
             raise StateError(f"{self.where('state')} cannot be reached: {problem}") from error
 
     async def peek(self, *names: str) -> Loaded:
-        """Read, whatever guards the state and wherever it has moved."""
+        """Read, whatever guards the state and wherever it has moved. A holder keeps the first version that it read."""
         marks = (MOVE, GUARD) if self.lease else (MOVE,)
         loaded = await self._ask(self.backend.load(LoadRequest(app=self.app, names=names + marks, lease=self.lease)))
         self.move = self._mark(loaded, MOVE, Move)
         self.guard = guard.lock if (guard := self._mark(loaded, GUARD, _Guard)) else None
-        if not self._is_claimed:
+        if not self._has_version:
             self.version, self.names = loaded.version, frozenset(loaded.names)
+            self._has_version = self.lease is not None
         return msgspec.structs.replace(
             loaded, blobs={name: loaded.blobs[name] for name in names if name in loaded.blobs}
         )
@@ -120,6 +123,7 @@ class Blobs:
         """Fetch, and fence whoever held the lock before."""
         assert self.lease is not None
         while True:
+            self._has_version = False
             loaded = await self.peek(*names)
             self._refuse_moved()
             if loaded.version is None or self.guard is self.own_guard is None:

@@ -17,7 +17,7 @@ import anyio
 import attrs
 import msgspec
 
-from reactiform.contracts.lock import Lock
+from reactiform.contracts.lock import HolderRequest, Lock
 from reactiform.dispatch.blobs import GUARD, MOVE, Move
 from reactiform.dispatch.store import JOURNAL, SNAPSHOT, Store
 from reactiform.errors import DeclarationError, NotDeployedError, StateError
@@ -31,8 +31,10 @@ from reactiform.workspace.setup import Setup
 async def _also_locked(session: Session, setup: Setup, operation: str, locking: Locking) -> AsyncIterator[Store]:
     """The same app under `setup`, whose lock may be the one that `session` holds."""
     async with Session(setup, session.app) as other:
-        if session.store.lease and setup.lock.address == session.setup.lock.address:
-            other.store.hold(session.setup.lock, session.store.lease)
+        lease = session.store.lease
+        # Not by address: one name is another table in each region and account, and one table has two spellings.
+        if lease and await setup.lock.holder(HolderRequest(app=lease.app)) == lease.holder:
+            other.store.hold(session.setup.lock, lease)
             yield other.store
         else:
             async with other.locked(operation, locking):
@@ -135,5 +137,5 @@ async def _copy(source: Store, target: Store, mark: Move) -> None:
             f"{target.where('copy')} does not read back as it was written: {listing([*map(quoted, wrong)])}. "
             "The source has lost nothing. Check that store, and move again."
         )
-    # Whoever may write with a key may not always read with it.
+    # The target's workspace must be able to open it, too.
     await target.decode(copied)

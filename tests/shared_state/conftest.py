@@ -1,12 +1,16 @@
+import functools
+import ssl
 import uuid
 
 import aioboto3
 import pytest
+from aiohttp import web
 
 from benchmarks.proxy import proxy
 from reactiform.aws import Aws, access
 from tests.shared_state.support import Service
 from tests.state.support import World
+from tests.terraform.plugins.support import write_certificate
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -26,8 +30,14 @@ def session(offline_settings):
     )
 
 
-async def _service(url, session):
-    aws, name = Aws(session, url), uuid.uuid4().hex
+@pytest.fixture(scope="session")
+def admin(session):
+    """From a server's address to the `Aws` with which all tests set it up and look into it."""
+    return functools.cache(lambda url: Aws(session, url))
+
+
+async def _service(url, session, admin):
+    aws, name = admin(url), uuid.uuid4().hex
     await aws.call("s3", "create_bucket", Bucket=name)
     async with proxy(url) as between:
         yield Service(url, between, aws, session, name)
@@ -35,16 +45,30 @@ async def _service(url, session):
 
 
 @pytest.fixture
-async def minio(minio_url, session):
-    async for service in _service(minio_url, session):
+async def minio(minio_url, session, admin):
+    async for service in _service(minio_url, session, admin):
         yield service
 
 
 @pytest.fixture
-async def moto(moto_url, session):
-    async for service in _service(moto_url, session):
+async def moto(moto_url, session, admin):
+    async for service in _service(moto_url, session, admin):
         await service.make_table(service.name)
         yield service
+
+
+@pytest.fixture
+async def tls_url(minio, tmp_path, monkeypatch):
+    """Another door to MinIO's proxy. AWS is always behind TLS, where the SDK frames a body in another way."""
+    write_certificate(pair := tmp_path / "pair.pem")
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(pair))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pair)
+    runner = web.ServerRunner(minio.proxy.server, shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
+    yield f"https://127.0.0.1:{runner.addresses[0][1]}"
+    await runner.cleanup()
 
 
 @pytest.fixture

@@ -4,13 +4,16 @@ import pytest
 
 from reactiform.backends import MemoryBackend
 from reactiform.testing import BackendConformance
+from reactiform.testing.backends import store
 from reactiform.testing.backends.locking import LockTests
 from tests.state.support import Flaky
+
+IS_FULL = bool(os.environ.get("REACTIFORM_FULL_CONFORMANCE"))
 
 
 class Sized:
     # The full sizes add minutes. test_s3.py goes past one page of a listing, and stages the readers' races.
-    if not os.environ.get("REACTIFORM_FULL_CONFORMANCE"):
+    if not IS_FULL:
         many, rounds = 20, 5
 
 
@@ -28,7 +31,10 @@ class TestMinio(OnS3):
 
 class TestMoto(OnS3):
     @pytest.fixture
-    def backend(self, moto):
+    def backend(self, moto, monkeypatch):
+        if not IS_FULL:
+            # No such name becomes a key as it is, and MinIO gets them all.
+            monkeypatch.setattr(store, "ODD_NAMES", store.ODD_NAMES[::7])
         self.service = moto
         return self.reopen(None)
 

@@ -109,6 +109,21 @@ async def test_a_reply_that_is_cut_short_is_asked_for_again(minio):
     assert (await content(minio.backend()), len(caught)) == (OLD, 1)
 
 
+@pytest.mark.parametrize("where", ["/heads/", "/data/"])
+@pytest.mark.parametrize("harm", ["cut", "altered", "lost reply"])
+async def test_over_tls_where_bodies_are_streamed_a_write_that_comes_to_harm_is_sent_again(minio, tls_url, where, harm):
+    async def harmed(call):
+        if harm == "lost reply":
+            return await strike(minio.proxy, harm, call)
+        body = call.body[:20] if harm == "cut" else call.body.replace(b"state", b"stale")
+        return await minio.proxy.forward(call._replace(body=body))
+
+    caught = minio.once(lambda call: call.method == "PUT" and where in call.path and b"state" in call.body, harmed)
+    await save(minio.backend(endpoint_url=tls_url), put=OLD)
+    assert [call.headers["content-encoding"] for call in caught] == ["aws-chunked"]
+    assert await content(minio.backend(direct=True)) == OLD
+
+
 async def test_a_conflict_that_never_ends_is_an_error(minio):
     minio.always(is_swap, 409, "ConditionalRequestConflict")
     with pytest.raises(StateError, match=r"keeps refusing.*ConditionalRequestConflict"):

@@ -30,7 +30,7 @@ async def test_state_history_plans_and_recovery_files_are_sealed_under_one_data_
     await world.deploy_losing_the_backend(chain("abc", secret("sesame")), ("create", "c"), encryption=encryption)
     saved = (await workspace.plan(app := chain("abcd", secret("sesame")))).to_bytes()
     assert (len(list(world.recovery.iterdir())), world.files_with("sesame"), b"sesame" in saved) == (1, [], False)
-    assert operations(moto) == ["GenerateDataKey", "Decrypt"]
+    assert operations(moto) == ["GenerateDataKey", "Decrypt", "Decrypt"]
     await world.workspace(encryption=kms(key["Arn"])).apply(Plan.from_bytes(saved), app=app)
     assert world.names() == "abcd"
 
@@ -82,6 +82,16 @@ async def test_a_key_that_cannot_be_used_stops_everything_and_is_not_damage(moto
         with pytest.raises(StateError, match=f"under the KMS key {arn}.*kms:Decrypt failed with {code}.*{advice}"):
             await attempt(APP)
     assert (world.on_disk(), world.names()) == (stored, "ab")
+
+
+async def test_nothing_is_encrypted_under_a_key_that_the_caller_may_not_decrypt_with(moto, world, kms):
+    await world.workspace().deploy(boxes("a"))
+    stored, encryption = world.on_disk(), kms((await new_key(moto))["Arn"])
+    moto.always(lambda call: call.headers["x-amz-target"].endswith("Decrypt"), 400, "AccessDeniedException")
+    for attempt in world.workspace(encryption=encryption).deploy, lambda app: world.workspace().rekey(app, encryption):
+        with pytest.raises(StateError, match=r"Cannot encrypt with the KMS key.*kms:Decrypt failed with AccessDenied"):
+            await attempt(boxes("ab"))
+    assert (world.on_disk(), world.names()) == (stored, "a")
 
 
 async def test_a_missing_key_is_named_before_any_call(world, kms):

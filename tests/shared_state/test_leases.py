@@ -4,12 +4,14 @@ import asyncio
 import concurrent.futures
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from reactiform import AppError, LockError, RetryableError
 from reactiform.backends import FileBackend
-from tests.shared_state.support import anything, is_swap, until
+from tests.backends.support import acquire
+from tests.shared_state.support import anything, is_swap, strike, until
 from tests.state import test_locks
 from tests.state.support import APP, boxes, chain, names_in
 
@@ -38,7 +40,7 @@ def team(request, moto, world):
     return Team(request.param, moto, world)
 
 
-remote = pytest.mark.parametrize("team", ["bucket", "table"], indirect=True)
+remote = pytest.mark.parametrize("team", ["bucket", "table and folder"], indirect=True)
 
 
 def lost_in(error):
@@ -164,8 +166,23 @@ async def test_a_commit_whose_reply_comes_after_a_takeover_starts_no_call(minio,
     assert (len(caught), lost_in(failure.value), world.calls) == (1, True, [])
 
 
-async def test_a_renewal_that_fails_is_tried_again(minio, world):
-    async with world.paused(boxes("ab"), ("create", "a"), world.workspace(minio.backend(lease_duration=2))) as finish:
+@pytest.mark.parametrize("how", ["unlocked", "taken over"])
+async def test_a_commit_whose_reply_is_lost_as_the_lease_ends_starts_no_call(minio, world, how):
+    async def and_then_ended(call):
+        reply, other = await strike(minio.proxy, "500 after", call), minio.backend(direct=True)
+        await (world.workspace(other).unlock(APP, "job-7") if how == "unlocked" else acquire(other, "job-7"))
+        return reply
+
+    minio.once(lambda call: is_swap(call) and b'"tail"' in call.body, and_then_ended)
+    with pytest.raises(AppError) as failure:
+        await world.workspace(minio.backend()).deploy(boxes("a"), lock_id="job-7")
+    assert (lost_in(failure.value), world.calls) == (True, [])
+
+
+async def test_a_renewal_that_fails_is_tried_again(minio, world, monkeypatch):
+    # However slow the machine, the failure comes within the lease's duration.
+    monkeypatch.setattr("reactiform.contracts.lock.time", SimpleNamespace(monotonic=lambda: 0))
+    async with world.paused(boxes("ab"), ("create", "a"), world.workspace(minio.backend(lease_duration=1))) as finish:
 
         async def denied(call):
             return (await minio.proxy.forward(call._replace(headers={})))._replace(status=403)

@@ -49,6 +49,29 @@ async def test_a_table_of_the_same_name_in_another_region_is_another_lock(moto, 
     assert world.names() == ""
 
 
+@pytest.mark.parametrize("how", ["change_lock", "move_state"])
+async def test_a_state_can_be_handed_to_a_table_of_the_same_name_elsewhere(moto, world, how):
+    arn = f"arn:aws:dynamodb:eu-west-1:123456789012:table/{moto.name}"
+    elsewhere = aioboto3.Session(region_name="eu-west-1")
+    await moto.make_table(moto.name, aws=Aws(elsewhere, moto.url))
+    backend, lock = world.backend if how == "change_lock" else MemoryBackend(), moto.lock(session=elsewhere)
+    source, target = world.workspace(lock=moto.lock()), world.workspace(backend, lock=lock)
+    await source.deploy(boxes("a"))
+    await (source.change_lock(APP, lock) if how == "change_lock" else source.move_state(APP, target))
+    assert json.loads((await content(backend))["lock.json"])["lock"] == arn
+    await target.destroy(APP)
+    assert world.names() == ""
+
+
+async def test_a_state_can_move_under_one_table_that_is_spelled_in_two_ways(moto, world):
+    source = world.workspace(lock=moto.lock())
+    await source.deploy(boxes("a"))
+    lock = moto.lock(f"arn:aws:dynamodb:us-east-1:123456789012:table/{moto.name}")
+    await source.move_state(APP, target := world.workspace(MemoryBackend(), lock=lock))
+    await target.destroy(APP)
+    assert world.names() == ""
+
+
 async def test_a_lock_item_has_format_1_and_a_prefix_makes_another(moto, world):
     async with world.paused(boxes("a"), ("create", "a"), world.workspace(lock=moto.lock()), lock_id="job-7"):
         item = await moto.item()

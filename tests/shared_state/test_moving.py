@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 
 import pytest
@@ -89,6 +90,38 @@ async def test_a_copy_that_vanished_after_the_source_was_given_up_is_made_again(
     for key in await minio.keys():
         await minio.s3("delete_object", Key=key)
     assert names_in(await source.move_state(APP, target)) == "ab"
+
+
+async def test_a_mover_that_slept_while_the_state_moved_on_does_not_revive_its_copy(world):
+    class Dozing(Flaky):
+        async def save(self, request):
+            saved = await super().save(request)
+            asleep.set()
+            await woken.wait()
+            return saved
+
+    class Vanishing(Flaky):
+        address = property(lambda self: second.address)
+
+    asleep, woken, lock = asyncio.Event(), asyncio.Event(), MemoryBackend().lock
+    source, second, third = await deployed(world, lock=lock), MemoryBackend(), MemoryBackend()
+
+    def at(backend):
+        return world.workspace(backend, lock=lock)
+
+    # The source is given up, and its copy is gone: a store of the same address has nothing.
+    with pytest.raises(StateError):
+        await source.move_state(APP, at(Vanishing(MemoryBackend(), lambda number: number == 2)))
+    late = asyncio.create_task(source.move_state(APP, at(Dozing(second, lambda number: False)), lock_id="job-7"))
+    await asleep.wait()
+    await source.move_state(APP, at(second), lock_id="job-7")
+    with pytest.raises(StateError, match="No space left"):
+        # Only its last step fails: the third has the state, and the second still has the blobs.
+        await at(Flaky(second, lambda number: number == 3)).move_state(APP, at(third))
+    woken.set()
+    with pytest.raises(LockError, match="no longer holds"):
+        await late
+    assert [await usable(it) for it in (source, at(second), at(third))] == [None, None, "ab"]
 
 
 async def test_a_copy_that_reads_back_wrong_leaves_the_source_in_charge(world):

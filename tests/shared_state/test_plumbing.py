@@ -6,8 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks import s3, workloads
+from reactiform import DeclarationError
 from reactiform.aws import access
+from reactiform.backends import DynamoLock, S3Backend
+from tests.backends.support import OLD, content, save
 from tests.shared_state.support import anything, until
 from tests.state.support import APP, boxes, names_in
 
@@ -15,6 +20,7 @@ from tests.state.support import APP, boxes, names_in
 FIRST_USE = """
 import asyncio, os, stat, sys, threading
 from reactiform import App, AwsKms, Stack, Workspace
+assert not {"reactiform.backends", "filelock"} & sys.modules.keys()
 from reactiform.backends import DynamoLock, S3Backend
 
 def sockets():
@@ -42,15 +48,61 @@ print(*threads)
 asyncio.run(workspace().state("shop"))
 """
 
+# One child uses the backend and one leaves it alone. A connection that either spoils times out, with no second try.
+FORKS = """
+import asyncio, gc, os, sys
+from reactiform import Workspace
+from reactiform.aws import access
+from reactiform.backends import S3Backend
 
-async def test_the_sdk_loads_off_the_callers_thread_leaves_no_connection_and_exits_quietly(moto):
-    key = (await moto.aws.call("kms", "create_key"))["KeyMetadata"]["KeyId"]
-    command = [sys.executable, "-W", "error", "-c", FIRST_USE, moto.url, moto.name, key]
+access._LINGER, access.ATTEMPTS = 500, 1
+ws = Workspace(S3Backend(sys.argv[2], endpoint_url=sys.argv[1]))
+asyncio.run(ws.locked("shop"))
+for uses in True, False:
+    if not os.fork():
+        if uses:
+            asyncio.run(ws.locked("shop"))
+        del ws
+        gc.collect()
+        sys.exit()
+    print(os.wait()[1], asyncio.run(ws.locked("shop")), flush=True)
+"""
+
+
+async def python(program, *arguments):
+    command = [sys.executable, "-W", "error", "-W", "ignore:This process", "-c", program, *arguments]
     done = await asyncio.to_thread(
         subprocess.run, command, capture_output=True, text=True, cwd=Path(__file__).parents[2]
     )
+    return done.stderr, done.stdout.split()
+
+
+async def test_the_sdk_loads_off_the_callers_thread_leaves_no_connection_and_exits_quietly(moto):
+    key = (await moto.aws.call("kms", "create_key"))["KeyMetadata"]["KeyId"]
     # Two are the pair that wakes the SDK's loop.
-    assert (done.stderr, done.stdout.split()) == ("", ["2", "2", "2", "reactiform-aws"])
+    assert await python(FIRST_USE, moto.url, moto.name, key) == ("", ["2", "2", "2", "reactiform-aws"])
+
+
+async def test_a_forked_child_leaves_the_connections_of_its_parent_alone(minio):
+    assert await python(FORKS, minio.url, minio.name) == ("", ["0", "None"] * 2)
+
+
+async def test_an_endpoint_in_the_environment_is_part_of_the_address(minio, monkeypatch):
+    def addresses():
+        return S3Backend("state").address, DynamoLock("locks").address
+
+    assert addresses() == ("s3://state", "dynamodb:locks")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1/")
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", minio.url)
+    assert addresses() == (f"s3://state at {minio.url}", "dynamodb:locks at http://127.0.0.1:1")
+    await save(backend := S3Backend(minio.name, session=minio.session), put=OLD)
+    assert (backend.address, await content(minio.backend())) == (minio.backend(direct=True).address, OLD)
+    assert minio.backend().address == f"s3://{minio.name} at {minio.proxy.url}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://me:sesame@127.0.0.1")
+    with pytest.raises(DeclarationError, match=r"^AWS_ENDPOINT_URL must be .* no user or query\.$"):
+        addresses()
+    monkeypatch.setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "True")
+    assert addresses() == ("s3://state", "dynamodb:locks")
 
 
 async def test_connections_are_reused_inside_a_block_and_closed_when_left_idle(minio, world, monkeypatch):

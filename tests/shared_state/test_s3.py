@@ -177,9 +177,10 @@ async def test_reading_writes_nothing(minio, world):
 
 
 async def test_listing_and_clean_up_go_past_a_thousand_keys(minio):
-    backend = minio.backend()
-    await save(backend, put=OLD)
-    await save(backend, app="zoo")
+    # One folder, data/heads/, holds both the content of the app "heads" and the heads under the prefix "data".
+    backend, inner = minio.backend(), minio.backend(prefix="data")
+    await save(backend, app="heads", put=OLD)
+    await save(inner, app="zoo")
     # Unsigned, which is several times as fast as the SDK.
     statement = {
         "Effect": "Allow",
@@ -192,10 +193,10 @@ async def test_listing_and_clean_up_go_past_a_thousand_keys(minio):
     async def put(key):
         assert (await minio.proxy.forward(Call("PUT", f"/{minio.name}/{key}", {}, b"x"))).status == 200
 
-    await each(put, (key for n in range(1001) for key in (f"heads/a{n}.json", f"data/shop/000001-{'0' * 32}.{n}")))
-    assert await apps(backend, "z") == ("zoo",)
-    await save(backend, **CHANGE)
-    assert (await content(backend), await minio.unused()) == (NEW, [])
+    await each(put, (f"data/heads/000001-{'0' * 32}.{n}" for n in range(1001)))
+    assert await apps(inner, "z") == ("zoo",)
+    await save(backend, app="heads", **CHANGE)
+    assert (await content(backend, "heads"), len(await minio.keys("data/heads/0"))) == (NEW, len(NEW))
     assert max(call.body.count(b"<Key>") for call in minio.proxy.calls) == 1000
 
 

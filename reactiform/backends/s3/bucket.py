@@ -46,7 +46,7 @@ class Bucket:
         self._prefix = prefix
         self._settings = settings
         self._is_trusted = False
-        self.address = f"s3://{name}/{prefix}".rstrip("/") + (f" at {aws.endpoint_url}" if aws.endpoint_url else "")
+        self.address = aws.located("s3", f"s3://{name}/{prefix}".rstrip("/"))
 
     def shown(self, key: str) -> str:
         return printable(f"s3://{self._name}/{self._prefix}{key}")

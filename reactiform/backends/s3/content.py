@@ -15,6 +15,7 @@ from reactiform.backends.s3.heads import RESTORE, Cursor, Heads, data_folder
 from reactiform.backends.s3.layout import Blob, Head, garbage, segment, series_in, unique
 from reactiform.backends.swapping import Seen
 from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
+from reactiform.contracts.lock import Lease
 from reactiform.errors import StateError
 from reactiform.text import printable, quoted
 
@@ -96,9 +97,12 @@ class Content:
 
         return await self._change(request, prepare)
 
+    def _fence(self, head: Head, lease: Lease) -> None:
+        if lease.lock == self._bucket.address:
+            require_own(head.lease, lease)
+
     def _admit(self, head: Head, request: Change) -> None:
-        if request.lease.lock == self._bucket.address:
-            require_own(head.lease, request.lease)
+        self._fence(head, request.lease)
         if request.version != head.version:
             raise conflict_error(request.app)
 
@@ -134,6 +138,8 @@ class Content:
 
         def decide(seen: Seen[Head]) -> Head | None:
             if seen.value.version == version:
+                # Its reply was lost. If the lease has ended since, success would start a call that nobody may make.
+                self._fence(seen.value, request.lease)
                 return None
             self._admit(seen.value, request)
             return replace(seen.value, generation=generation, version=version, blobs=blobs)

@@ -12,7 +12,6 @@ from typing import final
 import msgspec
 from msgspec.structs import replace
 
-from reactiform.backends import documents
 from reactiform.backends.leases import Decide, ExpiringLock
 from reactiform.backends.names import folder_for, may_hold_app
 from reactiform.backends.s3.bucket import Bucket, each
@@ -20,6 +19,7 @@ from reactiform.backends.s3.layout import FORMAT, Head, empty_head, is_segment
 from reactiform.backends.swapping import Seen, swap
 from reactiform.contracts.lock import Lease
 from reactiform.errors import StateError
+from reactiform.state import documents
 from reactiform.text import quoted
 
 RESTORE = "Restore the app's objects from a backup, or from the bucket's earlier versions."

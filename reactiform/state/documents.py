@@ -1,4 +1,4 @@
-"""Reading the small JSON documents that a remote store keeps about an app."""
+"""Reading the small JSON documents that are kept about an app beside its state, with no envelope."""
 
 from __future__ import annotations
 
