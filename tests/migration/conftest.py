@@ -86,6 +86,7 @@ resource "null_resource" "this" { triggers = { host = var.host } }
 def _offline(offline, plugin_dir):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REACTIFORM_PLUGIN_DIRS", str(plugin_dir))
+        patch.setenv("GOGC", "400")  # tofu and the plugins live too briefly to gain from collecting garbage.
         yield
 
 

@@ -1,6 +1,6 @@
 // Deploys an app with terraforge itself, which leaves its state in the folder given.
 // Usage: node terraforge.mjs PACKAGES FOLDER PLUGINS. PLUGINS holds each plugin as hashicorp-TYPE-0.0.0.
-import { mkdir, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
@@ -15,6 +15,7 @@ const [local, tls, none] = ["local", "tls", "null"].map(plugin);
 const Disk = core.createCustomResourceClass("cloud", "disk");
 const Server = core.createCustomResourceClass("cloud", "server");
 const create = async ({ state }) => {
+  if (state.displayName === "data") await copyFile(join(folder, "urn:app:{shop}.json"), join(folder, "midway.json"));
   await mkdir(join(folder, "objects"), { recursive: true });
   await writeFile(join(folder, "objects", state.displayName), "");
   return { ...state, id: `id-of-${state.displayName}` };

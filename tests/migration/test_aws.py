@@ -11,18 +11,6 @@ from reactiform.terraform import declarations, export_terraform, import_terrafor
 from tests.migration.support import assert_tidy, loaded, required, run
 
 NETWORK = """
-provider "aws" {
-  region            = "us-east-1"
-  s3_use_path_style = true
-  http_proxy        = "URL"
-  endpoints {
-    ec2       = "URL"
-    iam       = "URL"
-    s3        = "URL"
-    s3control = "URL"
-    sts       = "URL"
-  }
-}
 data "aws_caller_identity" "me" {}
 resource "aws_vpc" "main" {
   cidr_block         = "10.9.0.0/16"
@@ -62,13 +50,14 @@ LOGS = ("TF_LOG_SDK", "TF_LOG_SDK_PROTO", "TF_LOG_SDK_MUX", "TF_LOG_SDK_FRAMEWOR
 
 
 @pytest.fixture
-def _one_process(plugin_dir, monkeypatch):
+def _one_process(plugin_dir, moto_url, monkeypatch):
     """tofu would hash this large plugin in `init`, and start it three times for each command."""
     [binary] = plugin_dir.glob("*/hashicorp/aws/*/*/terraform-provider-*")
-    monkeypatch.setenv("GOGC", "400")
     monkeypatch.setenv("GOMAXPROCS", "1")
+    # Without a provider block, tofu has the plugin check its settings once less, which takes seconds each time.
+    settings = dict.fromkeys(LOGS, "off") | dict.fromkeys(["AWS_ENDPOINT_URL", "HTTP_PROXY", "http_proxy"], moto_url)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    with subprocess.Popen([binary, "-debug"], env=os.environ | dict.fromkeys(LOGS, "off"), **pipes) as plugin:
+    with subprocess.Popen([binary, "-debug"], env=os.environ | settings, **pipes) as plugin:
         try:
             line = next(line for line in plugin.stdout if "TF_REATTACH_PROVIDERS='" in line)
             monkeypatch.setenv("TF_REATTACH_PROVIDERS", line.split("'")[1])
@@ -79,7 +68,7 @@ def _one_process(plugin_dir, monkeypatch):
 
 @pytest.mark.usefixtures("_one_process")
 async def test_aws_objects_come_in_and_go_out_again(tofu, moto_url, tmp_path, monkeypatch):
-    (tmp_path / "main.tf").write_text(required("aws") + NETWORK.replace("URL", moto_url))
+    (tmp_path / "main.tf").write_text(required("aws") + NETWORK)
     run(tofu, "apply", "-auto-approve", cwd=tmp_path)
     state = tmp_path / "terraform.tfstate"
     written = await declarations(state, name="network")

@@ -382,12 +382,13 @@ async def test_private_data_dynamic_values_and_old_schemas_come_with_no_call_abo
         await import_terraform(workspace(provider, encryption=None), shop(type(thing)("one", name="one")), state)
 
     # The first deploy notes that all is as declared, so that later ones need not ask.
-    await ws.deploy(app)
-    assert "apply" not in scripted.calls()
-    scripted.forget_calls()
-    assert not await ws.plan(app)
-    assert scripted.calls() == []
-    await ws.destroy(app)
+    async with ws:
+        await ws.deploy(app)
+        assert "apply" not in scripted.calls()
+        scripted.forget_calls()
+        assert not await ws.plan(app)
+        assert scripted.calls() == []
+        await ws.destroy(app)
     assert scripted.objects() == []
 
 

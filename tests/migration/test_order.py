@@ -2,7 +2,7 @@
 
 import pytest
 
-from reactiform import Options
+from reactiform import Group, Options
 from reactiform.terraform import import_terraform
 from tests.migration.support import edited, shop, workspace
 
@@ -49,6 +49,21 @@ async def test_order_passes_through_a_resource_that_has_no_object(estate, kit):
     app = shop(name, between, last)
     await import_terraform(ws, app, estate)
     assert await waits_for(ws, app, last) == {"name"}
+
+
+async def test_a_dependency_that_the_program_reaches_through_a_large_group_is_not_missed(estate, kit):
+    ws, random, local, null = kit
+    name = random.Pet("name", length=3)
+    others = [random.Integer("big", min=1, max=2), random.Password("db", length=20), random.Id("suffix", byte_length=8)]
+    notes = [local.File(key, filename="x", content="") for key in ("a", "b.c", 'q"${x}\\é')]
+    group = Group("all", name, others, notes, null.Resource("worker-0"), null.Resource("worker-1"))
+    app = shop(group, last := null.Resource("last", Options(depends_on=group)))
+
+    result = await import_terraform(ws, app, estate)
+
+    assert len(result.imported) == 10
+    assert not [it for it in result.warnings if it.startswith('Resource "last"')]
+    assert await waits_for(ws, app, last) >= {"name", "suffix", "worker-0", "worker-1"}
 
 
 @pytest.mark.parametrize("is_declared", [True, False])

@@ -144,6 +144,12 @@ async def test_a_custom_provider_and_a_plugin_of_one_name_stay_two(forged, tmp_p
     assert 'name="tls_2"' in source
 
 
+async def test_a_state_from_the_middle_of_a_run_is_pointed_out(forged):
+    result = await import_terraforge(workspace(CustomProvider("cloud")), shop(), forged / "midway.json")
+    [warning] = result.warnings
+    assert "has not ended, or was killed" in warning
+
+
 async def test_a_retained_object_stays_so_until_a_plan_shows_otherwise(forged):
     ws, app = workspace(CustomProvider("cloud")), shop(retain=False)
     [warning] = (await import_terraforge(ws, app, forged / "urn:app:{shop}.json")).warnings

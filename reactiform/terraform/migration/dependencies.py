@@ -15,6 +15,8 @@ from reactiform.state.records import Record
 from reactiform.terraform.migration.estate import Estate
 from reactiform.text import listing
 
+_MOST_PARTS = 8
+
 
 def memberships(estate: Estate) -> dict[int, list[Hashable]]:
     """For each object, the sets that it is in."""
@@ -31,21 +33,28 @@ def _undeclared(estate: Estate, graph: Graph, pairs: Mapping[int, int]) -> Itera
     Terraform lists indirect dependencies too, so one step through the graph is enough to tell.
     """
     member_of = memberships(estate)
-    through: dict[int, set[Hashable]] = {}
+    through: dict[int, list[set[Hashable]]] = {}  # In parts, so that many which wait for a group share its set.
     for index in graph.order:
         position = pairs.get(index)
         if position is None or estate.objects[position].kind == "data":
             # Terraform does not record what a data source depends on.
-            own = () if position is None else member_of[position]
-            through[index] = set(own).union(*(through[need] for need in graph.needs[index]))
+            own = [] if position is None else [set(member_of[position])]
+            parts = {id(part): part for need in graph.needs[index] for part in through[need]}
+            through[index] = _few([*own, *parts.values()])
             continue
         needs = estate.objects[position].needs
-        through[index] = {*needs, *member_of[position]}
+        through[index] = [{*needs, *member_of[position]}]
         lacking = {key for key in needs if key in estate.sets}
-        for need in graph.needs[index]:
-            lacking -= lacking & through[need]  # Unlike a plain difference, this walks only the smaller set.
+        for part in (part for need in graph.needs[index] for part in through[need]):
+            lacking -= lacking & part  # Unlike a plain difference, this walks only the smaller set.
         if lacking:
             yield index, [key for key in needs if key in lacking]
+
+
+def _few(parts: list[set[Hashable]]) -> list[set[Hashable]]:
+    """The same members, in a bounded number of sets. The large ones are not copied."""
+    parts.sort(key=len, reverse=True)
+    return parts if len(parts) <= _MOST_PARTS else [*parts[: _MOST_PARTS // 2], set().union(*parts[_MOST_PARTS // 2 :])]
 
 
 def created_first(estate: Estate) -> set[str]:
@@ -100,7 +109,8 @@ class Edges:
         for index, lacking in _undeclared(self._estate, self._graph, self._pairs):
             if index not in records:
                 continue
-            if kept := [it for it in map(self._to_set, lacking) if it and it[0] not in records[index].edges]:
+            had = set(records[index].edges)
+            if kept := [it for it in map(self._to_set, lacking) if it and it[0] not in had]:
                 more.setdefault(index, []).extend(edge for edge, _ in kept)
                 needed = listing([self._graph.label(it) for _, it in kept], most=3)
                 warnings.append(

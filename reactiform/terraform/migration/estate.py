@@ -61,6 +61,7 @@ class Estate(Struct, frozen=True, kw_only=True):
     """What can be depended on, such as all instances of one resource, as positions in `objects`."""
     unusable: dict[str, str] = {}
     """By address, why an object is not among `objects`."""
+    warnings: tuple[str, ...] = ()
     outputs: Values = {}
     name: str | None = None
     lineage: str | None = None

@@ -14,6 +14,7 @@ from reactiform.terraform.migration.estate import Estate, Found, distinct, numbe
 from reactiform.text import printable, quoted
 
 _GROUP = re.compile(r":(.*?):\{(.*?)\}(?=:|\Z)", re.DOTALL)
+_UNFINISHED = "A run of terraforge has not ended, or was killed, so this state may lack objects that it made."
 
 
 class _Lifecycle(Struct, rename="camel"):
@@ -90,7 +91,9 @@ def read_terraforge(document: dict[str, Any], name: str) -> Estate:
                 retain_on_delete=bool(node.lifecycle and node.lifecycle.retain_on_delete),
             )
         )
-    return Estate(tool="terraforge", objects=objects, sets=sets, name=app.name)
+    # It keeps the token while a run lasts.
+    warnings = (_UNFINISHED,) if document.get("idempotentToken") else ()
+    return Estate(tool="terraforge", objects=objects, sets=sets, warnings=warnings, name=app.name)
 
 
 def _parsed(document: dict[str, Any], name: str) -> _App | _FirstApp:

@@ -66,7 +66,7 @@ class Recording:
         self._records: dict[int, Record] = {}
         self._known: dict[str, str] = {}
         self._left = dict(matching.left)
-        self._warnings: list[str] = []
+        self._warnings = list(estate.warnings)
         self._exposed: dict[str, None] = {}
         self._landed: dict[str, dict[str, None]] = {}
 
