@@ -77,6 +77,13 @@ async def survey(session: Session, ledger: Ledger, wishes: Wishes, concurrency: 
     dispatcher = Dispatcher([()] * len(readable), read, str, concurrency=concurrency)
     await dispatcher.run()
     require_success(dispatcher)
+    if unseen := [it.urn for it, _ in readable if it.dirty == "imported" and found[it.urn] is None]:
+        # No provider has ever seen these, so it may be looking in another account or region.
+        raise UnsafeChangeError(
+            f"The imported {listing([*map(urns.label, unseen)])} cannot be found. Correct the provider's settings and "
+            f"deploy, or {spelled('forget()')} what is really gone.",
+            urns=unseen,
+        )
     changes = []
     for record, _ in readable:
         now = found[record.urn]

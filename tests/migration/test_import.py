@@ -100,6 +100,26 @@ async def test_a_plain_plan_shows_what_the_declaration_leaves_out_or_says_otherw
         await ws.deploy(app)
 
 
+async def test_an_object_that_its_provider_does_not_find_is_neither_made_again_nor_dropped(estate, kit, tmp_path):
+    def elsewhere(state):
+        [note, *_] = next(it["instances"] for it in state["resources"] if it["name"] == "note")
+        note["attributes"] |= {"filename": str(tmp_path / "absent"), "content": "text"}
+
+    ws, _, local, _ = kit
+    app = shop(note := local.File("a", filename=str(tmp_path / "absent"), content="text"))
+    await import_terraform(ws, app, edited(estate, tmp_path, elsewhere))
+
+    [refusal] = (await ws.plan(app)).refusals
+    assert "was imported, but its provider does not find it" in str(refusal)
+    for command in (ws.deploy, ws.refresh):
+        with pytest.raises(UnsafeChangeError, match=r"imported.*provider's settings"):
+            await command(app)
+
+    assert (list((await ws.state(app)).resources), (tmp_path / "absent").exists()) == ([app.urn(note)], False)
+    await ws.forget(app, note)
+    assert actions(await ws.plan(app)) == {"a": "create"}
+
+
 async def test_an_ignored_input_keeps_the_value_that_was_found(estate, kit):
     ws, random, _, _ = kit
     app = shop(random.Password("db", Options(ignore_changes=["length", "special"]), length=8))
