@@ -7,10 +7,10 @@ from typing import Any
 
 from reactiform.dsl.evaluator import EvaluationError
 from reactiform.dsl.futures import Future, filled, holes_in
-from reactiform.providers.terraform.schema import Block, Nested, Type
+from reactiform.providers.terraform.schema import Attribute, Block, Nested, Type
 from reactiform.providers.terraform.values import conform
 from reactiform.terraform import hcl
-from reactiform.terraform.expressions import Site, Translator, concealed, explained, is_sensitive, opened
+from reactiform.terraform.expressions import SecretKeys, Site, Translator, concealed, explained, is_sensitive, opened
 from reactiform.terraform.hcl import Code
 from reactiform.terraform.references import Reference
 from reactiform.values.intake import BadValue
@@ -78,15 +78,36 @@ class Body:
             here = site.at(name)
             try:
                 if attribute := block.attributes.get(name):
-                    here = here._replace(is_ephemeral=True) if attribute.write_only else here
-                    value = value if attribute.nested else _completed(attribute.type, value)
-                    value = self._settled(name, value, here, is_marked=attribute.sensitive)
-                    arguments.append((name, hcl.argument(value)))
+                    arguments.append((name, hcl.argument(self._argument(name, attribute, value, here))))
                 else:
                     blocks += self._blocks(name, block.blocks[name], value, here)
             except BadValue as error:
                 raise explained(error, here) from None
         self.text = hcl.paragraphs([hcl.attributes(arguments), *blocks])
+
+    def _argument(self, name: str, attribute: Attribute, value: Any, site: Site, is_marked: bool = False) -> Any:
+        site = site._replace(is_ephemeral=True) if attribute.write_only else site
+        is_marked = is_marked or attribute.sensitive
+        if nested := attribute.nested:
+            value = self._nested(name, nested, value, site, is_marked)
+        else:
+            value = _completed(attribute.type, value)
+        return self._settled(name, value, site, is_marked=is_marked)
+
+    def _nested(self, name: str, nested: Nested, value: Any, site: Site, is_marked: bool) -> Any:
+        """An attribute that has attributes of its own, each of which may be write-only."""
+        value = opened(value) if _has_write_only(nested.block) else value
+        if not isinstance(value, dict | list):
+            return value
+        if isinstance(value, dict) and nested.nesting != "map":
+            fields = nested.block.attributes
+            return {key: self._argument(name, fields[key], it, site.at(key), is_marked) for key, it in value.items()}
+        one = Nested(block=nested.block, nesting="single")
+        items = value.values() if isinstance(value, dict) else value
+        # A secret key must not be part of a variable's name.
+        places = value if type(value) is dict else range(len(value))
+        done = [self._nested(name, one, it, site.at(at), is_marked) for it, at in zip(items, places, strict=True)]
+        return type(value)(zip(value, done, strict=True)) if isinstance(value, dict) else done
 
     def _settled(self, name: str, value: Any, site: Site, *, is_marked: bool = False) -> Any:
         value = self._translator.settled(value, site, is_marked=is_marked)
@@ -99,31 +120,39 @@ class Body:
         if type(value) in (Code, Reference):
             return [_dynamic(name, nested, self._settled(name, value, site))]
         if nested.nesting in ("single", "group"):
-            items = [(name, value, site)]
-        elif nested.nesting == "map":
-            items = [(f"{name} {hcl.string(key)}", item, site.at(key)) for key, item in value.items()]
-        else:
-            items = [(name, item, site.at(index)) for index, item in enumerate(value)]
-        blocks = []
-        for head, item, here in items:
-            if type(item) in (Code, Reference):
-                one = Nested(block=nested.block, nesting="single")
-                blocks.append(_dynamic(name, one, self._settled(name, item, here)))
-                continue
-            body = Body(self._translator, nested.block, opened(item), here)
-            if body.sensitive:
-                self.sensitive.add(name)
-            blocks.append(hcl.block(head, body.text))
-        return blocks
+            return [self._block(name, nested.block, None, value, site)]
+        if type(value) is SecretKeys:
+            raise BadValue("has secret keys, which Terraform takes only as labels in the file. Conceal its values.")
+        if nested.nesting == "map":
+            return [self._block(name, nested.block, key, item, site.at(key)) for key, item in value.items()]
+        return [self._block(name, nested.block, None, item, site.at(index)) for index, item in enumerate(value)]
+
+    def _block(self, name: str, block: Block, key: str | None, item: Any, site: Site) -> str:
+        if type(item) in (Code, Reference):
+            return _dynamic(name, Nested(block=block, nesting="single"), self._settled(name, item, site), key)
+        body = Body(self._translator, block, opened(item), site)
+        if body.sensitive:
+            self.sensitive.add(name)
+        if key and not (key.isascii() and {"$", "%"}.isdisjoint(key)):
+            # `tofu fmt` respells some such labels, and drops others.
+            loop = hcl.attributes([("for_each", "[true]"), ("labels", hcl.inline([key]))])
+            return hcl.block(f"dynamic {hcl.string(name)}", loop, hcl.block("content", body.text))
+        return hcl.block(name if key is None else f"{name} {hcl.string(key)}", body.text)
 
 
-def _dynamic(name: str, nested: Nested, code: Code) -> str:
-    """Blocks from a value that only Terraform will know."""
+def _has_write_only(block: Block) -> bool:
+    return any(it.write_only or (it.nested and _has_write_only(it.nested.block)) for it in block.attributes.values())
+
+
+def _dynamic(name: str, nested: Nested, code: Code, key: str | None = None) -> str:
+    """Blocks from a value that only Terraform will know. With `key`, it is the one block with that label."""
+    if nested.nesting == "map":
+        raise BadValue(f"takes the labels of {name} from a provider's value, which Terraform cannot. Write them out.")
     # Terraform does not loop over what is sensitive, so the mark moves to each argument.
     each = f"nonsensitive(sensitive({code.text}))" if code.sensitive else code.text
-    loop = [("for_each", f"{each}[*]" if nested.nesting != "map" else each)]
-    if nested.nesting == "map":
-        loop.append(("labels", f"[{name}.key]"))
+    loop = [("for_each", f"{each}[*]")]
+    if key is not None:
+        loop.append(("labels", hcl.inline([key])))
 
     def part(field: str) -> str:
         return f"try({name}.value.{field}, null)"

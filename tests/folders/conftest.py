@@ -10,6 +10,8 @@ from tests.folders.support import Kit, Place
 def _offline(offline, tofu, terragrunt):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{tofu.parent}{os.pathsep}{os.environ['PATH']}")
+        # Making keys for the sockets between Terraform and its plugins is half of what a plan costs here.
+        patch.setenv("TF_DISABLE_PLUGIN_TLS", "1")
         yield
 
 
