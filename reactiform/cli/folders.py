@@ -1,6 +1,7 @@
 """The commands under `reactiform terraform`."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 
 Dir = Annotated[UserPath, Parameter(metavar="DIR", help="The directory that holds the folders.")]
 
-_TONES: dict[str, Tone] = {"+": "add", "~": "change", "-": "remove", "-/+": "remove", "+/-": "remove"}
+_TONES: dict[str, Tone] = {"+": "add", "~": "change", "-": "change"}
+# Only the head of a block, since what has that tone is repeated above the question.
+_REMOVAL = re.compile(r' *(?:-|-/\+|\+/-|\.) resource "')
 
 
 @Parameter(name="*", group=Group("The programs", sort_key=1))
@@ -194,9 +197,13 @@ def _warn(message: str) -> None:
     terminal.complain(Line(f"Warning: {message}", "warning"))
 
 
+def _tone(text: str) -> Tone:
+    return "remove" if _REMOVAL.match(text) else _TONES.get(text.lstrip().partition(" ")[0], "plain")
+
+
 def _show(made: "FolderPlan") -> None:
     def lines() -> Iterator[Line]:
-        yield from (Line(text, _TONES.get(text.lstrip().partition(" ")[0], "plain")) for text in made._lines())
+        yield from (Line(text, _tone(text)) for text in made._lines())
         yield from (Line(f"Refused: {refusal}", "refusal") for refusal in made.refusals)
 
     changes = [{"kind": "folder_change", **attrs.asdict(change)} for change in made.changes]

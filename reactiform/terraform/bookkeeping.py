@@ -68,6 +68,8 @@ class Books:
     async def open(self, ledger: Ledger) -> None:
         """Record where Terraform is about to work and with which guards, and make the moves."""
         shelf, directory = self._shelf, self._directory
+        # A review may have outlasted the lock, and a run that resumes another may have nothing to save.
+        await self._renew()
         for folder in await anyio.to_thread.run_sync(directory.cut_off):
             await anyio.Path(directory.applying(folder)).unlink()
         with anyio.CancelScope(shield=True):
@@ -114,15 +116,18 @@ class Books:
             providers={key: it for key, it in (before.providers | module.kept).items() if key in used},
         )
 
-    async def check_in(self) -> None:
-        """A failure waits for `close`, except that a lost lock stops the run."""
+    async def _renew(self) -> None:
         store = self._shelf.store
         assert store.lease is not None
+        await store._ask(self._session.setup.lock.renew(store.lease))
+
+    async def check_in(self) -> None:
+        """A failure waits for `close`, except that a lost lock stops the run."""
         try:
             if not await self._checkout.check_in(self._update_index):
-                await store._ask(self._session.setup.lock.renew(store.lease))
+                await self._renew()
         except LockError as error:
-            store.lose(error)
+            self._shelf.store.lose(error)
         except ReactiformError as error:
             self._failures.append(error)
 

@@ -49,7 +49,11 @@ def prevailing(found: OnDisk, stored: Snapshot | None, ended: Mapping[str, int])
         return own if own and is_ahead(own, stored) else stored
     if found.problem and found.data:
         raise StateError(f"{found.problem} The backend has no copy of it, so nothing was changed.")
-    return None if own and not own.is_empty and own.serial <= ended.get(own.lineage, -1) else own
+    if own is None:
+        return None
+    # Even an empty one: a lineage that went on from an early serial would be overtaken by its own stale copies.
+    last = ended.get(own.lineage, -1)
+    return None if own.serial < last or (own.serial == last and not own.is_empty) else own
 
 
 class Checkout:
@@ -63,6 +67,8 @@ class Checkout:
         """The last whole state that was seen in each folder."""
         self.unreadable: dict[str, StateError] = {}
         """The folders that the last check-in skipped."""
+        self.rescued: dict[str, Snapshot] = {}
+        """States that Terraform could not write. A check-in takes them in place of the files."""
 
     async def check_out(self, folders: Iterable[str]) -> None:
         await anyio.to_thread.run_sync(self._check_out, list(folders))
@@ -82,25 +88,30 @@ class Checkout:
                     self._put(folder, state)
                 if state and state is shelf.states.get(folder):
                     self._note_as_stored(folder, state)
+                elif state and not state.is_empty and read(self._note_path(folder)) == _digest(state):
+                    self._warn(
+                        f"{printable(str(self._directory.state_path(folder)))} is a copy of a state in another "
+                        "backend, and counts here too. If that is another environment's, give each its own directory."
+                    )
                 self._checked_out.add(folder)
 
-    def _back_up(self, folder: str, own: OnDisk, successor: Snapshot | None) -> None:
+    def _back_up(self, folder: str, own: OnDisk, successor: Snapshot | None, rival: str = "the backend's") -> None:
         """Unless it is a state that came from the backend, or went there, as it is."""
         if not own.data:
             return
         if own.state and successor and own.state.lineage != successor.lineage:
-            why = "is of another lineage than the backend's state"
+            why = f"is of another lineage than {rival} state"
         elif own.state is None:
             why = "is not a whole state"
         elif own.state.is_empty or read(self._note_path(folder)) == _digest(own.state):
             return
         else:
-            why = "is not ahead of the backend's state, and may hold what that does not"
+            why = f"is not ahead of {rival} state, and may hold what that does not"
         path = self._directory.state_path(folder)
         stamp = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{hashlib.sha256(own.data).hexdigest()[:8]}"
         backup = path.with_name(f"{path.name}.{stamp}.backup")
         replace(backup, own.data, private=True)
-        self._warn(f"{printable(str(path))} {why}. The backend's counts, and the file is kept as {backup.name}.")
+        self._warn(f"{printable(str(path))} {why}. The file is kept as {backup.name}, and is not used.")
 
     def _put(self, folder: str, state: Snapshot | None) -> None:
         path = self._directory.state_path(folder)
@@ -130,6 +141,7 @@ class Checkout:
                 is_live = theirs.serial > self._shelf.index.ended.get(theirs.lineage, -1)
                 if is_ahead(theirs, ours) if ours and not ours.is_empty else is_live:
                     with self._directory.explaining():
+                        self._back_up(folder, on_disk(self._directory, folder), theirs, "the interrupted run's")
                         self._put(folder, theirs)
                 elif ours and is_live and not theirs.is_empty and theirs.lineage != ours.lineage:
                     unrelated.append(folder)
@@ -177,9 +189,19 @@ class Checkout:
         return is_saved
 
     def _collect(self) -> dict[str, Snapshot | None]:
-        found = {folder: on_disk(self._directory, folder) for folder in sorted(self._checked_out)}
+        found = {folder: self._successor(folder) for folder in sorted(self._checked_out)}
         self.unreadable = {folder: it.problem for folder, it in found.items() if it.problem}
         return {folder: it.state for folder, it in found.items() if not it.problem}
+
+    def _successor(self, folder: str) -> OnDisk:
+        """The folder's state now. One that Terraform cannot have made of the last is as good as unreadable."""
+        found = OnDisk(state=self.rescued[folder]) if folder in self.rescued else on_disk(self._directory, folder)
+        new, last = found.state, self.states.get(folder)
+        if new and last and not last.is_empty and (new.lineage != last.lineage or is_ahead(last, new)):
+            what = "an earlier state" if new.lineage == last.lineage else "a state of another lineage"
+            path = printable(str(self._directory.state_path(folder)))
+            return OnDisk(problem=StateError(f"The file {path} was replaced by {what} during the run."))
+        return found
 
 
 def _digest(state: Snapshot) -> bytes:

@@ -25,7 +25,7 @@ from reactiform.terraform.module_files import FILES, HEADER, files_of
 from reactiform.text import listing, printable, quoted
 
 MANIFEST = "reactiform.json"
-_WORK = ".work"
+_WORK = ".reactiform-work"
 _IGNORED = f"""\
 {HEADER}
 # A state holds secrets in the clear.

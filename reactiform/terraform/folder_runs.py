@@ -15,7 +15,7 @@ import anyio
 import anyio.to_thread
 
 from reactiform import urns
-from reactiform.errors import DeclarationError, ResourceError
+from reactiform.errors import DeclarationError, ResourceError, StateError
 from reactiform.terraform.directory import Directory, replace
 from reactiform.terraform.layout import Layout
 from reactiform.terraform.masking import Mask, MaskedLines
@@ -29,6 +29,8 @@ from reactiform.text import printable_lines, quoted
 _MOST_ERROR_LINES = 60
 _ACCOUNT = re.compile(r"^(?:\w+ will perform the following actions:|Changes to Outputs:)", re.MULTILINE)
 _EPILOGUE = re.compile(r"^(?:─{20}|You can apply this plan)", re.MULTILINE)
+_DUMPED_STATE = re.compile(rb'^\{(?:"version":.*|\n  "version":(?s:.*?)\n)\}$', re.MULTILINE)
+_LONGEST_IN_ENVIRONMENT = 2**14
 
 
 class FolderRun:
@@ -56,6 +58,8 @@ class FolderRun:
         self.changes: list[FolderChange] = []
         self.text = ""
         self.is_provisional = False
+        self.unsaved: Snapshot | None = None
+        """The state that Terraform printed, as it could write no file."""
 
     def _set(self, name: str, value: str, *, is_secret: bool) -> None:
         self._variables[name] = value
@@ -71,18 +75,23 @@ class FolderRun:
         """Whether its plan failed for what may only be the lack of what comes before it."""
         return self.is_provisional and self.failure is not None and self.failure.operation == "plan"
 
+    def needs_mocks(self, outputs: Mapping[str, Mapping[str, Any]]) -> bool:
+        return any(wire.output not in outputs[wire.folder] for wire in self.module.wires.values())
+
     async def plan(self, outputs: Mapping[str, Mapping[str, Any]], state: Snapshot | None = None) -> None:
         """`outputs` are those known of other folders; a mock stands for the rest. `state` is used for the folder's."""
         folder, scratch = self.module.folder, self._directory.scratch
         self.shown, self.failure, self.changes, self.text = None, None, [], ""
         flags = ["-no-color", f"-out={self._plan_file}"]
-        nulls: dict[str, None] = {}
+        unfit: dict[str, str | None] = {}
         for name, wire in self.module.wires.items():
             value = outputs[wire.folder].get(wire.output, wire.mock)
             self._set(name, value or "", is_secret=wire.sensitive and value != wire.mock)
-            nulls |= {name: None} if value is None else {}
-        # No variable of the environment can be null.
-        files = {"-var-file": (".tfvars.json", json.dumps(nulls).encode())} if nulls else {}
+            if value is None or "\0" in value or len(value) > _LONGEST_IN_ENVIRONMENT:
+                # No variable of the environment can hold this. The plan takes it along to the apply.
+                unfit[name] = value
+                del self._variables[name]
+        files = {"-var-file": (".tfvars.json", json.dumps(unfit).encode())} if unfit else {}
         files |= {"-state": (".tfstate", state.as_file())} if state else {}
         with self._directory.explaining():
             await anyio.Path(self._plan_file).unlink(missing_ok=True)
@@ -143,22 +152,31 @@ class FolderRun:
         """The last plan, and nothing else."""
         folder = self.module.folder
         path, lines = anyio.Path(self._directory.state_path(folder)), MaskedLines(self._mask, on_line)
+        mark, is_new = self._directory.applying(folder), False
         try:
             with self._directory.explaining():
+                is_new = not await path.exists()
                 # Terraform writes into the file that it finds, and would make one that anybody can read.
                 await path.touch(0o600)
             ended = await self._programs.run(
                 folder,
                 ["apply", "-no-color", "-backup=-", str(self._plan_file)],
                 self._variables,
-                mark=self._directory.applying(folder),
+                mark=mark,
                 on_line=lines.add,
             )
         finally:
             lines.flush()
             with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
-                if not await path.read_bytes() and not await anyio.Path(self._directory.applying(folder)).exists():
+                # One that has held a state is empty because a write failed, and must not look deleted.
+                if is_new and not await path.read_bytes() and not await anyio.Path(mark).exists():
                     await path.unlink()
+        if dumped := _DUMPED_STATE.search(ended.errors):
+            with contextlib.suppress(StateError):
+                self.unsaved = await anyio.to_thread.run_sync(Snapshot.parse, dumped[0])
+            ended = ended._replace(
+                errors=_DUMPED_STATE.sub(b"(The state is left out: it holds secrets.)", ended.errors)
+            )
         self._check("apply", ended)
 
     def _check(self, command: str, ended: Ended) -> None:

@@ -45,6 +45,8 @@ class Past:
     moves: Mapping[str, str] = attrs.Factory(dict)
     destroyed: frozenset[str] = frozenset()
     """The folders that are known to hold nothing."""
+    outdated: Mapping[str, Snapshot] = attrs.Factory(dict)
+    """The files that a check-out would replace, and that Terraform run by hand would use."""
 
 
 @attrs.frozen(kw_only=True, eq=False, repr=False)
@@ -106,6 +108,7 @@ class _Builder:
         for module in modules.values():
             module.awaits_move = module.folder in moved
             await self._add_past(module, {**past.states, **moved})
+        self._add_vacated()
         timed = sum(node.options.timeout is not None for node in nodes)
         warning = f"The option timeout of {counted(timed, 'resource')} has no effect in Terraform."
         return Layout(
@@ -200,8 +203,23 @@ class _Builder:
             if name in self._modules and not (module.is_declared and self._modules[name].is_declared)
         }
 
+    def _add_vacated(self) -> None:
+        """Until a move is made, the object is guarded where it was: a destroy, which knows no moves, finds it there."""
+        past = self._past
+        for urn, sources in self._moves.former.items():
+            new = address_of(urn)
+            for old in map(address_of, sources):
+                if (module := self._modules.get(old.folder)) is None:
+                    continue
+                state, outdated = past.states.get(old.folder), past.outdated.get(old.folder)
+                known = state or past.rendered.get(old.folder, _NO_RECORD)
+                if old.folder not in past.destroyed and str(old) in known.resources:
+                    module.vacated[str(old)] = self._modules[new.folder].in_force[str(new)]
+                if old.folder != new.folder and outdated and str(old) in outdated.resources:
+                    module.awaits_move = True
+
     def _add_orphan(self, module: Module, address: str, applied: Guards | None, rendered: Guards | None) -> None:
-        if guards := (applied | rendered if applied else rendered):
+        if guards := (rendered | applied if rendered else applied):
             module.orphans[address] = module.in_force[address] = guards
             if guards.retain:
                 lifecycle = hcl.block("lifecycle", "destroy = false")

@@ -77,6 +77,8 @@ class Module:
     resources: dict[str, Guards] = attrs.Factory(dict)
     """The declared ones, by address."""
     orphans: dict[str, Guards] = attrs.Factory(dict)
+    vacated: dict[str, Guards] = attrs.Factory(dict)
+    """The former addresses at which its state may still hold a declared resource, with that one's guards."""
     in_force: dict[str, Guards] = attrs.Factory(dict)
     """Of the declared ones and the orphans: every guard that is declared or was last applied."""
     kept: dict[str, KeptProvider] = attrs.Factory(dict)
@@ -91,7 +93,7 @@ class Module:
 
     def record(self) -> FolderRecord:
         needs = tuple(sorted(self.former_needs.union(self.needs)))
-        return FolderRecord(self.stack, needs, self.resources | self.orphans, dict(self.kept))
+        return FolderRecord(self.stack, needs, self.resources | self.orphans | self.vacated, dict(self.kept))
 
 
 class VariableNames:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,6 +17,11 @@ from reactiform.terraform.snapshots import Snapshot, address_in_state
 def trigger_of(address: Address, suffix: str) -> Address:
     """The `terraform_data` that has a resource replaced."""
     return Address(address.folder, "managed", "terraform_data", f"{address.type}__{address.name}__{suffix}")
+
+
+def is_trigger(address: str) -> bool:
+    """Whether `trigger_of` could have given it. Any other `terraform_data` is the user's, and needs consent to go."""
+    return re.fullmatch(r"terraform_data\.[a-z0-9-]+(?:_[a-z0-9]+)*__[\w-]+__[\w-]+", address) is not None
 
 
 class Moves:

@@ -152,7 +152,8 @@ class Operation:
         session, directory = self._session, self._directory
         past = await anyio.to_thread.run_sync(past_of, directory, session.app, self._shelf, True)
         layout = await lay_out(session, past, emptied=emptied)
-        await anyio.to_thread.run_sync(directory.write, layout)
+        # A move that is recorded must outlast a destroy that does not finish.
+        await anyio.to_thread.run_sync(directory.write, attrs.evolve(layout, moves=past.moves) if emptied else layout)
         return layout
 
     async def _check_out(self) -> None:
@@ -205,8 +206,8 @@ class Operation:
 
         async def work(run: FolderRun) -> None:
             before = {name: runs[name] for name in run.module.needs}
-            run.is_provisional = any(other.is_changing for other in before.values())
             outputs = {name: other.shown.known_outputs() if other.shown else {} for name, other in before.items()}
+            run.is_provisional = any(other.is_changing for other in before.values()) or run.needs_mocks(outputs)
             for wire in run.module.wires_of_providers():
                 # A provider would take a mock for an address, and send its credentials there.
                 if (last := self._output(wire)) is not None:
@@ -283,7 +284,11 @@ class Operation:
                 raise self._refused(refusals, f"Stack {quoted(module.stack)} was not changed")
         if run.failure:
             raise run.failure
-        await run.apply(lambda line: _tell(self._terms.on_output, module.stack, line))
+        try:
+            await run.apply(lambda line: _tell(self._terms.on_output, module.stack, line))
+        finally:
+            if run.unsaved:
+                self._checkout.rescued[module.folder] = run.unsaved
         books.note_applied(module)
         await books.check_in()
         if problem := self._checkout.unreadable.get(module.folder):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
 import os
 import shlex
 import shutil
@@ -17,7 +18,7 @@ from anyio.abc import ByteReceiveStream, Process
 
 from reactiform.errors import DeclarationError
 from reactiform.terraform.directory import Directory
-from reactiform.text import quoted
+from reactiform.text import printable, quoted
 from reactiform.workspace.setup import check_kind
 
 Program: TypeAlias = str | os.PathLike[str]
@@ -76,14 +77,21 @@ class Programs:
         with anyio.CancelScope(shield=True), self._directory.explaining():
             if mark:
                 await anyio.Path(mark).touch()
-            process = await anyio.open_process(
-                [sys.executable, "-I", "-S", _SUPERVISOR, str(mark or ""), *command, *arguments],
-                cwd=self._directory.path / folder,
-                env=environment,
-                # A terminal's Ctrl-C would be a second interrupt.
-                start_new_session=True,
-                pass_fds=[self._directory.claim],
-            )
+            try:
+                process = await anyio.open_process(
+                    [sys.executable, "-I", "-S", _SUPERVISOR, str(mark or ""), *command, *arguments],
+                    cwd=self._directory.path / folder,
+                    env=environment,
+                    # A terminal's Ctrl-C would be a second interrupt.
+                    start_new_session=True,
+                    pass_fds=[self._directory.claim],
+                )
+            except OSError as error:
+                if mark:
+                    await anyio.Path(mark).unlink()
+                if error.errno == errno.E2BIG:
+                    raise _too_long(folder, environment) from None
+                raise
         self._live.add(process)
         ending = asyncio.create_task(self._ended(process, on_line))
         try:
@@ -126,6 +134,14 @@ class Programs:
             "TG_TF_FORWARD_STDOUT": "true",
             "TG_LOG_LEVEL": "error",
         }
+
+
+def _too_long(folder: str, environment: Mapping[str, str]) -> DeclarationError:
+    size, name = max((len(os.fsencode(value)), name) for name, value in environment.items())
+    return DeclarationError(
+        f"The variables of folder {quoted(folder)} do not fit in the environment. The longest is {printable(name)}, "
+        f"with {size:,} bytes."
+    )
 
 
 async def _interrupt(process: Process) -> None:

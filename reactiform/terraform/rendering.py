@@ -17,6 +17,7 @@ from reactiform.terraform.checkout import on_disk, prevailing
 from reactiform.terraform.directory import Directory
 from reactiform.terraform.layout import Layout, Past, lay_out
 from reactiform.terraform.shelf import Shelf
+from reactiform.text import listing
 from reactiform.values.marks import Secret
 from reactiform.workspace.jobs import protected
 from reactiform.workspace.session import Session
@@ -43,23 +44,28 @@ async def render(workspace: Workspace, app: App, directory: str | os.PathLike[st
     check_kind("The app to render", app, App, "an App")
     place = directory_for(workspace, app, directory)
 
-    async def work() -> Layout:
+    async def work() -> tuple[Layout, Past]:
         async with Session(workspace._setup, app) as session, place.claimed(0):
             await session.load()
             shelf = await Shelf.load(session.store)
-            layout = await lay_out(session, await anyio.to_thread.run_sync(past_of, place, app, shelf))
+            past = await anyio.to_thread.run_sync(past_of, place, app, shelf)
+            layout = await lay_out(session, past)
             await anyio.to_thread.run_sync(place.write, layout)
-            return layout
+            return layout, past
 
-    layout = await protected(work)
+    layout, past = await protected(work)
     modules = layout.modules.values()
     secrets = {name: hidden.value for module in modules for name, hidden in module.secrets.items()}
     moving = "Resources move between folders, and only apply() moves their states. Until then Terraform will not plan."
+    outdated = (
+        f"The state in {listing(list(past.outdated))} is not the backend's. Before you run Terraform there yourself, "
+        "let `reactiform terraform plan` check that out."
+    )
     return Rendering(
         folders={module.stack: place.path / module.folder for module in modules},
         emptied=tuple(module.stack for module in modules if not module.is_declared),
         environment={f"TF_VAR_{name}": Secret(value) for name, value in sorted(secrets.items()) if value is not None},
-        warnings=(*layout.warnings, *[moving] * bool(layout.moves)),
+        warnings=(*layout.warnings, *[moving] * bool(layout.moves), *[outdated] * bool(past.outdated)),
     )
 
 
@@ -79,11 +85,13 @@ def known_folders(directory: Directory, app: App, shelf: Shelf) -> list[str]:
 def past_of(directory: Directory, app: App, shelf: Shelf, is_run: bool = False) -> Past:
     """With the states that a check-out would leave. This blocks."""
     manifest = directory.manifest()
-    states, destroyed = {}, set()
+    states, outdated, destroyed = {}, {}, set()
     for folder in known_folders(directory, app, shelf):
         found = on_disk(directory, folder)
         if state := prevailing(found, shelf.states.get(folder), shelf.index.ended):
             states[folder] = state
+        if not is_run and found.state and found.state.resources != (state.resources if state else {}):
+            outdated[folder] = found.state
         # With no state in sight it may have been applied elsewhere, and only a run says otherwise.
         if (found.state or is_run) and (state is None or state.is_blank):
             destroyed.add(folder)
@@ -93,4 +101,5 @@ def past_of(directory: Directory, app: App, shelf: Shelf, is_run: bool = False) 
         rendered=manifest.folders,
         moves=manifest.moves,
         destroyed=frozenset(destroyed),
+        outdated=outdated,
     )

@@ -14,6 +14,7 @@ from reactiform.errors import ResourceError
 from reactiform.terraform.addresses import address_of
 from reactiform.terraform.layout import Layout
 from reactiform.terraform.module import Module
+from reactiform.terraform.moves import is_trigger
 from reactiform.text import counted, printable, printable_lines, quoted
 
 Action = Literal["create", "update", "replace", "delete", "forget", "import", "move"]
@@ -30,7 +31,6 @@ class _Change(Struct):
 class _ResourceChange(Struct):
     address: str
     mode: str
-    type: str
     change: _Change
     previous_address: str = ""
     deposed: str = ""
@@ -148,8 +148,7 @@ def changes_in(shown: Shown, module: Module) -> list[FolderChange]:
     found = []
     for it in shown.resource_changes:
         urn = module.in_force[it.address].urn if it.address in module.in_force else None
-        is_trigger = it.type == "terraform_data" and "__" in it.address
-        if it.mode == "managed" and not is_trigger and (action := _action(it)):
+        if it.mode == "managed" and not is_trigger(it.address) and (action := _action(it)):
             found.append(FolderChange(stack=module.stack, address=it.address, urn=urn, action=action))
     return found
 

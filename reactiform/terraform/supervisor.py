@@ -16,6 +16,9 @@ import subprocess
 import sys
 import threading
 
+# What Terraform says when it abandons its calls in flight, and when it cannot write its state.
+_DISORDER = (b"Two interrupts received", b"Error: Failed to persist state")
+
 
 def main(mark: str, *command: str) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -39,24 +42,31 @@ def main(mark: str, *command: str) -> int:
 
     assert child.stdout
     assert child.stderr
-    streams = ((child.stdout.fileno(), 1), (child.stderr.fileno(), 2))
-    relays = [threading.Thread(target=_relay, args=pair, daemon=True) for pair in streams]
+    disorder = threading.Event()
+    streams = ((child.stdout.fileno(), 1, disorder), (child.stderr.fileno(), 2, disorder))
+    relays = [threading.Thread(target=_relay, args=it, daemon=True) for it in streams]
     for thread in (*relays, threading.Thread(target=listen, daemon=True)):
         thread.start()
     status = child.wait()
-    # A second interrupt makes Terraform abandon the calls in flight.
-    if status >= 0 and interrupts < 2:
-        _remove(mark)
-    if status < 0:
+    # Any other is a crash, or terragrunt's word for a Terraform that was killed.
+    has_crashed = status not in (0, 1)
+    if has_crashed:
         with contextlib.suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)  # Its plugins, which nothing else would end.
     for thread in relays:
         thread.join()
+    # Counting is not enough, as terragrunt sends a second interrupt of its own.
+    if not has_crashed and not (status and (interrupts > 1 or disorder.is_set())):
+        _remove(mark)
     return status if status >= 0 else 128 - status
 
 
-def _relay(source: int, target: int) -> None:
+def _relay(source: int, target: int, disorder: threading.Event) -> None:
+    recent = b""
     while data := os.read(source, 2**16):
+        recent = recent[-max(map(len, _DISORDER)) :] + data
+        if any(sign in recent for sign in _DISORDER):
+            disorder.set()
         with contextlib.suppress(OSError):
             while data:
                 data = data[os.write(target, data) :]

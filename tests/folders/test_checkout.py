@@ -161,6 +161,49 @@ async def test_a_stale_copy_does_not_bring_a_deleted_state_back(bench):
     assert (await bench.serials(), bench.path("a").exists()) == ({}, False)
 
 
+async def test_a_lineage_does_not_go_on_from_before_its_end(bench):
+    await bench.store(where="here", a=state("a"))
+    await bench.store(where="here", a=state(serial=2))
+    await bench.store(where="here", a=state("a", serial=5))
+    await bench.store(where="here", a=state(serial=6))
+    # Terraform would make serial 3 of this, and any copy of serial 5 would then be ahead.
+    bench.path("a", "old").write_bytes(state(serial=2))
+    for where, is_kept in (("old", False), ("here", True)):
+        async with bench.run("a", where=where):
+            assert bench.path("a", where).exists() == is_kept
+
+
+@pytest.mark.parametrize(
+    ("put", "what"), [(state("a", serial=2), "an earlier state"), (state(lineage="two", serial=9), "another lineage")]
+)
+async def test_a_state_that_is_put_in_the_folder_during_a_run_is_not_checked_in(bench, put, what):
+    await bench.store(a=state("a", "b", serial=3))
+    async with bench.run("a") as checkout:
+        bench.path("a").write_bytes(put)
+        assert not await checkout.check_in()
+        assert what in str(checkout.unreadable["a"])
+    assert await bench.serials() == {"a": 3}
+
+
+async def test_taking_over_from_another_directory_keeps_what_only_this_one_has(bench):
+    await bench.store(a=state("a"))
+    bench.path("a").write_bytes(own := state("a", "by_hand", serial=2))
+    bench.path("a", "killed").write_bytes(state("a", "b", serial=3))
+    async with bench.run("a") as checkout:
+        await checkout.take_from(Directory(bench.root / "killed", "shop"))
+        assert checkout.states["a"].serial == 3
+    assert bench.backups("a") == [own]
+    assert ["the interrupted run's state" in it for it in bench.warnings] == [True]
+
+
+async def test_a_state_that_another_backend_left_in_the_directory_is_pointed_out(bench):
+    await bench.store(where="here", a=state("a"))
+    bench.ws = Workspace(MemoryBackend())
+    async with bench.run("a") as checkout:
+        assert list(checkout.states["a"].resources) == ["random_pet.a"]
+    assert ["a state in another backend" in it for it in bench.warnings] == [True]
+
+
 async def test_the_history_has_one_entry_for_each_run_and_a_limit(bench):
     bench.ws = Workspace(bench.backend, keep_history=2)
     for run in (10, 20, 30, 40):

@@ -8,6 +8,7 @@ import uuid
 import boto3
 import pytest
 
+from reactiform.cli.folders import _tone
 from tests.cli.support import call, wait_until
 from tests.folders.support import Gate
 
@@ -89,11 +90,11 @@ def test_three_stacks_are_applied_moved_killed_resumed_elsewhere_and_destroyed(p
     extra = (place.things / "slow").read_text()
 
     # From where the first directory cannot be seen, going on would make the pet and the file again.
-    (tmp_path / "one" / ".work" / "id").rename(tmp_path / "hidden")
+    (tmp_path / "one" / ".reactiform-work" / "id").rename(tmp_path / "hidden")
     refused = run("apply", "grown", "two", "--yes", "--lock-id", "job", status=1).stderr
     assert "ended without checking in" in refused
     assert "--on-interrupted retry" in refused
-    (tmp_path / "hidden").rename(tmp_path / "one" / ".work" / "id")
+    (tmp_path / "hidden").rename(tmp_path / "one" / ".reactiform-work" / "id")
 
     records = [json.loads(line) for line in run("apply", "grown", "two", "--yes", "--json").stdout.splitlines()]
     # Whether tofu had begun the last file when it learnt of the interrupt is a matter of chance.
@@ -104,6 +105,12 @@ def test_three_stacks_are_applied_moved_killed_resumed_elsewhere_and_destroyed(p
 
     run("destroy", "grown", "three", "--yes", "--allow-data-loss", "tag")
     assert place.made == []
+
+
+def test_of_a_plan_only_the_objects_that_go_are_repeated_above_the_question():
+    heads = [f'  {sign} resource "random_pet" "a" {{' for sign in ("  -", "-/+", "+/-", "  +", "  ~")]
+    assert [_tone(line) for line in heads] == ["remove", "remove", "remove", "add", "change"]
+    assert _tone('      - id = "a" -> null') == "change"
 
 
 def test_a_declined_plan_changes_nothing(place, plugin_dir, tmp_path):

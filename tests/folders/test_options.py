@@ -5,10 +5,13 @@ import os
 import pytest
 
 from reactiform import App, AppError, DeclarationError, Group, Options, Stack, UnsafeChangeError, interpolate, secret
+from reactiform.cli.running import SPELLINGS
 from reactiform.terraform import FolderChange
 from reactiform.terraform.guards import Consents, refusals_of
 from reactiform.terraform.module import Module
-from tests.folders.support import shop
+from reactiform.terraform.moves import is_trigger
+from reactiform.wording import spelling
+from tests.folders.support import shop, state
 
 
 def actions(plan):
@@ -114,7 +117,7 @@ async def test_nothing_is_lost_without_consent(place):
     await place.destroy(App("shop"), allow_data_loss="data")
     assert place.made == ["kept"]
     assert await place.stored() == {}
-    assert sorted(os.listdir(place.dir)) == [".gitignore", ".work", "reactiform.json"]
+    assert sorted(os.listdir(place.dir)) == [".gitignore", ".reactiform-work", "reactiform.json"]
 
 
 async def test_data_is_guarded_against_what_a_change_in_an_earlier_folder_leads_to(place):
@@ -197,9 +200,28 @@ async def test_a_move_between_folders_waits_for_apply_and_keeps_the_object(place
     after = App("shop", Stack("new", new))
     assert actions(await place.plan(after)) == {"random_pet.pet": "move"}
     assert list(await place.stored()) == ["old"]
+    left_behind = place.text("old/terraform.tfstate")
     assert await (await place.apply(after)).get(new.id) == name
     assert await place.stored() == {"new": ["random_pet.pet", "terraform_data.random_pet__pet__keepers"]}
     assert "state_has_been_moved" not in place.text("new/variables.tf")
+    # As after a crash between the save and the files, or in a directory other than the one that made the move.
+    again = App("shop", Stack("old"), Stack("new", pet(Options(moved_from=before.urn(old), **guarded))))
+    (place.dir / "old" / "terraform.tfstate").write_text(left_behind)
+    assert "The state in old is not the backend's" in (await place.render(again)).warnings[0]
+    assert "state_has_been_moved" in place.text("old/variables.tf")
+
+
+async def test_a_destroy_heeds_the_guards_of_what_has_not_moved_yet(place):
+    pet, was = place.kit.random.Pet, "urn:app:{shop}:stack:{main}:resource:random_pet:{far}"
+    (place.dir / "main").mkdir(parents=True)
+    (place.dir / "main" / "terraform.tfstate").write_bytes(state("near", "far"))
+    renamed = pet("renamed", Options(moved_from="near", holds_data=True))
+    app = App(
+        "shop", Stack("main", renamed), Stack("other", gone := pet("gone", Options(moved_from=was, protect=True)))
+    )
+    with pytest.raises(UnsafeChangeError) as caught:
+        await place.destroy(app)
+    assert set(caught.value.urns) == {app.urn(renamed), app.urn(gone)}
 
 
 async def test_an_object_is_not_imported_only_to_be_replaced(place):
@@ -215,3 +237,16 @@ def test_a_store_of_data_that_the_app_never_declared_is_guarded_by_its_type():
     consents = Consents(may_delete=lambda urn: True, may_lose_data=lambda urn: False)
     (refusal,) = refusals_of(changes, Module("main", "main"), "shop", consents, False)
     assert refusal.message.startswith(f"{addresses[0]} (stack main) would be deleted, and it holds data.")
+
+
+def test_the_command_refuses_a_deletion_in_its_own_words():
+    change = FolderChange(stack="main", address="random_pet.a", urn=None, action="delete")
+    with spelling(SPELLINGS):
+        (refusal,) = refusals_of([change], Module("main", "main"), "shop", Consents(*[lambda urn: False] * 2), False)
+    assert refusal.message == "random_pet.a (stack main) would be deleted. If that is meant, leave out --no-delete."
+
+
+def test_only_a_trigger_goes_without_consent():
+    names = ["random_pet__site__a-b__keepers", "random_pet__x--0123__tags_a--4567", "my__job", "job"]
+    assert [is_trigger(f"terraform_data.{name}") for name in names] == [True, True, False, False]
+    assert not is_trigger("module.mine.terraform_data.a__b__c")

@@ -2,6 +2,9 @@
 
 import ast
 import asyncio
+import shlex
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -24,8 +27,10 @@ from reactiform import (
     secret,
     stack_output,
 )
+from reactiform.terraform import supervisor
+from reactiform.terraform.directory import Directory
 from reactiform.terraform.folder_runs import FolderRun
-from tests.folders.support import Gate, shop, state, until
+from tests.folders.support import PATIENCE, Gate, shop, state, until
 
 
 @pytest.fixture
@@ -74,6 +79,12 @@ async def test_cancelling_twice_abandons_the_call_and_the_next_run_is_told(place
     assert await place.stored() == {"main": ["local_file.first"]}
     with pytest.raises(UnsafeChangeError, match=r'cut off while it applied main.*on_interrupted="retry"'):
         await place.apply(place.app)
+    # Going on has nothing new to save, and must find out all the same that it has lost the lock.
+    with pytest.raises(LockError):
+        await place.apply(
+            place.app, on_interrupted="retry", lock_id="mine", review=lambda plan: place.ws.unlock("shop", "mine")
+        )
+    assert Directory(place.dir, "shop").cut_off() == ["main"]
 
 
 async def test_a_lost_lock_stops_terraform_and_the_next_run_finds_what_it_made(place, gate):
@@ -131,6 +142,44 @@ async def test_a_failed_final_check_in_is_an_error_and_loses_nothing(place, monk
     assert await (await place.apply(shop(pet))).get(pet.id) == await caught.value.deployment.get(pet.id)
 
 
+async def test_a_state_that_does_not_fit_on_the_disk_reaches_the_backend_and_no_message(place, tofu, tmp_path):
+    cramped = tmp_path / "tofu"
+    cramped.write_text(f'#!/bin/sh\n[ "$1" = apply ] && ulimit -f 1\nexec {shlex.quote(str(tofu))} "$@"\n')
+    cramped.chmod(0o755)
+    word = place.kit.random.Password("word", length=20, special=False)
+    with pytest.raises(AppError, match="Failed to save state") as caught:
+        await place.apply(shop(word), program=cramped)
+    (instance,) = (await place.shelf()).states["main"].resources["random_password.word"]["instances"]
+    assert instance["attributes"]["result"] not in str(caught.value)
+    assert Directory(place.dir, "shop").cut_off() == ["main"]
+
+
+@pytest.mark.parametrize(
+    ("script", "is_orderly"),
+    [
+        ("exit 0", True),
+        ("echo 'Error: refused' >&2; exit 1", True),
+        ("echo 'Two interrupts received. Exiting immediately.' >&2; exit 1", False),  # Terragrunt sent the second.
+        ("exit 11", False),  # A panic.
+        ("exit 255", False),  # Terragrunt's Terraform was killed.
+        ("kill -9 $$", False),
+    ],
+)
+def test_only_an_orderly_end_counts_as_one(tmp_path, script, is_orderly):
+    (mark := tmp_path / "mark").touch()
+    # After a crash the sleep stands for a plugin, which would hold the pipes open.
+    left = "" if is_orderly or "Two" in script else "sleep 600 & "
+    command = [sys.executable, "-I", "-S", supervisor.__file__, mark, "sh", "-c", left + script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        process.wait(PATIENCE)
+    assert mark.exists() != is_orderly
+
+
+async def test_a_secret_that_the_environment_cannot_hold_is_named(place):
+    with pytest.raises(DeclarationError, match=r"longest is TF_VAR_main__local_file__a__content, with 3,000,000 bytes"):
+        await place.apply(shop(place.file("a", content=secret("x" * 3_000_000))))
+
+
 async def test_a_failure_skips_the_folders_after_it_and_what_was_made_is_checked_in(place):
     made, free = place.file("made"), place.file("free")
     inside_a_file = secret(str(place.things / "made" / "hush-hush"))
@@ -165,11 +214,11 @@ async def test_a_credential_is_not_even_in_the_plan_file(place):
     contents = []
 
     def look(plan):
-        with zipfile.ZipFile(place.dir / ".work" / "run" / "main.tfplan") as archive:
+        with zipfile.ZipFile(place.dir / ".reactiform-work" / "run" / "main.tfplan") as archive:
             contents.extend(archive.read(name) for name in archive.namelist())
 
     await place.apply(shop(key), review=look)
-    assert (place.dir / ".work").stat().st_mode & 0o777 == 0o700
+    assert (place.dir / ".reactiform-work").stat().st_mode & 0o777 == 0o700
     contents += [path.read_bytes() for path in place.root.rglob("*") if path.is_file()]
     assert any(b"ED25519" in data for data in contents)
     assert not any(b"hush-hush" in data for data in contents)

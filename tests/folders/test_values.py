@@ -94,6 +94,7 @@ def expressions(pet, number, shuffle, flag):
         "text slices": [word[start:stop] for start in ends for stop in ends],
         "whole": [items, pet.keepers, count, flag],
         "null, and never the mock": [pet.keepers["unset"], pet.prefix],
+        "too much for the environment": [pet.keepers["long"], pet.keepers["nul"]],
         "picked": [
             future(["x", "y", "z"])[count],
             combine(word, count)[1],
@@ -114,7 +115,8 @@ def expressions(pet, number, shuffle, flag):
 
 async def test_expressions_mean_in_terraform_what_they_mean_in_python(place):
     random_ = place.kit.random
-    pet = random_.Pet("pet", keepers={"a b": 'say "${x}" %{y}\n', "c": "\\", "unset": None})
+    keepers = {"a b": 'say "${x}" %{y}\n', "c": "\\", "unset": None, "long": "x" * 140_000, "nul": "a\0b"}
+    pet = random_.Pet("pet", keepers=keepers)
     number = random_.Integer("number", min=1, max=2)
     shuffle = random_.Shuffle("shuffle", input=["one", "${two}", "three", "fo\nur"])
     string = random_.String("string", length=4)
