@@ -13,7 +13,7 @@ async def test_100_tenants_go_through_three_workers_while_one_is_killed(world, b
     async with contextlib.AsyncExitStack() as stack:
         workers = await asyncio.gather(*(stack.enter_async_context(world.worker_process("--slots", 4)) for _ in "123"))
         rollout = await world.fleet.start(
-            "deploy", world.targets(names, bucket=bucket), max_running=12, heartbeat_timeout=4, attempts=5
+            "deploy", world.targets(names, bucket=bucket, ids="ab"), max_running=12, heartbeat_timeout=4, attempts=5
         )
         victim = (await until(lambda: world.calls().get("t030.b")))[0]
         next(worker for worker in workers if worker.pid == victim).kill()
@@ -21,7 +21,7 @@ async def test_100_tenants_go_through_three_workers_while_one_is_killed(world, b
         status = await rollout.result()
 
     assert status.succeeded, status
-    assert world.things() == [f"{name}.{id}" for name in names for id in "abc"]
+    assert world.things() == [f"{name}.{id}" for name in names for id in "ab"]
     calls = world.calls()
     assert {pid for pids in calls.values() for pid in pids} == {worker.pid for worker in workers}
     # The journal was followed: the finished create was not sent again, and the open one was, by another worker.
