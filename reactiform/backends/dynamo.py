@@ -52,7 +52,8 @@ class DynamoLock(ExpiringLock):
             raise DeclarationError(f"DynamoLock needs the name or the ARN of a table, but got {table!r}.")
         self._table = table
         self._prefix = checked_prefix(prefix)
-        self._arn: str | None = None
+        self._arn = ""
+        self._described_by: object = None
         self._region = ""
         aws = Aws(session, endpoint_url, region=match["region"], timeout=patience(lease_duration))
         address = f"dynamodb:{table}/{self._prefix}".rstrip("/")
@@ -63,15 +64,19 @@ class DynamoLock(ExpiringLock):
 
     async def _identity(self, app: str) -> str:
         """The ARN, because one name is a different table in each region and account."""
-        if self._arn is None:
-            with explained(f"lock app {quoted(app)} in {printable(self._address)}", self._advice):
-                self._region = (await self._aws.meta("dynamodb")).region_name
-                table = (await self._aws.call("dynamodb", "describe_table", TableName=self._table))["Table"]
-            keys = [key["AttributeName"] for key in table["KeySchema"]]
-            if keys != [_KEY] or {"AttributeName": _KEY, "AttributeType": "S"} not in table["AttributeDefinitions"]:
-                raise StateError(f"The table {quoted(self._table)} cannot hold locks. {self._schema()}")
-            self._arn = table["TableArn"]
+        with explained(f"lock app {quoted(app)} in {printable(self._address)}", self._advice):
+            # A new client has read the credentials and the region again.
+            if (client := await self._aws.meta("dynamodb")) is not self._described_by:
+                self._region = client.region_name
+                self._arn, self._described_by = await self._describe(), client
         return f"{self._arn}/{self._prefix}".rstrip("/")
+
+    async def _describe(self) -> str:
+        table = (await self._aws.call("dynamodb", "describe_table", TableName=self._table))["Table"]
+        keys = [key["AttributeName"] for key in table["KeySchema"]]
+        if keys != [_KEY] or {"AttributeName": _KEY, "AttributeType": "S"} not in table["AttributeDefinitions"]:
+            raise StateError(f"The table {quoted(self._table)} cannot hold locks. {self._schema()}")
+        return str(table["TableArn"])
 
     async def _update(self, doing: str, app: str, lease: Lease | None, decide: Decide) -> None:
         def next_document(seen: Seen[_Document]) -> _Document | None:

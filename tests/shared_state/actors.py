@@ -1,10 +1,13 @@
 """Processes that share one app: `python -m tests.shared_state.actors ROLE URL BUCKET LOCK FOLDER`."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import sys
 from pathlib import Path
+
+import aioboto3
 
 from reactiform import AppError, CustomProvider, LockError, Workspace
 from reactiform.aws import access
@@ -28,7 +31,7 @@ def workspace(during, lease_duration):
         await during(request.inputs["name"])
         return {"id": request.inputs["name"], "echo": str(os.getpid())}
 
-    keywords = {"endpoint_url": url, "lease_duration": lease_duration}
+    keywords = {"endpoint_url": url, "session": aioboto3.Session(), "lease_duration": lease_duration}
     lock = DynamoLock(name, **keywords) if lock == "table" else None
     return Workspace(S3Backend(name, **keywords), providers=[cloud], lock=lock, recovery_dir=Path(folder))
 
@@ -59,6 +62,7 @@ def race():
     shared = workspace(during, 3600)
     asyncio.run(shared.state(APP))
     asyncio.run(shared.locked(APP))
+    gc.freeze()  # Or each child copies the SDK's models, page by page.
     racers = [context.Process(target=lambda: asyncio.run(racer())) for _ in range(RACERS)]
     for process in racers:
         process.start()

@@ -115,7 +115,7 @@ async def test_over_tls_where_bodies_are_streamed_a_write_that_comes_to_harm_is_
     async def harmed(call):
         if harm == "lost reply":
             return await strike(minio.proxy, harm, call)
-        body = call.body[:20] if harm == "cut" else call.body.replace(b"state", b"stale")
+        body = call.body[:8] if harm == "cut" else call.body.replace(b"state", b"stale")
         return await minio.proxy.forward(call._replace(body=body))
 
     caught = minio.once(lambda call: call.method == "PUT" and where in call.path and b"state" in call.body, harmed)

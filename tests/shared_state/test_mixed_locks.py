@@ -10,6 +10,7 @@ from reactiform import AppError, LockError, NotDeployedError, StateError
 from reactiform.aws import Aws
 from reactiform.backends import Lock, MemoryBackend
 from tests.backends.support import content
+from tests.shared_state.support import anything
 from tests.state.support import APP, KEY, boxes, chain, names_in
 
 
@@ -47,6 +48,19 @@ async def test_a_table_of_the_same_name_in_another_region_is_another_lock(moto, 
     assert json.loads((await content(world.backend))["lock.json"]) == {"format": 1, "lock": arn}
     await world.workspace(lock=moto.lock(arn, direct=True, session=elsewhere)).destroy(APP)
     assert world.names() == ""
+
+
+async def test_a_lock_whose_settings_were_read_again_knows_that_it_has_another_table(moto, world, monkeypatch):
+    await moto.make_table(moto.name, aws=Aws(moto.session, moto.url, region="eu-west-1"))
+    workspace = world.workspace(lock=moto.lock(session=None))
+    await workspace.deploy(boxes("a"))
+    moto.always(anything, 400, "ExpiredTokenException")
+    with pytest.raises(StateError, match="expired"):
+        await workspace.destroy(APP)
+    moto.heal()
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    with pytest.raises(StateError, match=r"guarded by the lock \S+us-east-1.* uses the lock \S+eu-west-1"):
+        await workspace.destroy(APP)
 
 
 @pytest.mark.parametrize("how", ["change_lock", "move_state"])

@@ -94,11 +94,11 @@ async def test_a_copy_that_vanished_after_the_source_was_given_up_is_made_again(
 
 async def test_a_mover_that_slept_while_the_state_moved_on_does_not_revive_its_copy(world):
     class Dozing(Flaky):
-        async def save(self, request):
-            saved = await super().save(request)
-            asleep.set()
-            await woken.wait()
-            return saved
+        async def load(self, request):
+            if self.writes:
+                asleep.set()
+                await woken.wait()
+            return await super().load(request)
 
     class Vanishing(Flaky):
         address = property(lambda self: second.address)
