@@ -65,6 +65,8 @@ def _marks(ledger: Ledger, record: Record) -> Iterator[str]:
         yield "tainted"
     if record.dirty == "drift":
         yield "drifted"
+    if record.dirty == "imported":
+        yield "imported"
     yield from (guard for guard in _GUARDS if getattr(record.options, guard))
 
 

@@ -75,7 +75,8 @@ def plan_lines(
         yield Line("")
     yield from (Line(f"Warning: {warning}", "warning") for warning in warnings)
     yield from (Line(f"Refused: {refusal}", "refusal") for refusal in refusals)
-    yield Line(summary(app, changes, outputs, has_effect))
+    is_blocked = refusals and not (changes or outputs)
+    yield Line(f"App {quoted(app)}: refused." if is_blocked else summary(app, changes, outputs, has_effect))
 
 
 def notes(change: Change) -> list[str]:

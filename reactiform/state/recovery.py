@@ -57,7 +57,9 @@ def take_in(ledger: Ledger, recovery: Recovery) -> list[str]:
         if waiting is not None and waiting.token == intent.token:
             if isinstance(result, Put):
                 result = replace(result, record=replace(result.record, urn=waiting.record.urn))
-            ledger.apply(result)
+            # Another run may have replayed the create under this token, so this attempt's end says nothing of that one.
+            if not (isinstance(result, Close) and intent.idempotent and intent.operation == "create"):
+                ledger.apply(result)
         elif intent.operation == "create" and isinstance(result, Put):
             warnings += _add_stray(ledger, intent, result.record)
         elif intent.operation != "create" and (record := ledger.objects.get(intent.record.instance)):

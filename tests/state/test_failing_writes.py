@@ -173,3 +173,12 @@ async def test_a_recovery_file_is_encrypted_and_under_an_old_key_says_what_to_do
     await world.workspace(encryption=KEY, recovery_dir=tmp_path / "elsewhere").rekey(APP, OTHER_KEY)
     with pytest.raises(StateError, match=r"recovery file.*passphrase is wrong.*move"):
         await world.workspace(encryption=OTHER_KEY).state(APP)
+
+
+async def test_a_recovery_file_does_not_close_a_create_that_another_run_has_replayed(world, tmp_path):
+    world.is_idempotent = True
+    with pytest.raises(AppError):
+        await world.workspace(Flaky(world.backend, lambda number: number == 2, "all")).deploy(boxes("a"))
+    await world.deploy_losing_the_backend(boxes("a"), ("create", "a"), recovery_dir=tmp_path / "thrown-away")
+    await world.workspace().deploy(boxes("a"))
+    assert list(world.objects) == ["box-1"]
