@@ -1,5 +1,6 @@
 """Options and guards, with tofu making the changes."""
 
+import json
 import os
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from reactiform import App, AppError, DeclarationError, Group, Options, Stack, UnsafeChangeError, interpolate, secret
 from reactiform.cli.running import SPELLINGS
 from reactiform.terraform import FolderChange
+from reactiform.terraform.folder_runs import FolderRun
 from reactiform.terraform.guards import Consents, refusals_of
 from reactiform.terraform.module import Module
 from reactiform.terraform.moves import is_trigger
@@ -211,7 +213,7 @@ async def test_a_move_between_folders_waits_for_apply_and_keeps_the_object(place
     assert "state_has_been_moved" in place.text("old/variables.tf")
 
 
-async def test_a_destroy_heeds_the_guards_of_what_has_not_moved_yet(place):
+async def test_a_destroy_heeds_the_guards_of_what_has_not_moved_yet(place, monkeypatch):
     pet, was = place.kit.random.Pet, "urn:app:{shop}:stack:{main}:resource:random_pet:{far}"
     (place.dir / "main").mkdir(parents=True)
     (place.dir / "main" / "terraform.tfstate").write_bytes(state("near", "far"))
@@ -219,8 +221,16 @@ async def test_a_destroy_heeds_the_guards_of_what_has_not_moved_yet(place):
     app = App(
         "shop", Stack("main", renamed), Stack("other", gone := pet("gone", Options(moved_from=was, protect=True)))
     )
+    plan, recorded = FolderRun.plan, []
+
+    async def noting(*arguments):
+        recorded.append(json.loads(place.text("reactiform.json"))["moves"])  # What a crash would leave.
+        await plan(*arguments)
+
+    monkeypatch.setattr(FolderRun, "plan", noting)
     with pytest.raises(UnsafeChangeError) as caught:
         await place.destroy(app)
+    assert recorded == [{was: app.urn(gone)}]
     assert set(caught.value.urns) == {app.urn(renamed), app.urn(gone)}
 
 

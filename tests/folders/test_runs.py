@@ -142,9 +142,12 @@ async def test_a_failed_final_check_in_is_an_error_and_loses_nothing(place, monk
     assert await (await place.apply(shop(pet))).get(pet.id) == await caught.value.deployment.get(pet.id)
 
 
-async def test_a_state_that_does_not_fit_on_the_disk_reaches_the_backend_and_no_message(place, tofu, tmp_path):
-    cramped = tmp_path / "tofu"
-    cramped.write_text(f'#!/bin/sh\n[ "$1" = apply ] && ulimit -f 1\nexec {shlex.quote(str(tofu))} "$@"\n')
+@pytest.mark.parametrize("name", ["tofu", "terraform"])
+async def test_a_state_that_does_not_fit_on_the_disk_reaches_the_backend_and_no_message(place, name, tmp_path):
+    cramped = tmp_path / name
+    cramped.write_text(
+        f'#!/bin/sh\n[ "$1" = apply ] && ulimit -f 1\nexec {shlex.quote(str(parts.program(name)))} "$@"\n'
+    )
     cramped.chmod(0o755)
     word = place.kit.random.Password("word", length=20, special=False)
     with pytest.raises(AppError, match="Failed to save state") as caught:
