@@ -5,8 +5,9 @@ import contextlib
 import logging
 import shlex
 import sys
+import uuid
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -42,8 +43,8 @@ Seconds = Annotated[float, Parameter(metavar="SECONDS", show_default=True)]
 class Reaching:
     address: Annotated[str | None, single("HOST:PORT")] = None
     """Temporal's address, if not $TEMPORAL_ADDRESS. With neither, your development server is joined or started."""
-    queue: Annotated[str, single("NAME"), Parameter(show_default=True)] = _QUEUE
-    """The task queue that the workers and their rollouts share."""
+    queue: Annotated[str | None, single("NAME")] = None
+    """The task queue that the workers and their rollouts share, if not "reactiform". With --worker, a new one."""
     json: bool = False
     """Print one JSON object a line, and ask nothing."""
     verbose: bool = False
@@ -52,6 +53,10 @@ class Reaching:
     def __post_init__(self) -> None:
         if self.json:  # At once, so that an error in a file is a record too.
             terminal.use_json()
+
+    @property
+    def queue_name(self) -> str:
+        return _QUEUE if self.queue is None else self.queue
 
     @property
     def flags(self) -> str:
@@ -107,7 +112,7 @@ def _run(reaching: Reaching, work: "Callable[[Fleet], Awaitable[int | None]]") -
 
     async def connected() -> int:
         interrupts.cancel_this_task()
-        async with connect(reaching.address, queue=reaching.queue) as fleet:
+        async with connect(reaching.address, queue=reaching.queue_name) as fleet:
             return await work(fleet) or 0
 
     with (
@@ -162,10 +167,10 @@ def worker(
         _on_first_interrupt("Stopping. Calls in flight may finish; interrupt again to cut them off.", stop.set)
         with fleet_views.worker_log(logging.INFO):
             async with fleet.worker(factories, slots=slots):
-                names = listing([quoted(name) for name in factories])
+                names, queue = listing([quoted(name) for name in factories]), reaching.queue_name
                 terminal.report(
-                    [f"Working on queue {quoted(reaching.queue)} at {printable(fleet.address)}, with {names}."],
-                    [{"kind": "worker", "address": fleet.address, "queue": reaching.queue, "factories": [*factories]}],
+                    [f"Working on queue {quoted(queue)} at {printable(fleet.address)}, with {names}."],
+                    [{"kind": "worker", "address": fleet.address, "queue": queue, "factories": [*factories]}],
                 )
                 await stop.wait()
 
@@ -212,12 +217,16 @@ def rollout(
         raise CommandError("A destroy deletes every target's resources. To agree, pass --allow-delete.")
     rows = fleet_targets.read(targets, factory)
     factories = _factories(worker) if worker else None
+    if worker and reaching.queue is None:
+        # On a shared queue, other programs would deploy these apps, and this one would take up any abandoned rollout.
+        reaching = replace(reaching, queue=f"{_QUEUE}-{uuid.uuid4().hex[:12]}")
 
     async def work(fleet: "Fleet") -> int:
         from reactiform.fleet import Target
 
         names = listing([quoted(row.app) for row in rows], most=5)
-        terminal.say(f"Targets of the {operation}, at {printable(fleet.address)}: {names}.")
+        place = f"on queue {quoted(reaching.queue_name)} at {printable(fleet.address)}"
+        terminal.say(f"Targets of the {operation}, {place}: {names}.")
         if operation in ("deploy", "destroy"):
             deleting = ", deleting or replacing resources" * (handling.allow_delete and operation == "deploy")
             consent.ask(f"{operation.title()} {counted(len(rows), 'app')}{deleting}?", yes, what="The rollout")
@@ -228,7 +237,8 @@ def rollout(
             chosen = [Target(*row) for row in rows]
             started = await fleet.start(operation, chosen, id=id, **asdict(pacing), **asdict(handling))
             terminal.report(
-                [f"Started rollout {printable(started.id)}"], [{"kind": "rollout_started", "id": started.id}]
+                [f"Started rollout {printable(started.id)}"],
+                [{"kind": "rollout_started", "id": started.id, "queue": reaching.queue_name}],
             )
             if detach:
                 return 0

@@ -22,6 +22,7 @@ from reactiform.errors import (
     UnsafeChangeError,
 )
 from reactiform.fleet.factories import Factories, Misfit
+from reactiform.fleet.orders import clipped
 from reactiform.fleet.wire import Failure, Job, Pulse, Report
 from reactiform.plan.blueprint import Blueprint
 from reactiform.text import quoted
@@ -168,8 +169,8 @@ class Attempt:
         failure = Failure(
             app=self._job.target.app,
             reason=reason,
-            error=type(roots[0]).__name__[:_LONGEST_NAME],
-            urns=tuple(urn[:_LONGEST_NAME] for urn in list(dict.fromkeys(urns))[:_MOST_URNS]),
+            error=clipped(type(roots[0]).__name__, _LONGEST_NAME),
+            urns=tuple(clipped(urn, _LONGEST_NAME) for urn in list(dict.fromkeys(urns))[:_MOST_URNS]),
             worker=self._worker,
         )
         is_transient = all(map(self._may_pass, roots))

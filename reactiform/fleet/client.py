@@ -115,7 +115,6 @@ class Fleet:
         check_choice("on_interrupted", on_interrupted, OnInterrupted)
         check_kind("refresh=", refresh, bool, "True or False")
         check_kind("approve_waves=", approve_waves, bool, "True or False")
-        check_kind("wave_sizes=", wave_sizes, Iterable, "a list of numbers")
         task = wire.Task(
             operation=operation,
             refresh=refresh,
@@ -133,7 +132,7 @@ class Fleet:
         order = wire.Order(
             task=task,
             canary=orders.count("canary", int(not is_reading) if canary is None else canary, 0),
-            wave_sizes=tuple(orders.count("A wave's size", size, 1) for size in wave_sizes) or (total,),
+            wave_sizes=orders.wave_sizes(wave_sizes) or (total,),
             approve_waves=approve_waves,
             max_running=orders.count("max_running", max_running, 1, orders.MOST_RUNNING),
             max_failures=orders.count("max_failures", tolerated if max_failures is None else max_failures, 0),

@@ -6,6 +6,8 @@ to those: the most running targets, each of the largest size and with the longes
 
 from __future__ import annotations
 
+import itertools
+import json
 import math
 import zlib
 from collections.abc import Iterable
@@ -23,6 +25,7 @@ from reactiform.workspace.setup import check_count, check_kind, check_seconds
 MOST_TARGETS = 100_000
 MOST_RUNNING = 500
 MOST_ATTEMPTS = 5
+MOST_WAVE_SIZES = 1000
 LARGEST_TARGET = 4096
 LARGEST_CONSENT = 1024
 LARGEST_LIST = 32_000_000
@@ -71,18 +74,30 @@ def unpack(packed: bytes) -> list[bytes]:
 decoded = msgspec.json.Decoder(Target).decode
 
 
+def size_of(value: object) -> int:
+    """Its bytes in a payload, where Temporal's SDK writes a character outside ASCII as 6 or 12."""
+    return len(json.dumps(msgspec.to_builtins(value), separators=(",", ":")))
+
+
+def clipped(text: str, most: int) -> str:
+    """As much of its beginning as takes `most` bytes in a payload."""
+    sizes = itertools.accumulate(size_of(character) - len('""') for character in text[:most])
+    return text[: sum(size <= most for size in sizes)]
+
+
 def _encoded(app: str, target: Target) -> bytes:
     whose = f"of app {quoted(app)}"
     factory = check_name(target.factory, f"The factory {whose}")
     check_kind(f"The parameters {whose}", target.parameters, dict, "a dict")
     _check_plain(target.parameters, "parameters", whose, 0)
+    target = Target(app, factory, target.parameters)
     try:
-        line = msgspec.json.encode(Target(app, factory, target.parameters))
+        line = msgspec.json.encode(target)
     except UnicodeEncodeError:
         raise DeclarationError(f"The parameters {whose} hold a lone surrogate. Use valid Unicode.") from None
-    if len(line) > LARGEST_TARGET:
+    if (size := size_of(target)) > LARGEST_TARGET:
         raise DeclarationError(
-            f"The target {whose} has {len(line):,} bytes as JSON, and the limit is {LARGEST_TARGET:,}. "
+            f"The target {whose} has {size:,} bytes as ASCII JSON, and the limit is {LARGEST_TARGET:,}. "
             "Have the factory look the larger parameters up."
         )
     return line
@@ -116,9 +131,17 @@ def consent(keyword: str, given: bool | Iterable[str]) -> bool | tuple[str, ...]
         return given
     check_kind(f"{keyword}=", given, Iterable, "True, False or a list of names")
     names = tuple(check_name(name, f"A name in {keyword}") for name in ([given] if isinstance(given, str) else given))
-    if len(msgspec.json.encode(names)) > LARGEST_CONSENT:
+    if size_of(names) > LARGEST_CONSENT:
         raise DeclarationError(f"The names in {keyword} exceed {LARGEST_CONSENT:,} bytes. Name their group or stack.")
     return names
+
+
+def wave_sizes(given: Iterable[int]) -> tuple[int, ...]:
+    check_kind("wave_sizes=", given, Iterable, "a list of numbers")
+    sizes = tuple(count("A wave's size", size, 1) for size in itertools.islice(given, MOST_WAVE_SIZES + 1))
+    if len(sizes) > MOST_WAVE_SIZES:
+        raise DeclarationError(f"A rollout takes at most {MOST_WAVE_SIZES:,} wave sizes. The last one repeats.")
+    return sizes
 
 
 def count(keyword: str, value: int, least: int, most: int = MOST_TARGETS) -> int:

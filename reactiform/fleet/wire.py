@@ -1,8 +1,8 @@
 """All that crosses Temporal: the names, and the shapes, which travel as plain JSON.
 
 Rollouts outlive upgrades, so nothing here is ever renamed, removed or given a new meaning. A new field has a default
-that means what its absence did. What a worker is told to do forbids unknown fields, since to skip one could be to skip
-a restriction; what it reports may grow.
+that means what its absence did, and orders leave it out, so that older workers take them during an upgrade. What a
+worker is told to do forbids unknown fields, since to skip one could be to skip a restriction; what it reports may grow.
 
 No field holds a value from a program, or the text of an exception, which could quote a secret.
 """
@@ -41,7 +41,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     parameters: dict[str, Any] = {}
 
 
-class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """What is done to each app."""
 
     operation: Operation
@@ -53,7 +53,7 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     lock_timeout: float
 
 
-class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     task: Task
     canary: int
     wave_sizes: tuple[int, ...]
@@ -68,7 +68,7 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Past either, the workflow continues as new."""
 
 
-class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     target: Target
     task: Task
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import asyncio
 import bisect
 import collections
+import contextlib
 import itertools
 from datetime import timedelta
 
@@ -75,6 +76,8 @@ class Waves:
                 await workflow.wait_condition(self._has_work)
             except asyncio.CancelledError:
                 self._is_cancelled = True
+                # The SDK drops the result of an activity that is cancelled as it ends, so those are let through first.
+                await workflow.wait_condition(lambda: True)
                 for task in self._tasks.values():
                     task.cancel()
             while self._ended:
@@ -85,18 +88,19 @@ class Waves:
         ending: Json = to_builtins(wire.Ending(status=self._status(), outcomes=self.outcomes()))
         return ending
 
+    # Signals take any arguments. One sent by hand with too many or too few would fail every workflow task from then on.
     @workflow.signal(name=wire.PAUSE)
-    def pause(self) -> None:
+    def pause(self, *_: object) -> None:
         self._tally.is_paused = True
 
     @workflow.signal(name=wire.RESUME)
-    def resume(self) -> None:
+    def resume(self, *_: object) -> None:
         self._tally.is_paused = False
 
     @workflow.signal(name=wire.APPROVE)
-    def approve(self, approval: Json) -> None:
+    def approve(self, approval: object = None, *_: object) -> None:
         # By number, so that two people who approve one wave do not let the next one through.
-        if self._awaits_approval and approval.get("wave") == self._wave:
+        if self._awaits_approval and isinstance(approval, dict) and approval.get("wave") == self._wave:
             self._tally.approved = self._wave
 
     @workflow.query(name=wire.STATUS)
@@ -161,9 +165,9 @@ class Waves:
                 continue  # Its worker is shutting down, which is no fault of the app's.
             if not report.is_transient or attempt >= self._order.attempts or self._is_cancelled:
                 return report
-            try:
+            with contextlib.suppress(asyncio.CancelledError):
                 await workflow.sleep(4 ** (attempt - 1))
-            except asyncio.CancelledError:
+            if self._is_cancelled:
                 return report
             self._attempts[position] += 1
 

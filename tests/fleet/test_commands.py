@@ -12,11 +12,12 @@ import sys
 
 import psutil
 import pytest
+from temporalio.client import Client
 
 from benchmarks import parts
 from reactiform.fleet import FleetError, connect, development
 from tests.cli.support import call
-from tests.fleet.support import PROGRAM, counts, reached, spawned, until
+from tests.fleet.support import PROGRAM, World, counts, reached, spawned, until
 from tests.test_docs import ROOT, samples
 
 
@@ -69,6 +70,29 @@ async def test_a_rollout_is_started_watched_and_steered_from_terminals(world):
         assert 'App "p" failed: a guard refused the change.\n  urn:app:{p}' in refused.stdout
         assert "If that is meant, pass --allow-delete." in (world.folder / "log").read_text()
     assert world.things() == ["p.a", "q.a"]
+
+
+def test_a_rollout_with_its_own_worker_takes_up_no_abandoned_one(address, tmp_path):
+    async def abandon():
+        world = World(await Client.connect(address), "reactiform", tmp_path)
+        async with world.worker():
+            rollout = await world.fleet.start("deploy", world.targets("pq", ids="a"), approve_waves=True)
+            await reached(rollout, lambda it: it.phase == "awaiting_approval")
+        await (handle := world.client.get_workflow_handle(rollout.id)).signal("approve", {"wave": 1})
+        return world, handle
+
+    async def end():
+        last = (await handle.fetch_history()).events[-1]
+        await handle.terminate()
+        return last
+
+    world, handle = asyncio.run(abandon())
+    flags = ("--worker", str(PROGRAM), "--address", address, "--json")
+    plan = call("fleet", "rollout", "plan", str(listed(world, "r", ids="a")), *flags, cwd=tmp_path)
+    assert asyncio.run(end()).HasField("workflow_task_scheduled_event_attributes")
+    assert world.things() == ["p.a"]
+    (queue,) = [it["queue"] for it in map(json.loads, plan.stdout.splitlines()) if it["kind"] == "rollout_started"]
+    assert re.fullmatch("reactiform-[0-9a-f]{12}", queue)
 
 
 async def test_ctrl_c_cancels_the_rollout_and_waits_for_it_to_drain(world):

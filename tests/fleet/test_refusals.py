@@ -1,6 +1,7 @@
 """What is refused before any app is touched."""
 
 import dataclasses
+import itertools
 import random
 import re
 import socket
@@ -9,6 +10,7 @@ from typing import Literal
 import pytest
 from msgspec import to_builtins
 from temporalio.client import WorkflowExecutionStatus
+from temporalio.converter import DataConverter
 
 from reactiform import DeclarationError, secret
 from reactiform.fleet import FleetError, Target, client, connect, orders, rollout
@@ -123,11 +125,14 @@ def noise(count):
         (one(sizes={1: 2}), {}, "must be a string"),
         (one(text="\ud800"), {}, "lone surrogate"),
         (one(text="x" * 5000), {}, "the limit is 4,096"),
+        (one(text="é" * 1000), {}, "has 6,055 bytes as ASCII JSON, and the limit is 4,096"),
         (noise(1500), {}, "when compressed, and the limit is 1,500,000"),
         ((Target(str(number), "tenant") for number in range(10**9)), {}, "at most 100,000 targets"),
         (one(), {"operation": "destroy"}, "pass allow_delete=True"),
         (one(), {"operation": "deplyo"}, 'Did you mean "deploy"?'),
         (one(), {"allow_data_loss": ["x" * 100] * 11}, "exceed 1,024 bytes"),
+        (one(), {"allow_delete": ["é" * 100] * 2}, "exceed 1,024 bytes"),
+        (one(), {"wave_sizes": itertools.repeat(1)}, "at most 1,000 wave sizes"),
         (one(), {"max_running": 501}, "max_running can be at most 500"),
         (one(), {"max_failures": 0.05}, "max_failures must be a whole number"),
         (one(), {"wave_sizes": [1, 0]}, "A wave's size must be a whole number of at least 1"),
@@ -143,6 +148,13 @@ def test_the_largest_order_that_is_accepted_fits_one_workflow_task():
     each = orders.LARGEST_TARGET + 2 * orders.LARGEST_CONSENT + 1024
     assert orders.MOST_RUNNING * each < 4 * 2**20
     assert orders.LARGEST_PACKED + orders.MOST_TARGETS + 400_000 < 2 * 2**20
+
+
+@pytest.mark.parametrize(("text", "kept"), [("a" * 40, 30), ("é" * 40, 5), ("🌳" * 40, 2), ('"' * 40, 15), ("ab", 2)])
+def test_sizes_are_those_of_temporals_payloads(text, kept):
+    (payload,) = DataConverter.default.payload_converter.to_payloads([to_builtins(one(text=text))])
+    assert orders.size_of(one(text=text)) == len(payload.data)
+    assert orders.clipped(text, 30) == text[:kept]
 
 
 @dataclasses.dataclass

@@ -1,0 +1,82 @@
+"""What reaches a rollout in one workflow task, as when it happens while no worker runs."""
+
+import contextlib
+
+import pytest
+from temporalio.worker import Worker
+
+from reactiform.fleet import Fleet, orders, workflows
+from tests.fleet.support import counts, reached, until
+
+
+@pytest.fixture(autouse=True)
+def _no_preflight(monkeypatch):
+    async def nothing(*arguments): ...
+
+    monkeypatch.setattr(Fleet, "_preflight", nothing)
+
+
+def deciding(world):
+    """A worker that runs the workflow, and takes no app."""
+    return Worker(world.client, task_queue=world.queue, workflows=[workflows.Waves], max_cached_workflows=0)
+
+
+@contextlib.asynccontextmanager
+async def between_tasks(world):
+    """A rollout whose canary ends inside the block, unseen by the workflow until the next worker comes."""
+    rollout = await world.fleet.start("deploy", world.targets("pq"))
+    handle = world.client.get_workflow_handle(rollout.id)
+
+    async def is_scheduled():
+        return (await handle.describe()).raw_description.pending_activities
+
+    async with deciding(world):
+        await until(is_scheduled)
+    canary = world.client.get_async_activity_handle(workflow_id=rollout.id, run_id=None, activity_id="0")
+    yield rollout, lambda: canary.complete({"outcome": "changed", "changes": {"create": 3}})
+
+
+@pytest.mark.parametrize("cancel_is_first", [False, True])
+async def test_an_app_that_ends_as_the_cancel_comes_keeps_its_outcome(world, monkeypatch, cancel_is_first):
+    """The history is due to be continued too, which must not lose the cancel."""
+    monkeypatch.setattr(orders, "HISTORY_EVENTS", 6)
+    async with between_tasks(world) as (rollout, end):
+        for step in (rollout.cancel, end) if cancel_is_first else (end, rollout.cancel):
+            await step()
+    async with deciding(world):
+        status = await rollout.result()
+    assert (status.phase, counts(status), status.changes) == ("cancelled", {"changed": 1, "pending": 1}, {"create": 3})
+
+
+async def test_a_pause_that_comes_as_the_history_is_continued_holds(world, monkeypatch):
+    monkeypatch.setattr(orders, "HISTORY_EVENTS", 6)
+    async with between_tasks(world) as (rollout, end):
+        handle = world.client.get_workflow_handle(rollout.id)
+        first = (await handle.describe()).run_id
+        await end()
+        await rollout.pause()
+
+    async def is_continued():
+        return (await handle.describe()).run_id != first
+
+    async with deciding(world):
+        await until(is_continued)
+        status = await rollout.status()
+    assert (status.phase, counts(status)) == ("paused", {"changed": 1, "pending": 1})
+
+
+async def test_a_cancel_before_the_first_task_starts_nothing(world):
+    rollout = await world.fleet.start("deploy", world.targets("pq"))
+    await rollout.cancel()
+    async with deciding(world):
+        status = await rollout.result()
+    assert (status.phase, counts(status)) == ("cancelled", {"pending": 2})
+
+
+async def test_signals_that_are_sent_by_hand_in_the_wrong_shape_do_not_jam_the_rollout(world):
+    rollout = await world.fleet.start("deploy", world.targets("pq"))
+    handle = world.client.get_workflow_handle(rollout.id)
+    for name, *arguments in [["approve"], ["approve", 1], ["approve", {}, {}], ["resume", None], ["pause", "why"]]:
+        await handle.signal(name, args=arguments)
+    async with deciding(world):
+        assert counts(await reached(rollout, lambda it: it.phase == "paused")) == {"pending": 2}
