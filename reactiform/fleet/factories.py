@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
+import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+import anyio
 import msgspec
 
 from reactiform.dsl.app import App
@@ -60,9 +61,9 @@ class Factories:
         return arguments
 
     async def make(self, target: Target) -> tuple[App, Workspace]:
-        arguments = self.arguments(target)
-        # In a thread, as one that blocks would stop the heartbeats of every app on this worker.
-        made = await asyncio.to_thread(self._functions[target.factory], target.app, **arguments)
+        call = functools.partial(self._functions[target.factory], target.app, **self.arguments(target))
+        # In a thread, as one that blocks would stop every heartbeat, and outside the pools that the other apps need.
+        made = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
         match await made if inspect.isawaitable(made) else made:
             case (App() as app, Workspace() as workspace):
                 if app.name == target.app:

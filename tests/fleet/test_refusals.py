@@ -1,10 +1,12 @@
 """What is refused before any app is touched."""
 
+import asyncio
 import dataclasses
 import itertools
 import random
 import re
 import socket
+import threading
 from typing import Literal
 
 import pytest
@@ -12,7 +14,8 @@ from msgspec import to_builtins
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.converter import DataConverter
 
-from reactiform import DeclarationError, secret
+from reactiform import App, DeclarationError, Workspace, secret
+from reactiform.backends import MemoryBackend
 from reactiform.fleet import FleetError, Target, client, connect, orders, rollout
 from reactiform.fleet.factories import Factories
 from reactiform.values.marks import Secret
@@ -170,6 +173,20 @@ def test_parameters_arrive_as_the_annotated_types():
     given = {"seats": "12", "vip": "FALSE", "plan": "b", "code": "007", "size": {"cpus": 2}, "free": "1", "more": "0.5"}
     wanted = {"seats": 12, "vip": False, "plan": "b", "code": "007", "size": Size(2), "free": "1", "more": 0.5}
     assert Factories({"make": make}).arguments(Target("p", "make", given)) == wanted
+
+
+async def test_factories_that_block_do_not_wait_for_each_others_threads():
+    """More than the pools of asyncio and anyio have, which the engine and the preflight need."""
+    names = [f"t{number}" for number in range(50)]
+    together = threading.Barrier(len(names), timeout=20)
+
+    def make(name):
+        together.wait()
+        return App(name), Workspace(MemoryBackend())
+
+    factories = Factories({"make": make})
+    made = await asyncio.gather(*(factories.make(Target(name, "make")) for name in names))
+    assert [app.name for app, _ in made] == names
 
 
 @pytest.mark.parametrize(
