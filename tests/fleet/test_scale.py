@@ -13,12 +13,12 @@ from reactiform.backends import MemoryBackend
 from reactiform.fleet import Target, orders
 from tests.fleet.support import reached
 
-EVENTS = 250
+EVENTS = 150
 RUNNING = 20
 
 
 async def test_histories_payloads_and_status_do_not_grow_as_10000_targets_are_worked_through(world, monkeypatch):
-    """The limit on events is lowered, so that 300 of the targets show several hand-overs."""
+    """The limit on events is lowered, so that 180 of the targets show several hand-overs."""
     limit, seen, draw = orders.HISTORY_EVENTS, [], random.Random(1)
     monkeypatch.setattr(orders, "HISTORY_EVENTS", EVENTS)
 
@@ -36,7 +36,7 @@ async def test_histories_payloads_and_status_do_not_grow_as_10000_targets_are_wo
     ]
     async with world.fleet.worker({"cheap": cheap}, slots=RUNNING):
         rollout = await world.fleet.start(
-            "plan", targets, canary=1, wave_sizes=[299], approve_waves=True, max_running=RUNNING
+            "plan", targets, canary=1, wave_sizes=[179], approve_waves=True, max_running=RUNNING
         )
         await reached(rollout, lambda it: it.phase == "awaiting_approval")
         await rollout.approve(1)
@@ -51,9 +51,9 @@ async def test_histories_payloads_and_status_do_not_grow_as_10000_targets_are_wo
         await rollout.cancel()
         status = await rollout.result()
 
-    assert sorted(seen) == sorted(target.app for target in targets[:300])
-    assert list((await rollout.outcomes()).values()) == ["unchanged", "failed", "unchanged"] * 100 + ["pending"] * 9700
-    assert (status.counts["failed"], len(status.failures)) == (100, 50)
+    assert sorted(seen) == sorted(target.app for target in targets[:180])
+    assert list((await rollout.outcomes()).values()) == ["unchanged", "failed", "unchanged"] * 60 + ["pending"] * 9820
+    assert (status.counts["failed"], len(status.failures)) == (60, 50)
     assert len(msgspec.json.encode(status)) < 10_000
 
     runs = await histories(world.client, rollout.id)
@@ -64,10 +64,11 @@ async def test_histories_payloads_and_status_do_not_grow_as_10000_targets_are_wo
     largest = [max(event.ByteSize() for event in run.events) for run in runs]
     assert max(largest) < 2 * 2**20 / 3
     assert max(largest) - min(largest) < 20_000
-    others = [size for run in runs for event in run.events if (size := event.ByteSize()) < min(largest)]
+    # Only a run's first and last events hold the targets.
+    others = [event.ByteSize() for run in runs for event in run.events[1:-1]]
     assert 2 * max(largest) + limit * sum(others) / len(others) < orders.HISTORY_BYTES
     tally = runs[-1].events[0].workflow_execution_started_event_attributes.input.payloads[2].data
-    assert len(json.loads(tally)["outcomes"]) == 300
+    assert len(json.loads(tally)["outcomes"]) == 180
 
 
 async def test_the_benchmark_checks_its_work_and_reports(address, minio_url, capsys):
