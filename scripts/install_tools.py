@@ -9,8 +9,10 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import venv
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
@@ -46,19 +48,21 @@ NPM_PACKAGES = [
     "p-limit@6.2.0",
     "uuid@11.1.1",
 ]
+_CONDA = threading.Lock()
 
 
 async def install_from_conda(packages: list[str], prefix: Path) -> None:
     import rattler
 
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    with _CONDA:  # Both prefixes share one cache of packages.
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
 
 def install_environment(requirements: Path, home: Path) -> None:
     venv.create(home, clear=True, symlinks=True)
     pip = [sys.executable, "-m", "pip", "--python", str(home / "bin/python")]
-    quietly = ["--quiet", "--disable-pip-version-check", "--no-input"]
+    quietly = ["--quiet", "--disable-pip-version-check", "--no-input", "--no-compile"]
     subprocess.run([*pip, "install", *quietly, "-r", requirements], check=True)
 
 
@@ -115,13 +119,14 @@ def main(names: list[str]) -> None:
     if unknown := [name for name in names if name not in tools]:
         raise SystemExit(f"There is no tool called {unknown[0]!r}. Choose from {', '.join(tools)}.")
     TOOLS.mkdir(exist_ok=True)
-    with FileLock(TOOLS / "installing"):
+    with FileLock(TOOLS / "installing"), ThreadPoolExecutor(4) as pool:
+        jobs = [pool.submit(install_chromium)] if not names and not shutil.which("chromium") else []
         for name in names or tools:
             if name != "opentofu" or not os.environ.get("REACTIFORM_TEST_TOOLS"):
                 wanted, install = tools[name]
-                once(name, "\n".join(wanted), install)
-        if not names and not shutil.which("chromium"):
-            install_chromium()
+                jobs.append(pool.submit(once, name, "\n".join(wanted), install))
+        for job in jobs:
+            job.result()
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ set_up() {
     wanted=$(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)
     if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
         echo "Installing reactiform${1:+[$1]}" >&2
-        (cd "$root" && "$bin/python" -m pip install --quiet --disable-pip-version-check --no-input \
+        (cd "$root" && "$bin/python" -m pip install --quiet --disable-pip-version-check --no-input --no-compile \
             -c constraints.txt -e ".${1:+[$1]}") >&2
         printf '%s\n' "$wanted" | tee "$venv/installed-package" >"$stamp"
     fi

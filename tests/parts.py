@@ -11,7 +11,8 @@ from benchmarks import parts
 @pytest.fixture(scope="session")
 def offline_settings(tmp_path_factory):
     with parts.offline(tmp_path_factory.mktemp("home")) as settings:
-        yield settings
+        # Go programs spend much of a short life collecting garbage.
+        yield {**settings, "GOGC": "400"}
 
 
 @pytest.fixture(scope="module")

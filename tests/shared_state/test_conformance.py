@@ -8,7 +8,7 @@ from reactiform.testing.backends import store
 from reactiform.testing.backends.locking import LockTests
 from tests.state.support import Flaky
 
-IS_FULL = bool(os.environ.get("REACTIFORM_FULL_CONFORMANCE"))
+IS_FULL = bool(os.environ.get("REACTIFORM_FULL_TESTS"))
 
 
 class Sized:

@@ -105,7 +105,10 @@ def test_a_computed_object_that_is_left_out_is_kept_unless_it_was_configured(key
         (["set", ["object", {"a": ["list", "string"]}]], [{"a": None}], [{"a": []}], False),
         (["map", "string"], None, {"a": ""}, True),
         (["list", "string"], ["a"], [], True),
-        ("number", None, 0, True),
+        ("number", None, 0, False),
+        ("number", None, 1, True),
+        ("number", 5, 0, True),
+        ("bool", True, False, True),
     ],
 )
 def test_only_null_for_empty_is_forgiven_the_legacy_sdk(type, prior, found, is_drift):

@@ -20,7 +20,7 @@ def test_tofu_initialises_from_the_plugin_folder(tofu, tmp_path):
 
 
 def test_moto_answers_on_loopback(moto_url):
-    with urllib.request.urlopen(f"{moto_url}/moto-api/data.json") as response:
+    with urllib.request.urlopen(f"{moto_url}/moto-api/") as response:
         assert response.status == 200
 
 
