@@ -32,7 +32,7 @@ class Schema:
         self.inputs = frozenset(self.arguments.values())
         self.required = tuple(spec.name for spec in specs if spec.role == "required")
         self.replace = tuple(spec.name for spec in specs if spec.replace)
-        self.secret = tuple(spec.name for spec in specs if spec.secret)
+        self.secret = tuple(spec.name for spec in specs if spec.secret or () in spec.write_only)
         self.secret_outputs = tuple(spec.name for spec in specs if spec.secret and spec.role == "output")
         self.identity = tuple(spec.name for spec in specs if spec.identity)
         self.stable = tuple(spec.name for spec in specs if spec.stable)

@@ -14,6 +14,7 @@ from reactiform.dsl.futures import Future, sources
 from reactiform.dsl.resources import Declaration, located
 from reactiform.errors import NotDeployedError
 from reactiform.plan.diff import without_ignored
+from reactiform.plan.withheld import Withheld
 from reactiform.render.timings import Timings
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
@@ -68,6 +69,7 @@ class _Reading:
             inputs = await evaluator.fields(declaration._inputs, declaration._holes)
         except FieldError:
             return True
+        inputs = Withheld(declaration._schema.write_only, inputs).left_out_of(inputs)
         recorded = self.record(declaration).inputs
         wanted = without_ignored(self.app._graph.nodes[number_in(self.app, declaration)], recorded, inputs)
         return any(surely_differs(recorded.get(name), wanted.get(name)) for name in recorded | wanted)

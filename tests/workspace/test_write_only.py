@@ -96,3 +96,17 @@ async def test_it_is_masked_in_errors_and_a_create_that_lacks_it_is_never_replay
 def test_it_cannot_also_replace():
     with pytest.raises(DeclarationError, match="never compared"):
         required(write_only=True, replace=True)
+
+
+async def test_a_declaration_with_one_can_be_awaited_after_a_load():
+    ws = workspace(lambda request: {"id": "db-1"})
+    await ws.deploy(shop(Database("db", size=1, password="open-sesame")))
+    again = Database("db", size=1, password="open-sesame")
+    await ws.load(shop(again))
+    assert await again.id == "db-1"
+
+
+def test_a_notebook_does_not_show_it():
+    shown = str(Database("db", size=12345, password="open-sesame")._repr_mimebundle_())
+    assert "12345" in shown
+    assert "open-sesame" not in shown

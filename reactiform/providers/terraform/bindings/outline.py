@@ -43,7 +43,7 @@ def outline(kind: Kind, type: str, block: Block, provider: str) -> Outline:
         keywords: Keywords = {}
         if name != wire or name.endswith("_"):
             keywords["name"] = wire
-        if _is_secret(member) or (isinstance(member, Attribute) and member.write_only):
+        if _is_secret(member):
             keywords["secret"] = True
         if paths := _write_only(member):
             keywords["write_only"] = paths == [()] or [format_path(path) for path in paths]
