@@ -21,7 +21,6 @@ from reactiform.workspace.approval import Terms, approve, confirmed
 from reactiform.workspace.plan import Plan
 from reactiform.workspace.run import Run
 from reactiform.workspace.session import Locking, Session
-from reactiform.workspace.workspace import _attended
 
 
 async def change(
@@ -96,7 +95,7 @@ async def _apply(program: Program, plan: Plan, terms: Terms, operation: str) -> 
     with progress.waiting("Destroying" if is_destroy else "Deploying") as board:
         steps = progress.Steps(board, plan.warnings)
         run = _started(program, plan, terms, operation)
-        async with _attended(run):
+        async with run._attended():
             grace = progress.duration(program.workspace._setup.grace_period)
             notices = iter([f"Stopping: calls in flight get {grace} to finish. Interrupt again to abandon them."])
 

@@ -29,7 +29,7 @@ from reactiform.text import quoted
 from reactiform.workspace.approval import Terms, approve
 from reactiform.workspace.run import Run
 from reactiform.workspace.session import Locking, Wishes
-from reactiform.workspace.workspace import Workspace, _attended
+from reactiform.workspace.workspace import Workspace
 
 logger = logging.getLogger("reactiform.fleet")
 
@@ -144,7 +144,7 @@ class Attempt:
         run = self._run = workspace._planning(app, task.operation, wishes, terms)
         run._on_plan = note
         try:
-            async with _attended(run):
+            async with run._attended():
                 await run.result()
         except asyncio.CancelledError:
             await run.result()  # It has drained. One that got to its end all the same is a success.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import inspect
@@ -144,6 +145,16 @@ class Run(Displayed):
             raise DeclarationError("A provider or a pipe function waited for its own run, which would never end.")
         if asyncio.get_running_loop() is not self._loop and not self._work.done():
             raise NotDeployedError(f"App {quoted(self._app.name)} is being deployed on another event loop.")
+
+    @contextlib.asynccontextmanager
+    async def _attended(self) -> AsyncIterator[None]:
+        """Leaving waits for the run, and an exception cancels it."""
+        try:
+            yield
+        except BaseException as error:
+            await self._leave(error)
+            raise
+        await self._leave(None)
 
     async def _leave(self, error: BaseException | None) -> None:
         """Wait until all is over, also when the caller is cancelled, and raise what the caller has not yet seen."""

@@ -177,7 +177,7 @@ class Workspace:
             raise DeclarationError("app= goes with a plan. To deploy an app, pass it alone.")
         else:
             run = self._planning(subject, "deploy", wishes, terms)
-        async with _attended(run):
+        async with run._attended():
             yield run
 
     def _planning(self, app: App, operation: str, wishes: Wishes, terms: Terms) -> Run:
@@ -289,7 +289,7 @@ class Workspace:
             token=token,
         )
         run = self._planning(as_app(app), "destroy", Wishes(stacks=stacks, targets=targets, destroy=True), terms)
-        async with _attended(run):
+        async with run._attended():
             return await run.result()
 
     async def load(self, app: App | str) -> Deployment:
@@ -532,13 +532,3 @@ class Workspace:
             return view(ledger)
 
         return await self._changing(app, operation, locking, work)
-
-
-@contextlib.asynccontextmanager
-async def _attended(run: Run) -> AsyncIterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        await run._leave(error)
-        raise
-    await run._leave(None)

@@ -76,15 +76,12 @@ class Operations:
         self._validated: dict[bytes, tuple[str, ...]] = {}
 
     async def validate(self, request: ValidateRequest) -> None:
-        if request.is_data:
-            await self._validate("validate_data", pack(self._config(request.inputs, "config")))
-        else:
-            await self._validate("validate", pack(self._config(request.inputs, "config")), client_capabilities=CLIENT)
+        await self._validate(pack(self._config(request.inputs, "config")), is_data=request.is_data)
 
     async def plan(self, request: PlanRequest) -> Planned:
         prior = None if request.prior is None else await self._recall(request.prior, request.private)
         declared = request.inputs if request.declared is None else request.declared
-        warnings = await self._validate("validate", pack(self._config(declared, "config")), client_capabilities=CLIENT)
+        warnings = await self._validate(pack(self._config(declared, "config")), is_data=False)
         change = await self._plan(request.inputs, prior)
         return Planned(
             changed=not change.is_empty,
@@ -148,7 +145,7 @@ class Operations:
 
     async def data(self, request: DataRequest) -> Result:
         config = pack(self._config(request.inputs, "config"))
-        warnings = await self._validate("validate_data", config)
+        warnings = await self._validate(config, is_data=True)
         response = await self._call("read_data", config=config, provider_meta=self._meta, client_capabilities=CLIENT)
         warnings += check(response)
         if (state := unpack(self._block, response.state)) is None:
@@ -164,11 +161,14 @@ class Operations:
         except BadValue as error:
             raise ResourceError(f"field {format_path(error.path)}: {error.problem}") from None
 
-    async def _validate(self, method: str, config: Packed, **fields: Any) -> tuple[str, ...]:
+    async def _validate(self, config: Packed, *, is_data: bool) -> tuple[str, ...]:
         key = hashlib.sha256(config["msgpack"]).digest()
         warnings = self._validated.get(key)
         if warnings is None:
-            warnings = check(await self._call(method, config=config, **fields))
+            if is_data:
+                warnings = check(await self._call("validate_data", config=config))
+            else:
+                warnings = check(await self._call("validate", config=config, client_capabilities=CLIENT))
             if len(self._validated) >= _REMEMBERED:
                 self._validated.clear()
             self._validated[key] = warnings
