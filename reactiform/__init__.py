@@ -3,7 +3,10 @@
 A name is public if it is in the `__all__` of this package, or of one that docs/stability.md lists. All else may change.
 """
 
+from importlib import import_module as _import_module
+
 from reactiform.aws.kms import AwsKms
+from reactiform.contracts.events import Event, EventKind
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.execution import OnFailure
 from reactiform.dsl.app import App
@@ -24,7 +27,13 @@ from reactiform.dsl.futures import Future
 from reactiform.dsl.options import Options
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.dsl.tree import Group, Members, Stack
-from reactiform.errors import (
+from reactiform.plan.changes import Action, Change, DriftChange, OutputChange
+from reactiform.plan.selection import Targets
+from reactiform.providers.custom import CustomProvider
+from reactiform.secrecy.encryption import Encryption, Passphrase, Plaintext
+from reactiform.state.view import HistoryEntry, Interrupted, Record, State
+from reactiform.values.displayed import draw_with as _draw_with
+from reactiform.values.errors import (
     AppError,
     DeclarationError,
     LockError,
@@ -40,14 +49,8 @@ from reactiform.errors import (
     StateError,
     UnsafeChangeError,
 )
-from reactiform.events import Event, EventKind
-from reactiform.plan.changes import Action, Change, DriftChange, OutputChange
-from reactiform.plan.selection import Targets
-from reactiform.promises import publish as _publish
-from reactiform.providers.custom import CustomProvider
-from reactiform.state.encryption import Encryption, Passphrase, Plaintext
-from reactiform.state.view import HistoryEntry, Interrupted, Record, State
 from reactiform.values.marks import UNKNOWN, Secret, Unknown
+from reactiform.values.promises import publish as _publish
 from reactiform.workspace.approval import OnInterrupted
 from reactiform.workspace.deployment import Deployment
 from reactiform.workspace.plan import Drift, Plan
@@ -126,4 +129,5 @@ __all__ = [
     "to_json",
 ]
 
+_draw_with(lambda: _import_module("reactiform.notebook.displays"))
 _publish(__name__, "backends", "fleet", "notebook", "providers", "terraform", "testing")

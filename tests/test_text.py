@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reactiform import future
-from reactiform.text import counted, duration, kind_of, listing, printable, printable_lines, quoted, suggestion
+from reactiform.values.text import counted, duration, kind_of, listing, printable, printable_lines, quoted, suggestion
 
 
 @pytest.mark.parametrize(

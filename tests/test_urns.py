@@ -4,7 +4,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from reactiform import DeclarationError, urns
+from reactiform import DeclarationError
+from reactiform.values import urns
 
 PIECES = ["{", "}", ":", "%", "%7B", "/", "..", " ", "\n", "\0", "\x85", "}:group:{", "東京", "a"]
 names = st.text(min_size=1, max_size=6) | st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join)

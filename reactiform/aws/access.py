@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from reactiform.aws.failures import AwsError, explain
 from reactiform.aws.thread import on_sdk_thread
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of
 
 T = TypeVar("T")
 Reply = dict[str, Any]

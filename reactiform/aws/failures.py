@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from reactiform.text import printable
+from reactiform.values.text import printable
 
 Kind = Literal[
     "setup",  # No credentials, region or profile, or a bad certificate.

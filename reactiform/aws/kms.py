@@ -7,10 +7,10 @@ import re
 from typing import TYPE_CHECKING, Any, final
 
 from reactiform.aws.failures import AwsError
-from reactiform.errors import DeclarationError, StateError
-from reactiform.state.encryption import DataKey, Encryption, KeyHeader, require_method
-from reactiform.text import printable, quoted
+from reactiform.secrecy.encryption import DataKey, Encryption, KeyHeader, require_method
+from reactiform.values.errors import DeclarationError, StateError
 from reactiform.values.marks import Secret
+from reactiform.values.text import printable, quoted
 
 if TYPE_CHECKING:
     from reactiform.aws.access import Reply

@@ -15,7 +15,7 @@ from reactiform.contracts.backend import (
     SaveRequest,
 )
 from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest
-from reactiform.promises import publish as _publish
+from reactiform.values.promises import publish as _publish
 
 __all__ = [
     "AcquireRequest",

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from reactiform.contracts.backend import SaveRequest
-from reactiform.errors import StateError
-from reactiform.text import quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import quoted
 
 T = TypeVar("T")
 

@@ -15,9 +15,9 @@ from reactiform.backends.leases import Decide, ExpiringLock, Tenure, patience
 from reactiform.backends.names import checked_prefix, folder_for
 from reactiform.backends.swapping import Refused, Seen, explained, swap, time_of
 from reactiform.contracts.lock import Lease
-from reactiform.errors import DeclarationError, StateError
 from reactiform.state import documents
-from reactiform.text import printable, quoted
+from reactiform.values.errors import DeclarationError, StateError
+from reactiform.values.text import printable, quoted
 
 FORMAT = 1
 

@@ -15,8 +15,8 @@ from msgspec import Struct
 from reactiform.aws.access import Aws
 from reactiform.aws.thread import on_sdk_thread
 from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
-from reactiform.errors import DeclarationError, LockHolder
 from reactiform.state.documents import check_time
+from reactiform.values.errors import DeclarationError, LockHolder
 
 _LONGEST = 86_400
 

@@ -19,7 +19,7 @@ from reactiform.contracts.backend import (
     conflict_error,
 )
 from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
-from reactiform.errors import LockHolder
+from reactiform.values.errors import LockHolder
 
 
 @final

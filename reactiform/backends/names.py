@@ -6,7 +6,7 @@ import hashlib
 import re
 import reprlib
 
-from reactiform.errors import DeclarationError
+from reactiform.values.errors import DeclarationError
 
 _PLAIN_FOLDER = re.compile(r"(?!(?:con|prn|aux|nul|com[0-9]|lpt[0-9])\Z)[a-z0-9][a-z0-9_-]{0,63}")
 _HASHED_FOLDER = re.compile(r"[a-z0-9-]{1,32}~[0-9a-f]{32}")

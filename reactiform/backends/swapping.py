@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from reactiform.aws.access import ATTEMPTS, pause
 from reactiform.aws.failures import AwsError
-from reactiform.errors import StateError
+from reactiform.values.errors import StateError
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from reactiform.cli import terminal
 from reactiform.cli.flags import repeated, single
 from reactiform.providers.downloads import show_downloads
 from reactiform.render.text import Line
-from reactiform.text import counted, quoted
+from reactiform.values.text import counted, quoted
 
 
 def bindings(

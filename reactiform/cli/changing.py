@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.cli import consent, interrupts, progress, showing, terminal
 from reactiform.cli.flags import Applying
 from reactiform.cli.program import Program
 from reactiform.cli.showing import Outputs
-from reactiform.errors import StalePlanError
-from reactiform.events import EventAction
+from reactiform.contracts.events import EventAction
 from reactiform.plan.blueprint import Blueprint
-from reactiform.promises import made
 from reactiform.render.text import Line
 from reactiform.state.ledger import Ledger
-from reactiform.text import duration, quoted
+from reactiform.values import urns
+from reactiform.values.errors import StalePlanError
+from reactiform.values.promises import made
+from reactiform.values.text import duration, quoted
 from reactiform.workspace.approval import Terms, approve, confirmed
 from reactiform.workspace.plan import Plan
 from reactiform.workspace.run import Run

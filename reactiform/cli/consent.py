@@ -15,12 +15,12 @@ from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import Changing
 from reactiform.cli.program import Program
 from reactiform.contracts.lock import held_error
-from reactiform.errors import LockHolder, StalePlanError, StateError
 from reactiform.render.text import Line
 from reactiform.state.entries import Entry
 from reactiform.state.ledger import Ledger
 from reactiform.state.view import State
-from reactiform.text import quoted
+from reactiform.values.errors import LockHolder, StalePlanError, StateError
+from reactiform.values.text import quoted
 from reactiform.workspace.session import Locking, Session
 
 _POLL = 0.2

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from cyclopts import CycloptsError, UnusedCliTokensError
 
-from reactiform.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
-from reactiform.promises import error_name
 from reactiform.render.frames import is_own, without_strings
 from reactiform.render.text import Line
-from reactiform.text import quoted
+from reactiform.values.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
+from reactiform.values.promises import error_name
+from reactiform.values.text import quoted
 
 _MOST_FRAMES = 5
 _MOST_ERRORS = 10

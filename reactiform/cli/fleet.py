@@ -19,8 +19,8 @@ from reactiform.cli.flags import DetailedExitcode, UserPath, Yes, repeated, sing
 from reactiform.cli.running import SPELLINGS
 from reactiform.dispatch.execution import OnFailure
 from reactiform.render.text import Line
-from reactiform.text import counted, listing, printable, quoted
-from reactiform.wording import Term, spelling
+from reactiform.values.text import counted, listing, printable, quoted
+from reactiform.values.wording import Term, spelling
 from reactiform.workspace.approval import OnInterrupted
 
 if TYPE_CHECKING:

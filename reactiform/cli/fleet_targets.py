@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reactiform.cli.failures import CommandError
-from reactiform.text import counted, quoted
+from reactiform.values.text import counted, quoted
 
 _LARGEST = 32_000_000
 _MOST_TARGETS = 100_000

@@ -12,9 +12,9 @@ import msgspec
 
 from reactiform.cli import failures, terminal
 from reactiform.cli.failures import ProgramError
-from reactiform.errors import ReactiformError
 from reactiform.render.text import Line, Tone
-from reactiform.text import counted, printable, quoted
+from reactiform.values.errors import ReactiformError
+from reactiform.values.text import counted, printable, quoted
 
 if TYPE_CHECKING:
     from reactiform.fleet import Failure, Rollout, Status

@@ -13,7 +13,7 @@ from reactiform.cli.flags import COMMON, Changing, Common, DetailedExitcode, Fil
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.render.text import Line, Tone
-from reactiform.text import quoted
+from reactiform.values.text import quoted
 from reactiform.workspace.approval import OnInterrupted
 from reactiform.workspace.deployment import Deployment
 

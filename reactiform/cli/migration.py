@@ -14,7 +14,7 @@ from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.providers.downloads import show_downloads
 from reactiform.render.text import Line
-from reactiform.text import counted, printable, quoted
+from reactiform.values.text import counted, printable, quoted
 
 if TYPE_CHECKING:  # `--help` loads this module, and should not pay for that package.
     from reactiform.terraform.migration.files import Reader

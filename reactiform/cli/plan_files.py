@@ -7,9 +7,9 @@ from pathlib import Path
 
 from reactiform.cli.failures import CommandError
 from reactiform.cli.program import Program
-from reactiform.errors import StateError
-from reactiform.promises import made
 from reactiform.state.ledger import Ledger
+from reactiform.values.errors import StateError
+from reactiform.values.promises import made
 from reactiform.workspace.approval import confirmed
 from reactiform.workspace.plan import Origin, Plan
 from reactiform.workspace.session import Session

@@ -20,8 +20,8 @@ from reactiform.contracts.lock import Lock
 from reactiform.contracts.provider import Provider
 from reactiform.dsl.app import App
 from reactiform.render.text import Line
-from reactiform.state.encryption import Encryption
-from reactiform.text import kind_of, quoted, suggestion
+from reactiform.secrecy.encryption import Encryption
+from reactiform.values.text import kind_of, quoted, suggestion
 from reactiform.workspace.workspace import Workspace
 
 T = TypeVar("T")

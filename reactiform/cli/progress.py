@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 from rich.filesize import decimal
 
-from reactiform import urns
 from reactiform.cli import terminal
-from reactiform.events import Event, EventKind
+from reactiform.contracts.events import Event, EventKind
 from reactiform.providers.downloads import Download, show_downloads, watch_downloads
 from reactiform.render.text import Line, Tone
 from reactiform.render.timings import Span, Timings
-from reactiform.text import duration
+from reactiform.values import urns
+from reactiform.values.text import duration
 
 _MOST_ROWS = 10
 _BAR = 12

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any, Literal, get_args
 
-from reactiform.events import EventKind
+from reactiform.contracts.events import EventKind
 from reactiform.values.marks import Secret, Unknown
 from reactiform.values.paths import Path
 from reactiform.workspace.plan import Drift, Plan

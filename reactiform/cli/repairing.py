@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import msgspec
 from cyclopts import Parameter
 
-from reactiform import urns
 from reactiform.cli import consent, progress, records, showing, terminal
 from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import (
@@ -29,7 +28,8 @@ from reactiform.plan.selection import Target
 from reactiform.render.text import Line
 from reactiform.state.entries import Drop, Entry, Put
 from reactiform.state.ledger import Ledger
-from reactiform.text import counted, duration, printable, quoted
+from reactiform.values import urns
+from reactiform.values.text import counted, duration, printable, quoted
 from reactiform.workspace import upkeep
 from reactiform.workspace.plan import Drift
 from reactiform.workspace.session import Session, Wishes

@@ -12,7 +12,7 @@ from reactiform.cli import interrupts, terminal
 from reactiform.cli.flags import Common
 from reactiform.cli.program import Program, load
 from reactiform.providers.downloads import show_downloads
-from reactiform.wording import Term, spelling
+from reactiform.values.wording import Term, spelling
 
 SPELLINGS: dict[Term, str] = {
     "stacks=": "--stack",

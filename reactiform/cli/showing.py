@@ -12,7 +12,7 @@ from reactiform.dsl.resources import Resource
 from reactiform.dsl.tree import Container
 from reactiform.render.text import Line, drift_lines, shown
 from reactiform.state.view import State
-from reactiform.text import listing, printable, quoted
+from reactiform.values.text import listing, printable, quoted
 from reactiform.workspace.plan import Drift, Plan
 
 Outputs = Mapping[str, Mapping[str, Any]]

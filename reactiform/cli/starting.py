@@ -7,11 +7,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from reactiform import urns
 from reactiform.cli import terminal
 from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import single
 from reactiform.render.text import Line
+from reactiform.values import urns
 
 
 def init(

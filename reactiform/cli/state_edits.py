@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from reactiform import urns
 from reactiform.cli import consent, progress, records, showing, terminal
 from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import CHANGING, COMMON, Changing, Common, File
@@ -17,7 +16,8 @@ from reactiform.render.text import Line, Tone
 from reactiform.state.entries import Entry, Put
 from reactiform.state.envelope import Damaged
 from reactiform.state.ledger import Ledger
-from reactiform.text import counted, quoted
+from reactiform.values import urns
+from reactiform.values.text import counted, quoted
 from reactiform.workspace import upkeep
 from reactiform.workspace.session import Session
 

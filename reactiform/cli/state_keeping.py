@@ -12,8 +12,8 @@ from reactiform.cli.running import run
 from reactiform.contracts.backend import Backend
 from reactiform.contracts.lock import Lock
 from reactiform.render.text import Line
-from reactiform.state.encryption import Encryption, Plaintext
-from reactiform.text import counted, kind_of, quoted
+from reactiform.secrecy.encryption import Encryption, Plaintext
+from reactiform.values.text import counted, kind_of, quoted
 from reactiform.workspace.workspace import Workspace
 
 Variable = Annotated[str, single("VARIABLE")]

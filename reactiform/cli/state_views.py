@@ -5,20 +5,20 @@ from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter
 
-from reactiform import urns
 from reactiform.cli import records, showing, terminal
 from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import COMMON, Common, File, Serial, ShowSecrets, single
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
-from reactiform.errors import StateError
 from reactiform.plan import selection
 from reactiform.render.text import Line
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
-from reactiform.text import counted, printable, quoted
+from reactiform.values import urns
+from reactiform.values.errors import StateError
 from reactiform.values.marks import reveal
 from reactiform.values.paths import format_path
+from reactiform.values.text import counted, printable, quoted
 
 Name = Annotated[str, Parameter(name="NAME", help="Resources, groups or stacks, by name or URN.")]
 

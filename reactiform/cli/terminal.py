@@ -17,7 +17,7 @@ from rich.style import Style
 
 from reactiform.cli import records
 from reactiform.render.text import Line, Tone
-from reactiform.text import printable, printable_lines
+from reactiform.values.text import printable, printable_lines
 
 _STYLES: dict[Tone, Style | None] = {
     "plain": None,

@@ -15,8 +15,8 @@ from typing import final
 from msgspec import Struct
 
 from reactiform.contracts.lock import Lease, Lock
-from reactiform.errors import StateError
-from reactiform.text import quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import quoted
 
 
 @final

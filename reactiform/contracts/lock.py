@@ -9,9 +9,9 @@ from typing import final
 import anyio
 from msgspec import Struct
 
-from reactiform.errors import DeclarationError, LockError, LockHolder
-from reactiform.text import printable, quoted
-from reactiform.wording import spelled
+from reactiform.values.errors import DeclarationError, LockError, LockHolder
+from reactiform.values.text import printable, quoted
+from reactiform.values.wording import spelled
 
 _SHORTEST_WAIT = 30
 

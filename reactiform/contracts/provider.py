@@ -12,9 +12,9 @@ from typing import Any, final
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of
-from reactiform.urns import check_name
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of
+from reactiform.values.urns import check_name
 
 Checkpoint = Callable[[Mapping[str, object], object], Awaitable[None]]
 

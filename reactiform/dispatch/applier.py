@@ -6,25 +6,25 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from reactiform import urns
+from reactiform.contracts.events import EventAction
 from reactiform.dispatch.changer import Changer
 from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.decider import Decider, refuse_replacing_import
 from reactiform.dispatch.dispatcher import SKIPPED, WAITING, Dispatcher
-from reactiform.dispatch.journal import Journal
 from reactiform.dispatch.planner import has_lost_dependency, is_published, output_value
 from reactiform.dsl.evaluator import Evaluator, Memory
 from reactiform.dsl.placement import Placed
 from reactiform.dsl.resources import Declaration
-from reactiform.errors import StalePlanError
-from reactiform.events import EventAction
 from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, Deletion, barrier_id
 from reactiform.plan.diff import REPLACING, Decision, policy_of, why_restated, without_ignored
 from reactiform.plan.steps import Steps
 from reactiform.plan.unencrypted import refuse_secret
 from reactiform.state.entries import Barrier, Drop, Publish
 from reactiform.state.records import Record
+from reactiform.storage.journal import Journal
+from reactiform.values import urns
 from reactiform.values.compare import identical
+from reactiform.values.errors import StalePlanError
 from reactiform.values.marks import Values
 
 _CALLS = ("create", "update", "replace", "read")

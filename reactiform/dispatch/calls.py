@@ -13,24 +13,24 @@ from typing import Any, TypeVar
 
 import anyio
 
-from reactiform import urns
 from reactiform.contracts.provider import Planned, Request, Result
 from reactiform.dispatch.failures import classify, text_of
 from reactiform.dispatch.progress import Progress
-from reactiform.errors import (
+from reactiform.plan.attributes import Answer, marked, with_secret_fields
+from reactiform.plan.withheld import Withheld
+from reactiform.secrecy.masking import Scrubber, secrets_in
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record
+from reactiform.values import urns
+from reactiform.values.errors import (
     Call,
     OutcomeUnknownError,
     ResourceError,
     RetryableError,
 )
-from reactiform.plan.attributes import Answer, marked, with_secret_fields
-from reactiform.plan.withheld import Withheld
-from reactiform.state.ledger import Ledger
-from reactiform.state.records import Record
-from reactiform.text import printable_lines
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Values, reveal
-from reactiform.values.secrecy import Scrubber, secrets_in
+from reactiform.values.text import printable_lines
 
 T = TypeVar("T")
 RequestT = TypeVar("RequestT", bound=Request)

@@ -8,20 +8,20 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.contracts.provider import CreateRequest, DeleteRequest, Result, UpdateRequest
 from reactiform.dispatch.calls import BadResult
 from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.intents import Intents
-from reactiform.dispatch.journal import Journal
-from reactiform.errors import ResourceError, ResourceNotFound, RetryableError
 from reactiform.plan.attributes import Answer, after_create, after_read, after_update
 from reactiform.plan.withheld import Withheld
 from reactiform.state.entries import Close, Drop
 from reactiform.state.records import Intent, Policy, Record
+from reactiform.storage.journal import Journal
+from reactiform.values import urns
 from reactiform.values.compare import fingerprint
+from reactiform.values.errors import ResourceError, ResourceNotFound, RetryableError
 from reactiform.values.marks import Values
-from reactiform.wording import spelled
+from reactiform.values.wording import spelled
 
 
 class _Creation(Struct):

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.contracts.provider import (
     Configured,
     ConfigureRequest,
@@ -29,15 +28,16 @@ from reactiform.dsl.evaluator import Evaluator, FieldError
 from reactiform.dsl.futures import Constant, Future
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
-from reactiform.errors import Call, DeclarationError, ResourceError, ResourceNotFound, UnsafeChangeError
 from reactiform.plan.attributes import Answer, marked_by
 from reactiform.state.ledger import new_ids
 from reactiform.state.records import Record, Settings
-from reactiform.text import kind_of, quoted, suggestion
+from reactiform.values import urns
 from reactiform.values.compare import fingerprint, identical
+from reactiform.values.errors import Call, DeclarationError, ResourceError, ResourceNotFound, UnsafeChangeError
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Values, has_secret, has_unknown
-from reactiform.wording import spelled
+from reactiform.values.text import kind_of, quoted, suggestion
+from reactiform.values.wording import spelled
 
 T = TypeVar("T")
 

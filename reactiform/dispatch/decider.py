@@ -6,14 +6,12 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.contracts.provider import Planned, PlanRequest, Traits, ValidateRequest
 from reactiform.dispatch.connections import Connection, Connections, provider_name
 from reactiform.dsl.evaluator import Evaluator, FieldError
 from reactiform.dsl.options import Options
 from reactiform.dsl.placement import Placed
 from reactiform.dsl.schema import Schema
-from reactiform.errors import DeclarationError, ResourceError, ResourceNotFound, UnsafeChangeError
 from reactiform.plan.attributes import Answer, after_create, after_read, marked, marked_by
 from reactiform.plan.blueprint import NEW_INSTANCE
 from reactiform.plan.diff import (
@@ -29,11 +27,13 @@ from reactiform.plan.diff import (
 )
 from reactiform.plan.withheld import Withheld
 from reactiform.state.records import Policy, Record
-from reactiform.text import quoted
+from reactiform.values import urns
 from reactiform.values.compare import differs, identical
+from reactiform.values.errors import DeclarationError, ResourceError, ResourceNotFound, UnsafeChangeError
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import UNKNOWN, Secret, Values, has_secret, has_unknown
-from reactiform.wording import spelled
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
 
 _NO_SAY = Planned()
 

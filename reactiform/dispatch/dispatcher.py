@@ -17,11 +17,11 @@ from time import monotonic
 
 import anyio
 
-from reactiform.dispatch import pacing
 from reactiform.dsl.evaluator import inside_run
 from reactiform.dsl.graph import longest_paths, topological_order
-from reactiform.errors import ReactiformError
-from reactiform.text import counted, listing
+from reactiform.system import pacing
+from reactiform.values.errors import ReactiformError
+from reactiform.values.text import counted, listing
 
 WAITING, RUNNING, DONE, FAILED, SKIPPED = range(5)
 

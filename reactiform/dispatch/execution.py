@@ -8,22 +8,22 @@ from typing import Literal
 
 import anyio
 
-from reactiform import urns
 from reactiform.dispatch import tracing
 from reactiform.dispatch.applier import Applier
 from reactiform.dispatch.changer import Changer
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import DONE, SKIPPED, Dispatcher
-from reactiform.dispatch.journal import Journal
-from reactiform.dispatch.pacing import aside
 from reactiform.dispatch.rollback import Rollback
-from reactiform.dispatch.store import Store
 from reactiform.dsl.evaluator import Memory
-from reactiform.errors import ReactiformError
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.preparation import move_entries
 from reactiform.plan.steps import Steps
 from reactiform.state.ledger import Ledger
+from reactiform.storage.journal import Journal
+from reactiform.storage.store import Store
+from reactiform.system.pacing import aside
+from reactiform.values import urns
+from reactiform.values.errors import ReactiformError
 
 OnFailure = Literal["continue", "stop", "rollback"]
 

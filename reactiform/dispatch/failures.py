@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from reactiform.errors import (
+from reactiform.values.errors import (
     DeclarationError,
     OutcomeUnknownError,
     ResourceAlreadyExists,

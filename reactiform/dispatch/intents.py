@@ -7,19 +7,19 @@ import collections
 import uuid
 from collections.abc import Callable
 
-from reactiform import urns
 from reactiform.contracts.provider import Result
 from reactiform.dispatch.calls import BadResult, bad_result
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import NotAttempted
 from reactiform.dispatch.identities import Identities
-from reactiform.dispatch.journal import Journal
-from reactiform.errors import OutcomeUnknownError, ResourceError
 from reactiform.plan.attributes import Answer, marked_by, without_secrets
 from reactiform.plan.withheld import Withheld
 from reactiform.state.entries import Begin, Close, Put
 from reactiform.state.records import Intent, Operation, Record
+from reactiform.storage.journal import Journal
+from reactiform.values import urns
 from reactiform.values.compare import identical
+from reactiform.values.errors import OutcomeUnknownError, ResourceError
 
 _TOKENS = uuid.UUID("0c8a1f0e-6a57-4f0b-9d5e-7c1b3e2a4d68")
 

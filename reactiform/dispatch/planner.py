@@ -4,32 +4,32 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.dispatch import tracing
 from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.decider import Decider, refuse_replacing_import, with_secret_outputs
 from reactiform.dispatch.dispatcher import Dispatcher, require_success
-from reactiform.dispatch.pacing import Pace, aside
 from reactiform.dispatch.provider_checks import ProviderChecks
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
 from reactiform.dsl.graph import StackOutputNode
 from reactiform.dsl.placement import Placed
 from reactiform.dsl.resources import Declaration
-from reactiform.errors import DeclarationError, NotDeployedError, UnsafeChangeError
 from reactiform.plan import guards
 from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, Refusal, barrier_id
 from reactiform.plan.changes import newly_secret
 from reactiform.plan.deletions import find_deletions
 from reactiform.plan.diff import CHANGING, REPLACING, Decision, why_restated, without_ignored
 from reactiform.plan.selection import within
+from reactiform.secrecy.masking import secrets_in
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
 from reactiform.state.records import Record, StackValue
-from reactiform.text import listing, quoted
+from reactiform.system.pacing import Pace, aside
+from reactiform.values import urns
 from reactiform.values.compare import identical
+from reactiform.values.errors import DeclarationError, NotDeployedError, UnsafeChangeError
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import Values, has_secret, has_unknown
-from reactiform.values.secrecy import secrets_in
-from reactiform.wording import spelled
+from reactiform.values.text import listing, quoted
+from reactiform.values.wording import spelled
 
 
 class Planner:

@@ -7,8 +7,8 @@ import logging
 import time
 from collections.abc import AsyncIterator
 
-from reactiform.dispatch.pacing import Pace
-from reactiform.events import Event, EventAction, EventKind
+from reactiform.contracts.events import Event, EventAction, EventKind
+from reactiform.system.pacing import Pace
 
 logger = logging.getLogger("reactiform")
 # Without a handler of its own, a warning would be printed.

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from reactiform import urns
 from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.dispatcher import Dispatcher, require_success
-from reactiform.dispatch.pacing import Pace
 from reactiform.plan.blueprint import Blueprint, Refusal
 from reactiform.providers.custom import CustomProvider
 from reactiform.state.records import Record
-from reactiform.text import listing, quoted
-from reactiform.wording import spelled
+from reactiform.system.pacing import Pace
+from reactiform.values import urns
+from reactiform.values.text import listing, quoted
+from reactiform.values.wording import spelled
 
 _Types = dict[tuple[Connection, str], None]
 

@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable, Hashable
 
 from msgspec.structs import replace
 
-from reactiform import urns
+from reactiform.contracts.events import EventAction
 from reactiform.dispatch.changer import Changer
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import DONE, Dispatcher
-from reactiform.dispatch.journal import Journal
 from reactiform.dsl.placement import Placed
-from reactiform.errors import ResourceError
-from reactiform.events import EventAction
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.diff import without_ignored
 from reactiform.state.entries import Close, Drop
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record, identity_key, is_same_object
+from reactiform.storage.journal import Journal
+from reactiform.values import urns
 from reactiform.values.compare import differs
-from reactiform.wording import spelled
+from reactiform.values.errors import ResourceError
+from reactiform.values.wording import spelled
 
 
 class Rollback:

@@ -11,10 +11,10 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Literal
 
-from reactiform import urns
 from reactiform.dispatch.dispatcher import NotAttempted
-from reactiform.errors import AppError
-from reactiform.promises import error_name
+from reactiform.values import urns
+from reactiform.values.errors import AppError
+from reactiform.values.promises import error_name
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import final
 
-from reactiform.displayed import Displayed
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.options import members
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.dsl.tree import Group, Stack
-from reactiform.errors import DeclarationError
-from reactiform.text import quoted
-from reactiform.urns import check_name
+from reactiform.values.displayed import Displayed
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import quoted
+from reactiform.values.urns import check_name
 
 
 @final

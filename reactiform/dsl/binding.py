@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, Protocol
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory, inside_run
 from reactiform.dsl.futures import Future, StackOutput, sources
 from reactiform.dsl.resources import Declaration, named
-from reactiform.errors import DeclarationError, NotDeployedError
-from reactiform.text import printable, quoted
+from reactiform.values.errors import DeclarationError, NotDeployedError
 from reactiform.values.marks import reveal
+from reactiform.values.text import printable, quoted
 
 
 class Place(NamedTuple):

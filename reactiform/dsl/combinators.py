@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from reactiform.contracts.backend import Backend
 from reactiform.dsl.futures import Call, Combined, Concealed, Constant, Future, Interpolated, Json, StackOutput
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of, quoted, suggestion
-from reactiform.urns import check_name
+from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue, Intake
+from reactiform.values.text import kind_of, quoted, suggestion
+from reactiform.values.urns import check_name
 
 if TYPE_CHECKING:
-    from reactiform.state.encryption import Encryption
+    from reactiform.secrecy.encryption import Encryption
 
 T = TypeVar("T")
 R = TypeVar("R")

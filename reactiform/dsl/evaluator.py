@@ -11,12 +11,12 @@ from typing import Any, cast
 
 from reactiform.dsl.futures import Call, Field, Future, Item, StackOutput, Structure, holes_in
 from reactiform.dsl.resources import Declaration
-from reactiform.errors import DeclarationError, NotDeployedError, ReactiformError, ResourceError, StateError
-from reactiform.text import printable_lines
 from reactiform.values.compare import identical
+from reactiform.values.errors import DeclarationError, NotDeployedError, ReactiformError, ResourceError, StateError
 from reactiform.values.intake import BadValue, Intake, Pending, check_shape, without_none
 from reactiform.values.marks import UNKNOWN, Secret, Values, has_secret, has_unknown, reveal
 from reactiform.values.paths import format_path
+from reactiform.values.text import printable_lines
 
 inside_run: ContextVar[object] = ContextVar("inside_run", default=None)
 """Set while a pipe function or a provider runs, where waiting for a Future could wait for oneself."""

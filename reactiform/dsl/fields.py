@@ -9,9 +9,9 @@ import attrs
 
 from reactiform.contracts.provider import check_flags
 from reactiform.dsl.futures import Field, Future
-from reactiform.errors import DeclarationError
-from reactiform.urns import check_name
+from reactiform.values.errors import DeclarationError
 from reactiform.values.paths import Pattern, parse_pattern
+from reactiform.values.urns import check_name
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)

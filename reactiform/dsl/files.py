@@ -13,9 +13,9 @@ import anyio.to_thread
 
 from reactiform.dsl.combinators import lifted
 from reactiform.dsl.futures import Call, Future
-from reactiform.errors import DeclarationError
-from reactiform.text import quoted, suggestion
+from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import MAX_SIZE
+from reactiform.values.text import quoted, suggestion
 
 PathValue = str | os.PathLike[str] | Future[str]
 

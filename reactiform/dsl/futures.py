@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, S
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar, overload
 
-from reactiform.displayed import Displayed
-from reactiform.errors import DeclarationError
-from reactiform.promises import refuse_foreign_subclass
-from reactiform.text import kind_of
+from reactiform.values.displayed import Displayed
+from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import Pending
 from reactiform.values.marks import UNKNOWN, Secret, has_secret, unwrapped
 from reactiform.values.paths import Path
+from reactiform.values.promises import refuse_foreign_subclass
+from reactiform.values.text import kind_of
 
 if TYPE_CHECKING:
     from reactiform.dsl.resources import Declaration

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from reactiform import urns
 from reactiform.dsl.futures import Field, Future, holes_in, sources
 from reactiform.dsl.options import Member
 from reactiform.dsl.placement import Placed, place
 from reactiform.dsl.resources import Declaration, located, named
 from reactiform.dsl.tree import Container, Stack
-from reactiform.errors import DeclarationError
-from reactiform.text import listing, quoted
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError
 from reactiform.values.paths import format_path
+from reactiform.values.text import listing, quoted
 
 
 class StackOutputNode(NamedTuple):

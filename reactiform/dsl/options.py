@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, final
 import attrs
 
 from reactiform.contracts.provider import Provider
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of
-from reactiform.urns import check_name
+from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import Pending
 from reactiform.values.paths import parse_pattern
+from reactiform.values.text import kind_of
+from reactiform.values.urns import check_name
 
 if TYPE_CHECKING:
     from reactiform.dsl.resources import DataSource, Resource

@@ -8,13 +8,13 @@ from typing import TypeAlias, cast
 import attrs
 from msgspec import Struct
 
-from reactiform import urns
 from reactiform.dsl.options import NO_OPTIONS, Dependency, Member, Options, inherited
 from reactiform.dsl.resources import Declaration, Resource, located
 from reactiform.dsl.tree import Container, Group, Stack
-from reactiform.errors import DeclarationError
-from reactiform.text import quoted, suggestion
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError
 from reactiform.values.paths import Pattern, parse_pattern
+from reactiform.values.text import quoted, suggestion
 
 MAX_GROUP_DEPTH = 100
 

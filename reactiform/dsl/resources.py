@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_trans
 
 import attrs
 
-from reactiform.displayed import Displayed, source_name
 from reactiform.dsl.fields import output, required
 from reactiform.dsl.futures import Concealed, Constant, Field, Future
 from reactiform.dsl.options import NO_OPTIONS, Member, Options, checked
 from reactiform.dsl.schema import Schema, gather_fields
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of, printable, quoted, suggestion
-from reactiform.urns import Kind, check_name
+from reactiform.values.displayed import Displayed, source_name
+from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Secret, Values
 from reactiform.values.paths import parse_pattern
+from reactiform.values.text import kind_of, printable, quoted, suggestion
+from reactiform.values.urns import Kind, check_name
 
 if TYPE_CHECKING:
     from reactiform.dsl.binding import Bindings

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 import attrs
 
 from reactiform.dsl.fields import FieldSpec
-from reactiform.errors import DeclarationError
-from reactiform.text import quoted
-from reactiform.urns import Kind
+from reactiform.values.errors import DeclarationError
 from reactiform.values.paths import Pattern
+from reactiform.values.text import quoted
+from reactiform.values.urns import Kind
 
 
 class Schema:

@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from reactiform.displayed import Displayed
 from reactiform.dsl.futures import Constant, Future
 from reactiform.dsl.options import Member, Options, checked, members
 from reactiform.dsl.resources import DataSource, Declaration, Resource
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of, quoted
-from reactiform.urns import check_name
+from reactiform.values.displayed import Displayed
+from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue, Intake
+from reactiform.values.text import kind_of, quoted
+from reactiform.values.urns import check_name
 
 
 class Container(Member, Displayed):

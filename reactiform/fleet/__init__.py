@@ -9,7 +9,7 @@ from reactiform.fleet.client import Fleet, connect
 from reactiform.fleet.errors import FleetError
 from reactiform.fleet.rollout import Rollout
 from reactiform.fleet.wire import Failure, Operation, Outcome, Phase, Running, Status, Target
-from reactiform.promises import publish as _publish
+from reactiform.values.promises import publish as _publish
 
 __all__ = [
     "Failure",

@@ -10,7 +10,11 @@ import uuid
 
 from reactiform.contracts.lock import held_error
 from reactiform.dsl.app import App
-from reactiform.errors import (
+from reactiform.fleet.factories import Factories, Misfit
+from reactiform.fleet.orders import clipped
+from reactiform.fleet.wire import Failure, Job, Pulse, Reason, Report, Stage
+from reactiform.plan.blueprint import Blueprint
+from reactiform.values.errors import (
     AppError,
     DeclarationError,
     LockError,
@@ -21,12 +25,8 @@ from reactiform.errors import (
     StateError,
     UnsafeChangeError,
 )
-from reactiform.fleet.factories import Factories, Misfit
-from reactiform.fleet.orders import clipped
-from reactiform.fleet.wire import Failure, Job, Pulse, Reason, Report, Stage
-from reactiform.plan.blueprint import Blueprint
-from reactiform.promises import error_name
-from reactiform.text import quoted
+from reactiform.values.promises import error_name
+from reactiform.values.text import quoted
 from reactiform.workspace.approval import Terms, approve
 from reactiform.workspace.run import Run
 from reactiform.workspace.session import Locking, Wishes

@@ -20,16 +20,16 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
 
 from reactiform.dispatch.execution import OnFailure
-from reactiform.errors import DeclarationError
 from reactiform.fleet import orders, wire
 from reactiform.fleet.errors import FleetError, asking
 from reactiform.fleet.factories import Factories, Factory
 from reactiform.fleet.rollout import Rollout
 from reactiform.fleet.wire import Operation, Target
 from reactiform.fleet.worker import working
-from reactiform.promises import made
-from reactiform.text import printable, quoted
-from reactiform.urns import check_name
+from reactiform.values.errors import DeclarationError
+from reactiform.values.promises import made
+from reactiform.values.text import printable, quoted
+from reactiform.values.urns import check_name
 from reactiform.workspace.approval import OnInterrupted
 from reactiform.workspace.setup import check_choice, check_kind
 

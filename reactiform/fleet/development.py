@@ -28,7 +28,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from reactiform.fleet.errors import FleetError
-from reactiform.text import printable
+from reactiform.values.text import printable
 
 _LOOPBACK = "127.0.0.1"
 _PATIENCE = 60

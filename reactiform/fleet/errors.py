@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from temporalio.service import RPCError
 
-from reactiform.errors import ReactiformError
-from reactiform.text import printable
+from reactiform.values.errors import ReactiformError
+from reactiform.values.text import printable
 
 
 class FleetError(ReactiformError):

@@ -12,10 +12,10 @@ import anyio
 import msgspec
 
 from reactiform.dsl.app import App
-from reactiform.errors import DeclarationError
 from reactiform.fleet.wire import Target
-from reactiform.text import kind_of, printable, quoted, suggestion
-from reactiform.urns import check_name
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of, printable, quoted, suggestion
+from reactiform.values.urns import check_name
 from reactiform.workspace.setup import check_kind
 from reactiform.workspace.workspace import Workspace
 

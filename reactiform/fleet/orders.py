@@ -15,12 +15,12 @@ from typing import Any
 
 import msgspec
 
-from reactiform.errors import DeclarationError
 from reactiform.fleet.errors import Unreadable
 from reactiform.fleet.wire import Target
-from reactiform.text import kind_of, quoted
-from reactiform.urns import check_name
+from reactiform.values.errors import DeclarationError
 from reactiform.values.marks import Secret
+from reactiform.values.text import kind_of, quoted
+from reactiform.values.urns import check_name
 from reactiform.workspace.setup import check_count, check_kind, check_seconds
 
 MOST_TARGETS = 100_000

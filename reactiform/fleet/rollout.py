@@ -22,8 +22,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from reactiform.fleet import orders, wire
 from reactiform.fleet.errors import FleetError, Unreadable, asking
 from reactiform.fleet.wire import Outcome, Running, Status
-from reactiform.promises import HandedOut
-from reactiform.text import printable, quoted
+from reactiform.values.promises import HandedOut
+from reactiform.values.text import printable, quoted
 
 QUERY_TIMEOUT = 15.0
 

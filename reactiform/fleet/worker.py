@@ -20,8 +20,8 @@ from reactiform.fleet.errors import FleetError, Unreadable
 from reactiform.fleet.factories import Factories, Misfit
 from reactiform.fleet.wire import Json, Report
 from reactiform.fleet.workflows import Preflight, Waves
-from reactiform.text import printable, quoted
-from reactiform.workspace.jobs import wind_down
+from reactiform.system.tasks import wind_down
+from reactiform.values.text import printable, quoted
 
 _MOST_PROBLEMS = 10
 _LONGEST_PULSE = 2.0

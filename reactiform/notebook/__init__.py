@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from reactiform.notebook.live import Watcher as _Watcher
-from reactiform.promises import publish as _publish
+from reactiform.values.promises import publish as _publish
 from reactiform.workspace.run import watchers as _watchers
 
 __all__ = ["load_ipython_extension", "unload_ipython_extension"]

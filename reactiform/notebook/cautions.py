@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from reactiform.contracts.provider import Provider
-from reactiform.displayed import running_shell
 from reactiform.providers.custom import CustomProvider
-from reactiform.text import quoted
+from reactiform.values.displayed import running_shell
+from reactiform.values.text import quoted
 
 
 def cautions(given: Sequence[Provider]) -> list[str]:

@@ -31,10 +31,10 @@ from reactiform.notebook.picture import picture
 from reactiform.plan.withheld import Withheld
 from reactiform.render.graphs import outline
 from reactiform.render.text import Mark
-from reactiform.text import listing
 from reactiform.values.compare import identical
 from reactiform.values.marks import MASK, Values
 from reactiform.values.paths import ABSENT
+from reactiform.values.text import listing
 from reactiform.workspace.deployment import Bound
 
 

@@ -28,10 +28,10 @@ from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.render import text
 from reactiform.render.graphs import outline
 from reactiform.render.text import LOOKS, Tone
-from reactiform.text import quoted
 from reactiform.values.compare import differences
 from reactiform.values.marks import Values
 from reactiform.values.paths import format_path, value_at
+from reactiform.values.text import quoted
 from reactiform.workspace.plan import Drift, Plan
 
 # When not all fit, what destroys something must not be what is left out.

@@ -1,19 +1,19 @@
-"""Which view shows what. `reactiform.displayed` comes here when IPython asks for one."""
+"""Which view shows what. `values.displayed` comes here when IPython asks for one."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from reactiform.displayed import running_shell
 from reactiform.dsl.app import App
 from reactiform.dsl.futures import Future
 from reactiform.dsl.resources import Declaration
 from reactiform.dsl.tree import Container
-from reactiform.errors import ReactiformError
 from reactiform.notebook import declarations, diffs, failures, runs, states
 from reactiform.notebook.markup import View
 from reactiform.state.view import State
+from reactiform.values.displayed import running_shell
+from reactiform.values.errors import ReactiformError
 from reactiform.workspace.deployment import Deployment
 from reactiform.workspace.plan import Drift, Plan
 from reactiform.workspace.run import Run

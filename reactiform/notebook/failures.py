@@ -5,15 +5,15 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterator
 
-from reactiform.displayed import source_name
-from reactiform.errors import AppError, ReactiformError
 from reactiform.notebook import markup
 from reactiform.notebook.markup import MOST_NOTICES, Content, View, badge, block, card, tag
 from reactiform.notebook.timeline import badges, timeline
-from reactiform.promises import error_name
 from reactiform.render.frames import own_frames, without_strings
 from reactiform.render.timings import Timings
-from reactiform.text import printable, printable_lines
+from reactiform.values.displayed import source_name
+from reactiform.values.errors import AppError, ReactiformError
+from reactiform.values.promises import error_name
+from reactiform.values.text import printable, printable_lines
 
 _MOST_FRAMES = 5
 _MOST_LINES = 60

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from reactiform import urns
 from reactiform.render import text
 from reactiform.render.text import Tone
-from reactiform.text import printable, printable_lines
+from reactiform.values import urns
+from reactiform.values.text import printable, printable_lines
 
 Content: TypeAlias = "str | Element | Iterable[Content] | None"
 

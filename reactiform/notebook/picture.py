@@ -19,7 +19,7 @@ from reactiform.dsl.graph import topological_order
 from reactiform.notebook.markup import Content, footnote, left_out, tag
 from reactiform.render.graphs import Node, Outline
 from reactiform.render.text import LOOKS, Tone
-from reactiform.text import listing, printable
+from reactiform.values.text import listing, printable
 
 _MOST_COLUMNS, _MOST_ROWS = 8, 12
 _HEIGHT, _ROW_GAP, _COLUMN_GAP, _LANE, _PADDING = 38, 10, 44, 4, 10

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
-from reactiform import urns
-from reactiform.errors import AppError, ReactiformError
 from reactiform.notebook import markup
 from reactiform.notebook.markup import Content, View, card, colour, left_out, notices, quiet, tag
 from reactiform.notebook.timeline import badges, elapsed, tally, timeline
 from reactiform.render.text import Tone
-from reactiform.text import duration, quoted
+from reactiform.values import urns
+from reactiform.values.errors import AppError, ReactiformError
+from reactiform.values.text import duration, quoted
 from reactiform.workspace.run import Run
 
 _MOST_RUNNING = 8

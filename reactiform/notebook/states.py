@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from reactiform import urns
 from reactiform.notebook import markup
 from reactiform.notebook.markup import (
     MOST_ROWS,
@@ -25,7 +24,8 @@ from reactiform.notebook.timeline import timeline
 from reactiform.render.text import shown
 from reactiform.state.records import Record
 from reactiform.state.view import State
-from reactiform.text import quoted
+from reactiform.values import urns
+from reactiform.values.text import quoted
 from reactiform.workspace.deployment import Deployment
 
 _MOST_ATTRIBUTES = 400

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 
-from reactiform import urns
 from reactiform.notebook import markup
 from reactiform.notebook.markup import Content, badge, colour, counted, footnote, left_out, quiet, tag
 from reactiform.render.text import Tone
 from reactiform.render.timings import Span, Timings
-from reactiform.text import duration, listing
+from reactiform.values import urns
+from reactiform.values.text import duration, listing
 
 _MOST_BARS = 20
 _CRITICAL = "◆"

@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reactiform.secrecy.masking import mark_containing, secrets_in, spellings
 from reactiform.state.records import Record
 from reactiform.values.compare import changed_fields, differs, identical
 from reactiform.values.intake import without_none
-from reactiform.values.marks import Secret, Values, has_secret, reveal
-from reactiform.values.secrecy import mark_containing, mark_like, secrets_in, spellings
+from reactiform.values.marks import Secret, Values, has_secret, mark_like, reveal
 
 
 class Answer(Struct, frozen=True, forbid_unknown_fields=True, gc=False):

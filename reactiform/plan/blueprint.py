@@ -10,18 +10,18 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.dsl.graph import Graph
 from reactiform.plan.attributes import Answer
 from reactiform.plan.diff import Decision
 from reactiform.plan.edges import RecordedEdges
 from reactiform.plan.preparation import close_interrupted, find_moves, move_entries
 from reactiform.plan.selection import Scope, selected_nodes
+from reactiform.secrecy.masking import mark_containing
 from reactiform.state.entries import Entry, Publish, Put
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
 from reactiform.state.records import Intent, Policy, Record, Settings, identity_key
+from reactiform.values import urns
 from reactiform.values.compare import identical
-from reactiform.values.secrecy import mark_containing
 
 NEW_INSTANCE = ""
 """Stands in a plan's edges for an object that does not exist yet."""

@@ -8,9 +8,9 @@ from typing import Any, Literal, final
 from msgspec import Struct
 
 from reactiform.plan.blueprint import Blueprint
+from reactiform.secrecy.masking import mark_containing, secrets_in, spellings
 from reactiform.values.compare import changed_fields, identical
-from reactiform.values.marks import Values, detached
-from reactiform.values.secrecy import mark_containing, mark_like, secrets_in, spellings
+from reactiform.values.marks import Values, detached, mark_like
 
 Action = Literal[
     "create", "update", "replace", "may_replace", "delete", "forget", "import", "move", "read", "record", "resume"

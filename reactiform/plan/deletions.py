@@ -7,13 +7,13 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
 from reactiform.plan.blueprint import Blueprint, Deletion
 from reactiform.plan.diff import REPLACING, policy_of
 from reactiform.state.entries import Begin
 from reactiform.state.records import Record, identity_key, is_same_object, is_same_place, with_guards
+from reactiform.values import urns
 from reactiform.values.compare import differs
 
 

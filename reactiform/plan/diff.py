@@ -11,11 +11,11 @@ from reactiform.contracts.provider import Planned, Traits
 from reactiform.dsl.placement import Placed
 from reactiform.state.ledger import BARRIER_PREFIX
 from reactiform.state.records import Policy, Record
-from reactiform.text import listing
 from reactiform.values.compare import changed_fields, differs, identical, surely_differs
 from reactiform.values.intake import without_none
 from reactiform.values.marks import UNKNOWN, Values, has_unknown, unwrapped
 from reactiform.values.paths import ABSENT, Path, expand, format_path, take_over, value_at
+from reactiform.values.text import listing
 
 Verdict = Literal["none", "record", "create", "update", "may_replace", "replace", "read"]
 """`record` changes the state alone. `read` is a data source that must wait for the apply."""

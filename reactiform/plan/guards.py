@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from reactiform import urns
 from reactiform.plan.blueprint import Blueprint, Deletion, Refusal
 from reactiform.plan.diff import policy_of
 from reactiform.plan.edges import named_on_cycles
 from reactiform.state.records import Record, identity_key, is_same_place, with_guards
-from reactiform.text import quoted
+from reactiform.values import urns
 from reactiform.values.compare import fingerprint
 from reactiform.values.marks import Values
-from reactiform.wording import spelled
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
 
 
 def refusals(blueprint: Blueprint) -> Iterator[Refusal]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.dsl.graph import Graph
-from reactiform.errors import DeclarationError
 from reactiform.plan.selection import Scope
 from reactiform.state.entries import Begin, Close, Entry
 from reactiform.state.ledger import Ledger
-from reactiform.wording import spelled
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError
+from reactiform.values.wording import spelled
 
 
 def close_interrupted(ledger: Ledger) -> list[Entry]:

@@ -11,7 +11,6 @@ from collections.abc import Hashable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.plan.attributes import Answer
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.changes import Change, OutputChange, output_changes, resource_changes
@@ -20,6 +19,7 @@ from reactiform.plan.selection import Scope
 from reactiform.state.codec import unpacking
 from reactiform.state.envelope import damaged, decoded
 from reactiform.state.packing import Convert, pack, unpack
+from reactiform.values import urns
 from reactiform.values.compare import fingerprint
 from reactiform.values.marks import has_secret, has_unknown
 

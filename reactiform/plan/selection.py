@@ -8,14 +8,14 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from reactiform import urns
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.resources import DataSource, Declaration, Resource
 from reactiform.dsl.tree import Container, Group, Stack
-from reactiform.errors import DeclarationError
 from reactiform.state.ledger import Ledger
-from reactiform.text import listing, quoted, suggestion
-from reactiform.wording import spelled
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import listing, quoted, suggestion
+from reactiform.values.wording import spelled
 
 Target: TypeAlias = Resource | DataSource | Group | Stack | str
 """A resource, a group or a stack, or the URN of one, or a logical id that only one of them has."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from reactiform import urns
-from reactiform.errors import UnsafeChangeError
 from reactiform.plan.blueprint import Blueprint, Refusal
-from reactiform.text import quoted
+from reactiform.values import urns
+from reactiform.values.errors import UnsafeChangeError
 from reactiform.values.marks import Secret, Values, has_secret
 from reactiform.values.paths import format_path, keys_of
+from reactiform.values.text import quoted
 
 
 def secret_refusal(blueprint: Blueprint, urn: str) -> Refusal:

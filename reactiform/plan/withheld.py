@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from reactiform.plan.attributes import Answer, marked_by
+from reactiform.secrecy.masking import mark_containing, spellings
 from reactiform.values.compare import identical
 from reactiform.values.marks import Secret, Values
 from reactiform.values.paths import Pattern, expand, take_over, value_at, without
-from reactiform.values.secrecy import mark_containing, spellings
 
 
 class Withheld(Struct, frozen=True):

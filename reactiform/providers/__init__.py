@@ -17,7 +17,7 @@ from reactiform.contracts.provider import (
     UpdateRequest,
     ValidateRequest,
 )
-from reactiform.promises import publish as _publish
+from reactiform.values.promises import publish as _publish
 
 __all__ = [
     "ConfigureRequest",

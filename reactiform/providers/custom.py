@@ -22,9 +22,9 @@ from reactiform.contracts.provider import (
     checked_text,
 )
 from reactiform.dsl.resources import DataSource, Resource
-from reactiform.errors import DeclarationError, ResourceError
-from reactiform.text import quoted
-from reactiform.wording import spelled
+from reactiform.values.errors import DeclarationError, ResourceError
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
 
 RequestT = TypeVar("RequestT")
 Handler = Callable[[RequestT], Awaitable[Mapping[str, object] | None]]

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from reactiform import urns
 from reactiform.dsl.graph import Graph
 from reactiform.plan.changes import Action, Change
-from reactiform.text import printable
+from reactiform.values import urns
+from reactiform.values.text import printable
 
 
 class Box(NamedTuple):

@@ -7,12 +7,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from reactiform import urns
 from reactiform.plan.changes import Action, Change, DriftChange, OutputChange
-from reactiform.text import counted, quoted
+from reactiform.values import urns
 from reactiform.values.compare import differences
 from reactiform.values.marks import Secret, Unknown, Values
 from reactiform.values.paths import ABSENT, format_path, value_at
+from reactiform.values.text import counted, quoted
 
 Tone = Literal["plain", "add", "change", "remove", "note", "warning", "refusal"]
 

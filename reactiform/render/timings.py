@@ -8,8 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from reactiform.contracts.events import Event
 from reactiform.dsl.graph import topological_order
-from reactiform.events import Event
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.steps import Steps
 

@@ -11,15 +11,15 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from reactiform.errors import StateError
 from reactiform.state.entries import Begin, Entry, Publish, Put
 from reactiform.state.envelope import damaged, decoded
 from reactiform.state.ledger import Ledger
 from reactiform.state.packing import Convert, are_json, pack, unpack_known
 from reactiform.state.records import Intent, Record, Stored
 from reactiform.state.sharing import Sharing
-from reactiform.text import quoted
+from reactiform.values.errors import StateError
 from reactiform.values.marks import Secret
+from reactiform.values.text import quoted
 
 R = TypeVar("R", Record, Raw)
 

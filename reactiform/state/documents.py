@@ -13,9 +13,9 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from reactiform.errors import StateError
-from reactiform.text import printable
 from reactiform.values import strict_json
+from reactiform.values.errors import StateError
+from reactiform.values.text import printable
 
 T = TypeVar("T")
 

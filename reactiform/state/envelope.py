@@ -22,10 +22,10 @@ import anyio.to_thread
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from reactiform.errors import StateError
+from reactiform.secrecy.encryption import DataKey, Encryption, KeyHeader
 from reactiform.state.documents import WRONG_CHECKSUM, canonical, check_keys, newer_error
-from reactiform.state.encryption import DataKey, Encryption, KeyHeader
-from reactiform.text import printable
+from reactiform.values.errors import StateError
+from reactiform.values.text import printable
 
 T = TypeVar("T")
 Kind = Literal["snapshot", "batch", "plan", "recovery", "remains", "terraform"]

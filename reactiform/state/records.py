@@ -7,9 +7,9 @@ from typing import Any, Literal, final
 
 from msgspec import Struct
 
-from reactiform.urns import Kind
 from reactiform.values.compare import fingerprint
 from reactiform.values.marks import Values, unwrapped
+from reactiform.values.urns import Kind
 
 Operation = Literal["create", "update", "delete"]
 Dirty = Literal["drift", "update", "delete", "interrupted_delete", "unverified", "imported"]

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.state.codec import converted_entry, converted_intent, encode, unpacking
 from reactiform.state.entries import Close, Drop, Put
 from reactiform.state.envelope import damaged, decoded
@@ -15,9 +14,10 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.packing import Convert, pack, unpack_known
 from reactiform.state.records import Intent, Record, Stored, identity_key, is_same_object
 from reactiform.state.soundness import check_records
-from reactiform.text import printable, quoted
+from reactiform.values import urns
 from reactiform.values.compare import differs
 from reactiform.values.reprs import repr_of
+from reactiform.values.text import printable, quoted
 
 _STRAYS = uuid.UUID("5d0b6f52-3c1e-4a77-8f0a-92e4c6b1d3a9")
 

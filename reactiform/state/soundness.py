@@ -9,12 +9,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from reactiform import urns
 from reactiform.state.documents import check_time
 from reactiform.state.envelope import damaged
 from reactiform.state.ledger import BARRIER_PREFIX, Ledger
 from reactiform.state.records import Record
-from reactiform.text import quoted
+from reactiform.values import urns
+from reactiform.values.text import quoted
 
 # The names in the history sort by twelve digits.
 _SERIALS = range(10**12)

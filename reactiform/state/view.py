@@ -7,11 +7,11 @@ from typing import Any, final
 
 import attrs
 
-from reactiform.displayed import Displayed
-from reactiform.promises import HandedOut, made
 from reactiform.state import records
 from reactiform.state.ledger import Ledger
+from reactiform.values.displayed import Displayed
 from reactiform.values.marks import detached
+from reactiform.values.promises import HandedOut, made
 from reactiform.values.reprs import repr_of
 
 

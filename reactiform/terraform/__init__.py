@@ -1,13 +1,13 @@
 """Coming from Terraform, and going back to it: an app as folders that Terraform applies."""
 
-from reactiform.promises import publish as _publish
+from reactiform.terraform.folders.rendering import Rendering, render
+from reactiform.terraform.folders.review import FolderChange, FolderPlan
+from reactiform.terraform.folders.running import apply, destroy, history, plan
 from reactiform.terraform.migration.declaring import declarations
 from reactiform.terraform.migration.exporting import export_terraform
 from reactiform.terraform.migration.importing import import_terraforge, import_terraform
 from reactiform.terraform.migration.results import Declarations, Export, Import
-from reactiform.terraform.rendering import Rendering, render
-from reactiform.terraform.review import FolderChange, FolderPlan
-from reactiform.terraform.running import apply, destroy, history, plan
+from reactiform.values.promises import publish as _publish
 
 __all__ = [
     "Declarations",

@@ -11,7 +11,6 @@ from typing import Any, Literal, final, get_args
 
 import attrs
 
-from reactiform import urns
 from reactiform.contracts.provider import (
     CreateRequest,
     DataRequest,
@@ -25,11 +24,12 @@ from reactiform.contracts.provider import (
     UpdateRequest,
 )
 from reactiform.dsl.resources import DataSource, Declaration, Resource
-from reactiform.errors import DeclarationError, ResourceError, ResourceNotFound
-from reactiform.text import quoted, suggestion
+from reactiform.values import urns
 from reactiform.values.compare import changed_fields
+from reactiform.values.errors import DeclarationError, ResourceError, ResourceNotFound
 from reactiform.values.intake import without_none
 from reactiform.values.marks import detached
+from reactiform.values.text import quoted, suggestion
 
 Operation = Literal["create", "read", "update", "delete", "data"]
 Target = Resource | DataSource | type[Resource | DataSource] | str

@@ -23,9 +23,9 @@ from reactiform.dsl.combinators import future
 from reactiform.dsl.options import Options
 from reactiform.dsl.resources import Resource
 from reactiform.dsl.tree import Stack
-from reactiform.errors import ResourceNotFound
-from reactiform.state.encryption import Plaintext
+from reactiform.secrecy.encryption import Plaintext
 from reactiform.values.compare import differs
+from reactiform.values.errors import ResourceNotFound
 from reactiform.values.intake import without_none
 from reactiform.values.marks import reveal
 from reactiform.workspace.workspace import Workspace

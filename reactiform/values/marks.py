@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Any, Final, Generic, TypeVar, final
 
-from reactiform.errors import DeclarationError
+from reactiform.values.errors import DeclarationError
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -138,3 +138,16 @@ def _contains(value: Any, mark: type) -> bool:
 def unwrapped(value: Any) -> Any:
     """`value` without a secret mark at its top, not copied."""
     return value._value if type(value) is Secret else value
+
+
+def mark_like(value: Any, model: Any) -> Any:
+    """`value`, marked secret wherever `model` is."""
+    if value is None or type(value) is Secret:
+        return value
+    if type(model) is Secret:
+        return Secret(value)
+    if type(value) is type(model) is list:
+        return [*map(mark_like, value, model), *value[len(model) :]]
+    if type(value) is type(model) is dict:
+        return {key: mark_like(item, model.get(key)) for key, item in value.items()}
+    return value

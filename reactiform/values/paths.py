@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from types import EllipsisType
 from typing import Any
 
-from reactiform.errors import DeclarationError
-from reactiform.text import quoted
-from reactiform.values.marks import UNKNOWN, Secret, unwrapped
-from reactiform.values.secrecy import mark_like
+from reactiform.values.errors import DeclarationError
+from reactiform.values.marks import UNKNOWN, Secret, mark_like, unwrapped
+from reactiform.values.text import quoted
 
 Path = tuple[str | int, ...]
 Pattern = tuple[str | int | EllipsisType, ...]

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from reactiform.text import quoted
+from reactiform.values.text import quoted
 
 MOST_DIGITS = 4300
 """Python's own limit for a whole number. Here it holds for the zeros that an exponent stands for, too."""

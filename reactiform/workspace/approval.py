@@ -8,18 +8,18 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from reactiform import urns
 from reactiform.dispatch.execution import OnFailure
-from reactiform.dispatch.pacing import Pace, aside
-from reactiform.errors import DeclarationError, StalePlanError, UnsafeChangeError
 from reactiform.plan import saved
 from reactiform.plan.blueprint import Blueprint, Refusal
 from reactiform.plan.diff import CHANGING
 from reactiform.plan.guards import rename_warnings, unasked_deletion
 from reactiform.plan.selection import Names, Targets, within
 from reactiform.state.ledger import Ledger
-from reactiform.text import counted, listing, printable, quoted
-from reactiform.wording import spelled
+from reactiform.system.pacing import Pace, aside
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError, StalePlanError, UnsafeChangeError
+from reactiform.values.text import counted, listing, printable, quoted
+from reactiform.values.wording import spelled
 from reactiform.workspace.plan import Plan
 from reactiform.workspace.session import Locking, Session
 from reactiform.workspace.setup import check_choice, check_count

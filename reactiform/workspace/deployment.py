@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar, final
 
-from reactiform.displayed import Displayed
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import Place, plain_value
 from reactiform.dsl.combinators import lifted
 from reactiform.dsl.evaluator import Evaluator, FieldError, Memory
 from reactiform.dsl.futures import Future, sources
 from reactiform.dsl.resources import Declaration, located
-from reactiform.errors import NotDeployedError
 from reactiform.plan.diff import without_ignored
 from reactiform.plan.withheld import Withheld
-from reactiform.promises import HandedOut, made
 from reactiform.render.timings import Timings
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.state.view import outputs_by_stack
-from reactiform.text import quoted
 from reactiform.values.compare import differs, surely_differs
+from reactiform.values.displayed import Displayed
+from reactiform.values.errors import NotDeployedError
 from reactiform.values.marks import Values
+from reactiform.values.promises import HandedOut, made
 from reactiform.values.reprs import repr_of
+from reactiform.values.text import quoted
 from reactiform.workspace.session import stack_output_reader
 from reactiform.workspace.setup import Life, Setup
 

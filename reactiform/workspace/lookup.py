@@ -8,7 +8,7 @@ from reactiform.dsl.app import App
 from reactiform.dsl.futures import Future, sources
 from reactiform.dsl.resources import DataSource, Declaration, located
 from reactiform.dsl.tree import Group, Stack
-from reactiform.errors import DeclarationError
+from reactiform.values.errors import DeclarationError
 
 
 def app_of_data_sources(future: Future[Any]) -> App:

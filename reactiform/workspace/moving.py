@@ -18,13 +18,13 @@ import attrs
 import msgspec
 
 from reactiform.contracts.lock import HolderRequest, Lock, UnlockRequest
-from reactiform.dispatch.blobs import GUARD, MOVE, Move
-from reactiform.dispatch.store import JOURNAL, SNAPSHOT, Store
-from reactiform.errors import DeclarationError, NotDeployedError, StateError
+from reactiform.secrecy.encryption import Encryption
 from reactiform.state import documents
-from reactiform.state.encryption import Encryption
 from reactiform.state.ledger import Ledger, new_ids
-from reactiform.text import listing, printable, quoted
+from reactiform.storage.blobs import GUARD, MOVE, Move
+from reactiform.storage.store import JOURNAL, SNAPSHOT, Store
+from reactiform.values.errors import DeclarationError, NotDeployedError, StateError
+from reactiform.values.text import listing, printable, quoted
 from reactiform.workspace.session import Locking, Session
 from reactiform.workspace.setup import Setup
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple, final
 
 import attrs
 
-from reactiform.displayed import Displayed
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Memory
-from reactiform.errors import DeclarationError, StateError
 from reactiform.plan import saved
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.changes import Change, DriftChange, OutputChange
-from reactiform.promises import HandedOut, made
 from reactiform.render import text
-from reactiform.state.encryption import DataKey, Encryption
+from reactiform.secrecy.encryption import DataKey, Encryption
 from reactiform.state.envelope import Parcel, key_of, wrap
+from reactiform.values.displayed import Displayed
+from reactiform.values.errors import DeclarationError, StateError
+from reactiform.values.promises import HandedOut, made
 from reactiform.workspace.session import Session
 from reactiform.workspace.setup import Setup
 

@@ -7,15 +7,15 @@ import contextlib
 import anyio
 from msgspec.structs import replace
 
-from reactiform import urns
-from reactiform.dispatch.store import Store
-from reactiform.errors import UnsafeChangeError
 from reactiform.state.entries import Begin
 from reactiform.state.envelope import Damaged
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.records import Policy, Record, with_guards
-from reactiform.text import counted, listing
-from reactiform.wording import spelled
+from reactiform.storage.store import Store
+from reactiform.values import urns
+from reactiform.values.errors import UnsafeChangeError
+from reactiform.values.text import counted, listing
+from reactiform.values.wording import spelled
 
 
 async def restore(store: Store, serial: int, allow_forget: bool) -> Ledger:

@@ -12,27 +12,27 @@ from typing import Any, TypeVar, final
 
 import anyio
 
-from reactiform import urns
+from reactiform.contracts.events import Event, EventAction
 from reactiform.dispatch.execution import Execution, steps_of
-from reactiform.dispatch.pacing import aside
 from reactiform.dispatch.progress import Progress, logger
 from reactiform.dispatch.tracing import RunSpan
-from reactiform.displayed import Displayed
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import Place, bind_result, bind_run, plain_value
 from reactiform.dsl.combinators import lifted
 from reactiform.dsl.futures import Future, sources
 from reactiform.dsl.resources import Declaration
-from reactiform.errors import AppError, DeclarationError, NotDeployedError, ReactiformError
-from reactiform.events import Event, EventAction
 from reactiform.plan.blueprint import Blueprint
-from reactiform.promises import HandedOut
 from reactiform.render.timings import Timings
 from reactiform.state.ledger import Ledger
-from reactiform.text import counted, listing, quoted
+from reactiform.system.pacing import aside
+from reactiform.system.tasks import outlast, wind_down
+from reactiform.values import urns
+from reactiform.values.displayed import Displayed
+from reactiform.values.errors import AppError, DeclarationError, NotDeployedError, ReactiformError
+from reactiform.values.promises import HandedOut
+from reactiform.values.text import counted, listing, quoted
 from reactiform.workspace.approval import Terms, approve
 from reactiform.workspace.deployment import Bound, Deployment, number_in
-from reactiform.workspace.jobs import outlast, wind_down
 from reactiform.workspace.session import Session
 from reactiform.workspace.setup import Setup
 

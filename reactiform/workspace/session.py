@@ -17,27 +17,27 @@ import anyio.to_thread
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from reactiform import urns
 from reactiform.contracts.lock import AcquireRequest, Lease
 from reactiform.dispatch.calls import Calls
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.lifetimes import Holder
-from reactiform.dispatch.pacing import aside
 from reactiform.dispatch.planner import Planner
 from reactiform.dispatch.progress import Progress
-from reactiform.dispatch.store import FOLDER_RUN, FOLDER_STATES, Store
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Memory
 from reactiform.dsl.futures import StackOutput
-from reactiform.errors import DeclarationError, LockError, LockHolder, NotDeployedError
 from reactiform.plan.attributes import Answer
 from reactiform.plan.blueprint import Blueprint, Refusal
 from reactiform.plan.selection import Names, Scope, Targets
 from reactiform.plan.unencrypted import secret_refusal
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.view import outputs_by_stack
-from reactiform.text import listing, printable, quoted, suggestion
-from reactiform.wording import spelled
+from reactiform.storage.store import FOLDER_RUN, FOLDER_STATES, Store
+from reactiform.system.pacing import aside
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError, LockError, LockHolder, NotDeployedError
+from reactiform.values.text import listing, printable, quoted, suggestion
+from reactiform.values.wording import spelled
 from reactiform.workspace.setup import Setup, check_kind, check_seconds
 
 _LONGEST_POLL = 1.0

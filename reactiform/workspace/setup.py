@@ -14,15 +14,15 @@ import anyio
 import attrs
 
 from reactiform.contracts.backend import Backend
+from reactiform.contracts.events import Event
 from reactiform.contracts.lock import Lock
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.lifetimes import Holder
 from reactiform.dispatch.progress import logger
-from reactiform.dispatch.store import Store
-from reactiform.errors import DeclarationError
-from reactiform.events import Event
-from reactiform.state.encryption import Encryption
-from reactiform.text import kind_of, suggestion
+from reactiform.secrecy.encryption import Encryption
+from reactiform.storage.store import Store
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of, suggestion
 
 
 class Life:

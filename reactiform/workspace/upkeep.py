@@ -7,26 +7,26 @@ from collections.abc import Iterable, Mapping
 import anyio
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.dispatch.dispatcher import Dispatcher, require_success
-from reactiform.dispatch.pacing import Pace
 from reactiform.dsl.resources import Resource
-from reactiform.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
 from reactiform.plan.attributes import Answer, after_create, after_read
 from reactiform.plan.changes import DriftChange
 from reactiform.plan.preparation import close_interrupted
 from reactiform.plan.selection import Names, Scope, Target, Targets, within
 from reactiform.plan.unencrypted import refuse_secret
 from reactiform.plan.withheld import Withheld
-from reactiform.promises import made
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.records import Intent, Record
-from reactiform.text import listing, quoted
+from reactiform.system.pacing import Pace
+from reactiform.values import urns
 from reactiform.values.compare import differs, identical
+from reactiform.values.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import detached
-from reactiform.wording import spelled
+from reactiform.values.promises import made
+from reactiform.values.text import listing, quoted
+from reactiform.values.wording import spelled
 from reactiform.workspace.plan import Drift
 from reactiform.workspace.session import Session, Wishes
 

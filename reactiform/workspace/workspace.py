@@ -12,33 +12,33 @@ from typing import Self, TypeVar, final
 import attrs
 
 from reactiform.contracts.backend import AppsRequest, Backend
+from reactiform.contracts.events import Event, EventAction
 from reactiform.contracts.lock import HolderRequest, Lock, UnlockRequest
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.connections import register
 from reactiform.dispatch.execution import OnFailure
 from reactiform.dispatch.lifetimes import Holder
-from reactiform.dispatch.pacing import aside
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import bind_result, plain_value
 from reactiform.dsl.combinators import lifted
 from reactiform.dsl.evaluator import Memory
 from reactiform.dsl.futures import Future
 from reactiform.dsl.resources import Resource
-from reactiform.errors import DeclarationError, LockHolder, NotDeployedError
-from reactiform.events import Event, EventAction
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.selection import Target, Targets
-from reactiform.promises import made
-from reactiform.state.encryption import Encryption
+from reactiform.secrecy.encryption import Encryption
 from reactiform.state.entries import Entry
 from reactiform.state.ledger import Ledger
 from reactiform.state.view import HistoryEntry, State, view
-from reactiform.text import printable, quoted
-from reactiform.urns import check_name
+from reactiform.system.pacing import aside
+from reactiform.system.tasks import protected
+from reactiform.values.errors import DeclarationError, LockHolder, NotDeployedError
+from reactiform.values.promises import made
+from reactiform.values.text import printable, quoted
+from reactiform.values.urns import check_name
 from reactiform.workspace import moving, restoring, upkeep
 from reactiform.workspace.approval import Consent, OnInterrupted, Terms, confirmed
 from reactiform.workspace.deployment import Bound, Deployment
-from reactiform.workspace.jobs import protected
 from reactiform.workspace.lookup import app_of_data_sources
 from reactiform.workspace.plan import Drift, Origin, Plan
 from reactiform.workspace.run import Run

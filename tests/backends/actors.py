@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from reactiform.backends import FileBackend
-from reactiform.errors import LockError
+from reactiform.values.errors import LockError
 from tests.backends.support import CHANGE, OLD, Intercepted, acquire, append, content, save
 
 

@@ -14,7 +14,7 @@ from reactiform.backends import (
     LoadRequest,
     SaveRequest,
 )
-from reactiform.errors import LockHolder
+from reactiform.values.errors import LockHolder
 
 OLD = {"state.json": b"old state", "journal.jsonl": b"old\n", "history/1-1.json": b"older state"}
 CHANGE = {

@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from reactiform.backends import Backend, FileBackend, LoadRequest, Lock, MemoryBackend, UnlockRequest
-from reactiform.errors import LockError, StateError
 from reactiform.testing.backends import BackendConformance
+from reactiform.values.errors import LockError, StateError
 
 
 class TestMemoryBackend(BackendConformance):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reactiform.backends import FileBackend, LoadRequest
-from reactiform.errors import StateError
+from reactiform.values.errors import StateError
 from tests.backends.support import (
     CHANGE,
     FOREIGN,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from reactiform.backends import AppendRequest, FileBackend, LoadRequest, SaveRequest
 from reactiform.backends.file import head as head_format
-from reactiform.errors import StateError
+from reactiform.values.errors import StateError
 from tests.backends.support import (
     CHANGE,
     FOREIGN,

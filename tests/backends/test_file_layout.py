@@ -7,7 +7,7 @@ import pytest
 from blockbuster import blockbuster_ctx
 
 from reactiform.backends import FileBackend, UnlockRequest
-from reactiform.errors import StateError
+from reactiform.values.errors import StateError
 from tests.backends.support import CHANGE, NEW, OLD, acquire, append, apps, content, holder, save, tree, version
 
 

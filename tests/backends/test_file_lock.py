@@ -11,7 +11,7 @@ import pytest
 
 from reactiform.backends import FileBackend, LoadRequest, UnlockRequest
 from reactiform.backends.file import lock as file_lock
-from reactiform.errors import LockError, StateError
+from reactiform.values.errors import LockError, StateError
 from tests.backends.support import OLD, Intercepted, acquire, append, content, holder, save, tree
 
 UNLOCK = UnlockRequest(app="shop", lock_id="first")

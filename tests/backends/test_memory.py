@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reactiform.backends import AppendRequest, MemoryBackend
-from reactiform.errors import StateError
+from reactiform.values.errors import StateError
 from tests.backends.support import FOREIGN, content, save
 
 

@@ -11,7 +11,7 @@ import pyte
 import pytest
 
 from reactiform.cli.progress import Board
-from reactiform.events import Event
+from reactiform.contracts.events import Event
 from tests.cli.support import CHAIN, PATIENCE, READING, finish
 
 PATIENT = '\nworkspace = Workspace(FileBackend("state"), providers=[cloud], grace_period=3600, concurrency=20)\n'

@@ -11,7 +11,7 @@ from typing import get_args
 import pytest
 
 from reactiform.cli.running import SPELLINGS
-from reactiform.wording import Term, spelled
+from reactiform.values.wording import Term, spelled
 from tests.cli.support import call, finish
 from tests.surface.commands import arguments_of, commands
 

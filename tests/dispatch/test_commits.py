@@ -25,7 +25,7 @@ def cloud_of(create):
 
 
 async def test_a_result_shares_a_commit_with_the_intent_that_it_releases(monkeypatch):
-    monkeypatch.setattr("reactiform.dispatch.journal._GATHERING", 600)
+    monkeypatch.setattr("reactiform.storage.journal._GATHERING", 600)
 
     async def create(request):
         return {"id": request.inputs["name"]}
@@ -67,7 +67,7 @@ def half_failing():
 
 
 async def test_every_success_is_told_before_a_rollback_starts(monkeypatch):
-    monkeypatch.setattr("reactiform.dispatch.journal._GATHERING", 600)
+    monkeypatch.setattr("reactiform.storage.journal._GATHERING", 600)
     events = []
     ws = Workspace(MemoryBackend(), providers=[half_failing()], on_event=events.append)
     with pytest.raises(AppError):
@@ -77,7 +77,7 @@ async def test_every_success_is_told_before_a_rollback_starts(monkeypatch):
 
 
 async def test_results_that_cannot_be_saved_are_not_rolled_back_and_not_lost(monkeypatch, tmp_path):
-    monkeypatch.setattr("reactiform.dispatch.journal._GATHERING", 600)
+    monkeypatch.setattr("reactiform.storage.journal._GATHERING", 600)
 
     class Full(Counting):
         async def append(self, request):

@@ -19,7 +19,7 @@ async def until(condition, turns=200):
 @pytest.mark.parametrize("time_slice", [0, 600])
 @pytest.mark.parametrize("seed", range(15))
 async def test_no_ready_step_waits_while_the_limit_allows_it_to_run(seed, time_slice, monkeypatch):
-    monkeypatch.setattr("reactiform.dispatch.pacing.TIME_SLICE", time_slice)
+    monkeypatch.setattr("reactiform.system.pacing.TIME_SLICE", time_slice)
     rng, size = random.Random(seed), 30
     limit, wave, density = rng.choice([1, 3, 8, 100]), rng.choice([1, 2, 100]), rng.choice([0.02, 0.1, 0.3])
     gaps, instant, held = (set(rng.sample(range(size), count)) for count in (4, 10, 4))

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reactiform import App, DeclarationError, Group, Options, Stack, combine, interpolate, secret, to_json, urns
+from reactiform import App, DeclarationError, Group, Options, Stack, combine, interpolate, secret, to_json
+from reactiform.values import urns
 from tests.dsl.support import Box, Image, Server, waits_for
 
 

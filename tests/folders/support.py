@@ -11,7 +11,7 @@ import anyio
 from reactiform import App, Plaintext, Stack, Workspace, terraform
 from reactiform.backends import FileBackend
 from reactiform.providers.terraform import TerraformProvider
-from reactiform.terraform.shelf import Shelf
+from reactiform.terraform.folders.shelf import Shelf
 
 PATIENCE = 120
 

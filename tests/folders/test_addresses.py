@@ -3,8 +3,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reactiform import urns
-from reactiform.terraform.addresses import address_of, alias_of, folder_of, is_folder, label, provider_in_state
+from reactiform.terraform.folders.addresses import address_of, alias_of, folder_of, is_folder, label, provider_in_state
+from reactiform.values import urns
 
 # Few letters, so that names often differ only in what an identifier cannot hold.
 names = st.text("aA1_-. é", min_size=1, max_size=4) | st.text(min_size=1, max_size=300)

@@ -11,12 +11,12 @@ import pytest
 from reactiform import App, Passphrase, StateError, Workspace, terraform
 from reactiform.backends import MemoryBackend
 from reactiform.contracts.backend import LoadRequest
-from reactiform.terraform import bookkeeping
-from reactiform.terraform.checkout import Checkout
-from reactiform.terraform.directory import Directory
-from reactiform.terraform.manifest import FolderRecord
-from reactiform.terraform.shelf import Shelf
-from reactiform.terraform.snapshots import Snapshot
+from reactiform.terraform.folders import bookkeeping
+from reactiform.terraform.folders.checkout import Checkout
+from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.manifest import FolderRecord
+from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.snapshots import Snapshot
 from reactiform.workspace.session import Locking, Session
 from tests.folders.support import state
 

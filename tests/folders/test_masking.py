@@ -1,6 +1,6 @@
 import textwrap
 
-from reactiform.terraform.masking import Mask, MaskedLines
+from reactiform.terraform.folders.masking import Mask, MaskedLines
 
 
 def test_a_secret_is_masked_wherever_a_warning_is_wrapped():

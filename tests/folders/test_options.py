@@ -8,11 +8,11 @@ import pytest
 from reactiform import App, AppError, DeclarationError, Group, Options, Stack, UnsafeChangeError, interpolate, secret
 from reactiform.cli.running import SPELLINGS
 from reactiform.terraform import FolderChange
-from reactiform.terraform.folder_runs import FolderRun
-from reactiform.terraform.guards import Consents, refusals_of
-from reactiform.terraform.module import Module
-from reactiform.terraform.moves import is_trigger
-from reactiform.wording import spelling
+from reactiform.terraform.folders.folder_runs import FolderRun
+from reactiform.terraform.folders.guards import Consents, refusals_of
+from reactiform.terraform.folders.module import Module
+from reactiform.terraform.folders.moves import is_trigger
+from reactiform.values.wording import spelling
 from tests.folders.support import shop, state
 
 

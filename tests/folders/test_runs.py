@@ -23,8 +23,8 @@ from reactiform import (
     secret,
     stack_output,
 )
-from reactiform.terraform.directory import Directory
-from reactiform.terraform.folder_runs import FolderRun
+from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.folder_runs import FolderRun
 from tests.folders.support import Gate, shop, state, until
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reactiform import App, Group, Options, Stack, StateError, interpolate, secret, terraform
-from reactiform.terraform.manifest import Guards
+from reactiform.terraform.folders.manifest import Guards
 from reactiform.workspace.session import Locking
 
 SAMPLE = Path(__file__).with_name("samples") / "1"

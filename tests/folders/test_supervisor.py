@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from reactiform.terraform import supervisor
+from reactiform.terraform.folders import supervisor
 from tests.folders.support import PATIENCE, state
 
 SUPERVISOR = [sys.executable, "-I", "-S", supervisor.__file__]

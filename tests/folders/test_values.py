@@ -7,7 +7,7 @@ import unicodedata
 from decimal import Decimal
 
 from reactiform import App, Stack, combine, future, interpolate, secret, to_json
-from reactiform.terraform.addresses import label
+from reactiform.terraform.folders.addresses import label
 from reactiform.values.marks import reveal
 from tests.folders.support import shop
 

@@ -17,10 +17,10 @@ from benchmarks.proxy import proxy
 from reactiform import AppError, AwsKms, LockHolder, Plaintext
 from reactiform.aws.access import Aws
 from reactiform.backends import AcquireRequest, AppendRequest, DynamoLock, FileBackend
-from reactiform.dispatch.store import Store
 from reactiform.providers.terraform.plugins import hashes, locks
 from reactiform.state.entries import Begin, Close, Drop, Put
 from reactiform.state.records import Intent
+from reactiform.storage.store import Store
 from tests.formats.program import APP, PASSPHRASE, Cloud, Placed, settled, troubled, unsaved, workspace
 from tests.shared_state.support import Service
 from tests.terraform.plugins.support import place

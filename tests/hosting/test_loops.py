@@ -15,9 +15,9 @@ import uvloop
 
 from reactiform import App, AppError, CustomProvider, LockError, NotDeployedError, Passphrase, Stack, Workspace, secret
 from reactiform.backends import FileBackend, MemoryBackend, S3Backend
-from reactiform.dispatch import pacing
 from reactiform.providers.local import Command
 from reactiform.providers.terraform import TerraformProvider
+from reactiform.system import pacing
 from tests.workspace.cloud import Cloud, Gate, Logging, Note, Server, records, shop
 
 on_every_loop = pytest.mark.parametrize(

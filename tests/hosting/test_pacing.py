@@ -14,8 +14,8 @@ from benchmarks import workloads
 from benchmarks.stalls import longest_stall
 from reactiform import Workspace
 from reactiform.backends import MemoryBackend
-from reactiform.dispatch import pacing
 from reactiform.state import codec
+from reactiform.system import pacing
 from tests.workspace.cloud import Cloud, Note, records, shop
 
 SIZE = 600

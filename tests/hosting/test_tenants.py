@@ -14,8 +14,9 @@ import aiohttp
 import pytest
 
 from benchmarks import parts
-from reactiform import Passphrase, Workspace, urns
+from reactiform import Passphrase, Workspace
 from reactiform.backends import FileBackend
+from reactiform.values import urns
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tenants.py"
 ORDER = {"pages": {"index": "Hello"}}

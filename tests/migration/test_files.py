@@ -5,7 +5,8 @@ import json
 import pytest
 
 from reactiform import App, DeclarationError, Stack, StateError
-from reactiform.terraform import import_terraforge, import_terraform, statefile
+from reactiform.terraform import import_terraforge, import_terraform
+from reactiform.terraform.folders import statefile
 from reactiform.terraform.migration import files
 from tests.migration.support import applied, edited, run, workspace
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from reactiform import App, Options, Stack, UnsafeChangeError
 from reactiform.state.entries import Begin
 from reactiform.state.records import Intent
-from reactiform.terraform import export_terraform, import_terraform, manifest
-from reactiform.terraform.shelf import Shelf
+from reactiform.terraform import export_terraform, import_terraform
+from reactiform.terraform.folders import manifest
+from reactiform.terraform.folders.shelf import Shelf
 from reactiform.workspace import upkeep
 from reactiform.workspace.session import Locking
 from tests.migration.support import edited, shop

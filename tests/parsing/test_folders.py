@@ -8,8 +8,8 @@ import pytest
 
 from reactiform import App, ReactiformError, StateError, Workspace, terraform
 from reactiform.backends import MemoryBackend
-from reactiform.terraform import manifest
-from reactiform.terraform.manifest import Index, Running
+from reactiform.terraform.folders import manifest
+from reactiform.terraform.folders.manifest import Index, Running
 from tests.folders.test_samples import SAMPLE
 from tests.parsing.damage import damaged
 

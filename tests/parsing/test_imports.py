@@ -5,11 +5,12 @@ import json
 import pytest
 
 from reactiform import ReactiformError, StateError
-from reactiform.terraform import declarations, import_terraforge, statefile
-from reactiform.terraform.attributes import sensitive_names
+from reactiform.terraform import declarations, import_terraforge
+from reactiform.terraform.folders import statefile
+from reactiform.terraform.folders.attributes import sensitive_names
+from reactiform.terraform.folders.snapshots import Snapshot
 from reactiform.terraform.migration.from_terraforge import read_terraforge
 from reactiform.terraform.migration.from_terraform import read_terraform
-from reactiform.terraform.snapshots import Snapshot
 from tests.migration.support import applied, loaded, workspace
 from tests.parsing.damage import damaged, spliced
 

@@ -7,11 +7,12 @@ import string
 import pytest
 from yarl import URL
 
-from reactiform import DeclarationError, interpolate, urns
+from reactiform import DeclarationError, interpolate
 from reactiform.providers.terraform.plugins.sources import is_full_source, parse_source
 from reactiform.providers.terraform.plugins.versions import parse_constraint
-from reactiform.terraform import hcl
-from reactiform.terraform.addresses import address_of, folder_of, is_folder
+from reactiform.terraform.folders import hcl
+from reactiform.terraform.folders.addresses import address_of, folder_of, is_folder
+from reactiform.values import urns
 from reactiform.values.paths import format_path, parse_pattern
 from tests.parsing.damage import mistyped, spliced
 

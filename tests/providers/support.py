@@ -1,4 +1,5 @@
-from reactiform import App, Stack, urns
+from reactiform import App, Stack
+from reactiform.values import urns
 
 
 def app(*members):

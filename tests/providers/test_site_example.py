@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from reactiform import Provider, Workspace, urns
+from reactiform import Provider, Workspace
 from reactiform.backends import FileBackend
 from reactiform.providers.local.provider import LocalProvider
+from reactiform.values import urns
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

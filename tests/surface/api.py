@@ -20,7 +20,7 @@ import msgspec
 
 import reactiform
 from reactiform.dsl.fields import FieldSpec
-from reactiform.promises import HandedOut
+from reactiform.values.promises import HandedOut
 
 PACKAGES = [
     f"reactiform{name}"

@@ -14,10 +14,10 @@ import pytest
 from reactiform import Action, Input, LockError, LockHolder, Resource, StateError, optional, required
 from reactiform.backends import Lock
 from reactiform.fleet import wire
-from reactiform.promises import HandedOut
 from reactiform.providers.aws import Key
 from reactiform.providers.local import RandomId
 from reactiform.testing import BackendConformance
+from reactiform.values.promises import HandedOut
 from tests.surface import api, choices, listing
 
 CLASSES = {name: value for name, value in api.EXPORTS.items() if isinstance(value, type)}

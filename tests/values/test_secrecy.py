@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 
 from reactiform import UNKNOWN, Secret
-from reactiform.values.marks import detached, has_secret, has_unknown, reveal
-from reactiform.values.secrecy import Scrubber, mark_containing, mark_like, secrets_in, spellings
+from reactiform.secrecy.masking import Scrubber, mark_containing, secrets_in, spellings
+from reactiform.values.marks import detached, has_secret, has_unknown, mark_like, reveal
 from tests.values.strategies import marked_values
 
 PASSWORD = "hunter 'é/\\\n2"

@@ -18,10 +18,10 @@ from reactiform import (
     optional,
     output,
     required,
-    urns,
 )
 from reactiform.backends import Backend, MemoryBackend
 from reactiform.providers import Configured, Planned, Result
+from reactiform.values import urns
 
 
 class Server(Resource, type="server", provider="cloud"):

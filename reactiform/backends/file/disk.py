@@ -12,8 +12,8 @@ from typing import TypeVar
 
 import anyio.to_thread
 
-from reactiform.errors import StateError
-from reactiform.text import printable, quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import printable, quoted
 
 T = TypeVar("T")
 

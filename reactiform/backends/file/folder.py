@@ -22,8 +22,8 @@ from reactiform.backends.file.head import Head, damaged_error, decode, encode
 from reactiform.backends.file.names import files_for, generation_of
 from reactiform.backends.names import folder_for
 from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
-from reactiform.errors import StateError
-from reactiform.text import quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import quoted
 
 T = TypeVar("T")
 

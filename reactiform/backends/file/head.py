@@ -11,9 +11,9 @@ from msgspec import Meta, Struct
 
 from reactiform.backends.file.disk import shown
 from reactiform.backends.file.names import generation_of
-from reactiform.errors import StateError
 from reactiform.state import documents
-from reactiform.text import quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import quoted
 
 FORMAT = 1
 

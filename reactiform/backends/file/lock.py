@@ -25,9 +25,9 @@ from msgspec import Meta, Struct
 from reactiform.backends.file import disk
 from reactiform.backends.names import folder_for
 from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
-from reactiform.errors import LockHolder, StateError
 from reactiform.state import documents
-from reactiform.text import quoted
+from reactiform.values.errors import LockHolder, StateError
+from reactiform.values.text import quoted
 
 FORMAT = 1
 GUARD_TIMEOUT = 20.0

@@ -23,8 +23,8 @@ from reactiform.contracts.backend import (
     SaveRequest,
 )
 from reactiform.contracts.lock import Lock
-from reactiform.errors import DeclarationError
-from reactiform.text import quoted, suggestion
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import quoted, suggestion
 
 ServerSideEncryption = Literal["AES256", "aws:kms", "aws:kms:dsse"]
 

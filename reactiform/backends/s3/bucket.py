@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from reactiform.aws.access import ATTEMPTS, Aws, pause
 from reactiform.aws.failures import AwsError
 from reactiform.backends.swapping import Refused, Seen, explained, time_of
-from reactiform.errors import StateError
-from reactiform.text import printable, quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import printable, quoted
 
 T = TypeVar("T")
 

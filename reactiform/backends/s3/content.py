@@ -17,8 +17,8 @@ from reactiform.backends.s3.layout import Blob, Head, garbage, segment, series_i
 from reactiform.backends.swapping import Seen
 from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
 from reactiform.contracts.lock import Lease
-from reactiform.errors import StateError
-from reactiform.text import printable, quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import printable, quoted
 
 LONGEST_TAIL = 8192
 _READ_ATTEMPTS = 100

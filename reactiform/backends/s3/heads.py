@@ -17,9 +17,9 @@ from reactiform.backends.s3.bucket import Bucket, each
 from reactiform.backends.s3.layout import FORMAT, Head, empty_head, is_segment
 from reactiform.backends.swapping import Seen, swap
 from reactiform.contracts.lock import Lease
-from reactiform.errors import StateError
 from reactiform.state import documents
-from reactiform.text import quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import quoted
 
 RESTORE = "Restore the app's objects from a backup, or from the bucket's earlier versions."
 

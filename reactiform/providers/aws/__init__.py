@@ -1,6 +1,5 @@
 """AWS through its SDK, with no plugin to download. Importing this loads no SDK."""
 
-from reactiform.promises import publish as _publish
 from reactiform.providers.aws.bucket import Bucket
 from reactiform.providers.aws.bucket_object import BucketObject
 from reactiform.providers.aws.code import Code, zip_folder
@@ -14,6 +13,7 @@ from reactiform.providers.aws.queue import DeadLetter, Queue
 from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.rules import EgressRule, IngressRule
 from reactiform.providers.aws.table import Table
+from reactiform.values.promises import publish as _publish
 
 __all__ = [
     "AwsProvider",

@@ -9,7 +9,7 @@ from typing import Any
 
 from reactiform.aws.access import Aws
 from reactiform.aws.failures import AwsError
-from reactiform.errors import ResourceError
+from reactiform.values.errors import ResourceError
 
 # After these, `Aws` reads the credential chain again.
 _REFUSALS = ("setup", "credentials", "expired", "denied", "region")

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, final
 from reactiform.aws.failures import AwsError
 from reactiform.dsl.fields import Input, InputMap, Output, optional, output
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, flag, known
 from reactiform.providers.aws.job import Job, Passing, Reply, present
@@ -18,10 +17,11 @@ from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.policies import Document, as_text, parsed, policy_setting
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
-from reactiform.text import quoted
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values
 from reactiform.values.paths import Path
-from reactiform.wording import spelled
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
 
 _BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
 _RESERVED = r"^(xn--|sthree-|amzn-s3-demo-)|(-s3alias|--ol-s3|\.mrap|--x-s3|--table-s3)$|\.\.|^\d+(\.\d+){3}$"

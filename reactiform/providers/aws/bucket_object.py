@@ -13,7 +13,6 @@ from anyio.to_thread import run_sync
 
 from reactiform.dsl.fields import Input, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.bucket import Bucket, bucket_name
 from reactiform.providers.aws.checks import bad, known, text
@@ -22,10 +21,11 @@ from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.ownership import INCARNATION
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
-from reactiform.text import quoted
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import UNKNOWN, Values, has_secret
 from reactiform.values.paths import Path
-from reactiform.wording import spelled
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
 
 _LARGEST = 256 * 2**20
 # An object may have only ten tags, so its token goes in its metadata.

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from reactiform.errors import ResourceError
-from reactiform.text import kind_of, listing, quoted, suggestion
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import UNKNOWN
 from reactiform.values.paths import Path, format_path
+from reactiform.values.text import kind_of, listing, quoted, suggestion
 
 Check = Callable[[Any, Path], object]
 

@@ -16,8 +16,8 @@ from anyio.to_thread import run_sync
 from reactiform.dsl.combinators import lifted
 from reactiform.dsl.files import PathValue
 from reactiform.dsl.futures import Call, Future
-from reactiform.errors import DeclarationError
-from reactiform.text import quoted
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import quoted
 
 _LITTER = ("__pycache__", ".git", ".DS_Store", ".reactiform")
 UNZIPPED_LIMIT = 250 * 2**20

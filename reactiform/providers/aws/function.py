@@ -14,7 +14,6 @@ from anyio.to_thread import run_sync
 from reactiform.dsl.combinators import Value
 from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, block, choice, known, list_of, map_of, text, whole
 from reactiform.providers.aws.code import Archive, Code, archive
@@ -24,9 +23,10 @@ from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
-from reactiform.text import quoted
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values, has_unknown
 from reactiform.values.paths import Path
+from reactiform.values.text import quoted
 
 _PLAIN = {
     "role_arn": "Role",

@@ -8,7 +8,6 @@ from typing import ClassVar, final
 
 from reactiform.dsl.fields import Input, InputMap, Output, optional, output
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import bad, text
 from reactiform.providers.aws.job import Job, Passing, Reply
@@ -16,6 +15,7 @@ from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values
 
 _CHARACTER = r"[A-Za-z0-9 ._:/()#,@\[\]+=&;{}!$*-]"

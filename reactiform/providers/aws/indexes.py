@@ -8,9 +8,9 @@ from typing import Any, Literal, NotRequired, TypedDict
 from reactiform.dsl.combinators import Value
 from reactiform.providers.aws.checks import Check, bad, block, choice, list_of, map_of, text, whole
 from reactiform.providers.aws.job import Reply, present
-from reactiform.text import quoted
 from reactiform.values.marks import Values
 from reactiform.values.paths import Path
+from reactiform.values.text import quoted
 
 NAME, NAME_RULE = "[A-Za-z0-9_.-]{3,255}", "3 to 255 letters, digits or _.-"
 _ROLES = {"partition_key": "HASH", "sort_key": "RANGE"}

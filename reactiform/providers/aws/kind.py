@@ -11,11 +11,11 @@ from msgspec import Struct
 from reactiform.aws.failures import AwsError
 from reactiform.contracts.provider import CreateRequest
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.job import PROPAGATION, Job, Passing, Reply, attempts
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values
 
 

@@ -23,14 +23,14 @@ from reactiform.contracts.provider import (
     UpdateRequest,
     ValidateRequest,
 )
-from reactiform.errors import ResourceError, ResourceNotFound
 from reactiform.providers.aws import ownership, tags
 from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, Job, attempts
 from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.ownership import INCARNATION
-from reactiform.text import listing, quoted
 from reactiform.values.compare import differs
+from reactiform.values.errors import ResourceError, ResourceNotFound
 from reactiform.values.marks import Values
+from reactiform.values.text import listing, quoted
 
 
 def _check(kind: Kind, inputs: Values, prior: Values) -> None:

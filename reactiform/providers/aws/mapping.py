@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, final
 
 from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, choice, flag, list_of, whole
 from reactiform.providers.aws.function import NEW_ROLE, Function, LambdaKind
@@ -21,6 +20,7 @@ from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.table import Table
 from reactiform.providers.aws.tags import Tags
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import UNKNOWN, Values
 
 _PLAIN = {

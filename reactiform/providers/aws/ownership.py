@@ -11,15 +11,15 @@ import re
 from collections.abc import Collection
 from time import time
 
-from reactiform import urns
 from reactiform.aws.failures import AwsError
-from reactiform.errors import ResourceAlreadyExists, ResourceError
 from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, Job, attempts
 from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.tags import OWNER
-from reactiform.text import quoted
+from reactiform.values import urns
+from reactiform.values.errors import ResourceAlreadyExists, ResourceError
 from reactiform.values.marks import Values
-from reactiform.wording import spelled
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
 
 INCARNATION = "incarnation"
 

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 from reactiform.providers.aws.checks import bad, block, choice, known, list_of, text
 from reactiform.providers.aws.settings import Setting
-from reactiform.text import quoted
 from reactiform.values.marks import UNKNOWN, has_unknown
 from reactiform.values.paths import Path
+from reactiform.values.text import quoted
 
 Document: TypeAlias = str | Mapping[str, object]
 """JSON text, or a mapping, which may hold Futures."""

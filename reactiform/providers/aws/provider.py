@@ -26,13 +26,6 @@ from reactiform.contracts.provider import (
     ValidateRequest,
 )
 from reactiform.dsl.futures import Future
-from reactiform.errors import (
-    DeclarationError,
-    OutcomeUnknownError,
-    ResourceAlreadyExists,
-    ResourceError,
-    RetryableError,
-)
 from reactiform.providers.aws import lifecycle
 from reactiform.providers.aws.account import Account
 from reactiform.providers.aws.bucket import Buckets
@@ -46,7 +39,14 @@ from reactiform.providers.aws.queue import Queues
 from reactiform.providers.aws.role import Roles
 from reactiform.providers.aws.rules import EgressRules, IngressRules
 from reactiform.providers.aws.table import Tables
-from reactiform.text import quoted, suggestion
+from reactiform.values.errors import (
+    DeclarationError,
+    OutcomeUnknownError,
+    ResourceAlreadyExists,
+    ResourceError,
+    RetryableError,
+)
+from reactiform.values.text import quoted, suggestion
 
 T = TypeVar("T")
 RequestT = TypeVar("RequestT", bound=Request)

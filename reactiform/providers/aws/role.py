@@ -8,7 +8,6 @@ from typing import Any, ClassVar, final
 from reactiform.aws.failures import AwsError
 from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, list_of, map_of, text, whole
 from reactiform.providers.aws.job import Job, Passing, Reply
@@ -16,8 +15,9 @@ from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.policies import Document, as_text, policy_meaning, policy_setting
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
-from reactiform.text import listing, quoted
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values, has_unknown
+from reactiform.values.text import listing, quoted
 
 _INLINE_LIMIT = 10_240
 _NAME, _CHARACTERS = "[A-Za-z0-9_+=,.@-]", "letters, digits or _+=,.@-"

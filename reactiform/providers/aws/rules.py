@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, final
 
 from reactiform.dsl.fields import Input, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import bad, known, text, whole
 from reactiform.providers.aws.group import Ec2Kind, SecurityGroup, check_description, check_group_id, filters
@@ -16,6 +15,7 @@ from reactiform.providers.aws.job import Job, Passing, Reply, present
 from reactiform.providers.aws.kind import Found
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import UNKNOWN, Values
 from reactiform.values.paths import Path
 

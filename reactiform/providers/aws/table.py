@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, final
 from reactiform.aws.failures import AwsError
 from reactiform.dsl.fields import Input, InputMap, Output, optional, output, required
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError
 from reactiform.providers.aws import indexes, tags
 from reactiform.providers.aws.checks import choice, flag, text
 from reactiform.providers.aws.indexes import Capacity, GlobalIndex, Key, LocalIndex, throughput
@@ -16,8 +15,9 @@ from reactiform.providers.aws.job import Job, Passing, Reply
 from reactiform.providers.aws.kind import Found, Kind
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
-from reactiform.text import quoted
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values, has_unknown
+from reactiform.values.text import quoted
 
 _LAYOUT = ("partition_key", "sort_key", "capacity", "global_indexes", "local_indexes")
 _BUSY = ("CREATING", "UPDATING", "DELETING")

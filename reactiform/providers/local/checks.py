@@ -5,9 +5,9 @@ from __future__ import annotations
 from types import UnionType
 from typing import Any, TypeGuard
 
-from reactiform.errors import ResourceError
-from reactiform.text import kind_of
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import UNKNOWN
+from reactiform.values.text import kind_of
 
 
 def bad(field: str, problem: str) -> ResourceError:

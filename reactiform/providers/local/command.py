@@ -21,7 +21,7 @@ from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, 
 from reactiform.dsl.resources import Resource
 from reactiform.providers.local.checks import bad, check_os_text, check_path, is_given
 from reactiform.providers.local.process import MAX_STDOUT, run
-from reactiform.text import quoted
+from reactiform.values.text import quoted
 
 
 @final

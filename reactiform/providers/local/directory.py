@@ -23,10 +23,10 @@ from reactiform.contracts.provider import (
 )
 from reactiform.dsl.fields import Input, Output, optional, output, required
 from reactiform.dsl.resources import Resource
-from reactiform.errors import ResourceError, ResourceNotFound
 from reactiform.providers.local import places
-from reactiform.text import listing, quoted
-from reactiform.wording import spelled
+from reactiform.values.errors import ResourceError, ResourceNotFound
+from reactiform.values.text import listing, quoted
+from reactiform.values.wording import spelled
 
 
 @final

@@ -31,9 +31,9 @@ from reactiform.dsl.resources import Resource
 from reactiform.providers.local import places
 from reactiform.providers.local.checks import bad, check_path, is_given
 from reactiform.providers.local.directory import Directory
-from reactiform.text import quoted
 from reactiform.values.compare import differs
 from reactiform.values.marks import UNKNOWN, Values, has_secret
+from reactiform.values.text import quoted
 
 _CHUNK = 2**20
 

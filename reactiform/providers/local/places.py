@@ -18,11 +18,11 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from reactiform.contracts.provider import CreateRequest, PlanRequest, ReadRequest
-from reactiform.errors import ResourceAlreadyExists, ResourceError
 from reactiform.providers.local.checks import bad, check_path, is_given
-from reactiform.text import quoted
+from reactiform.values.errors import ResourceAlreadyExists, ResourceError
 from reactiform.values.marks import UNKNOWN
-from reactiform.wording import spelled
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
 
 _STAMP_PERIOD_NS = 10_000_000
 PERMISSIONS = 0o777

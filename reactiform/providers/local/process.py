@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
-from reactiform.errors import ResourceError
-from reactiform.text import quoted
+from reactiform.values.errors import ResourceError
+from reactiform.values.text import quoted
 
 MAX_STDOUT = 2**20
 _MAX_STDERR = 4096

@@ -16,12 +16,12 @@ from reactiform.contracts.provider import (
     Traits,
     UpdateRequest,
 )
-from reactiform.errors import ResourceError
 from reactiform.providers.local.command import Command, Commands
 from reactiform.providers.local.directory import Directories, Directory
 from reactiform.providers.local.file import File, Files
 from reactiform.providers.local.randomness import RandomId, RandomIds, RandomPassword, RandomPasswords
-from reactiform.text import quoted, suggestion
+from reactiform.values.errors import ResourceError
+from reactiform.values.text import quoted, suggestion
 
 _NAME = "reactiform.local"
 _BY_TYPE: dict[str, Provider] = {

@@ -1,9 +1,9 @@
 """Terraform and OpenTofu providers, driven over their plugin protocol."""
 
-from reactiform.promises import publish as _publish
 from reactiform.providers.terraform.bindings import Bindings
 from reactiform.providers.terraform.plugins import PluginError, show_downloads
 from reactiform.providers.terraform.provider import TerraformProvider
+from reactiform.values.promises import publish as _publish
 
 __all__ = ["Bindings", "PluginError", "TerraformProvider", "show_downloads"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from reactiform.errors import ResourceError
+from reactiform.values.errors import ResourceError
 from reactiform.values.paths import Path, format_path
 
 _WARNING = 2

@@ -10,17 +10,17 @@ from typing import TypeVar, cast
 from msgspec.structs import replace
 
 from reactiform.contracts.provider import Configured, DataRequest, Planned, Request, Result, ValidateRequest
-from reactiform.errors import ResourceError
 from reactiform.providers.terraform.catalog import Catalog
 from reactiform.providers.terraform.operations import Operations
 from reactiform.providers.terraform.plugins import Plugin
 from reactiform.providers.terraform.schema import Block
 from reactiform.providers.terraform.scopes import scope_of
 from reactiform.providers.terraform.session import Session
-from reactiform.text import quoted, suggestion
+from reactiform.secrecy.masking import Scrubber
 from reactiform.values.compare import fingerprint
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values
-from reactiform.values.secrecy import Scrubber
+from reactiform.values.text import quoted, suggestion
 
 T = TypeVar("T")
 RequestT = TypeVar("RequestT", bound=Request)

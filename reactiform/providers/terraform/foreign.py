@@ -8,7 +8,6 @@ from typing import Any
 import anyio
 from msgspec import Struct
 
-from reactiform.errors import ResourceError
 from reactiform.providers.terraform.catalog import Catalog
 from reactiform.providers.terraform.diagnostics import check, errors_in, path_of
 from reactiform.providers.terraform.messages import CLIENT
@@ -19,6 +18,7 @@ from reactiform.providers.terraform.provider import TerraformProvider
 from reactiform.providers.terraform.schema import Block
 from reactiform.providers.terraform.values import conform
 from reactiform.providers.terraform.wire import NULL, pack, unpack
+from reactiform.values.errors import ResourceError
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import Values, reveal
 from reactiform.values.paths import Path

@@ -19,7 +19,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from msgspec import Struct
 
 from reactiform.providers.terraform.messages import VERSIONS
-from reactiform.text import quoted
+from reactiform.values.text import quoted
 
 _COOKIE = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2"
 """Fixed by the protocol. It tells a plugin that it was not started by hand."""

@@ -20,7 +20,6 @@ from reactiform.contracts.provider import (
     UpdateRequest,
     ValidateRequest,
 )
-from reactiform.errors import OutcomeUnknownError, ResourceError
 from reactiform.providers.terraform.consistency import plan_faults, promises, result_faults
 from reactiform.providers.terraform.diagnostics import check, path_of
 from reactiform.providers.terraform.messages import CLIENT
@@ -31,10 +30,11 @@ from reactiform.providers.terraform.schema import Block
 from reactiform.providers.terraform.session import Session
 from reactiform.providers.terraform.values import Dynamic, Source, conform, is_open
 from reactiform.providers.terraform.wire import NULL, Packed, pack, pack_identity, unpack, unpack_identity
-from reactiform.text import listing
+from reactiform.values.errors import OutcomeUnknownError, ResourceError
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import UNKNOWN, Values
 from reactiform.values.paths import Path, Pattern, format_path
+from reactiform.values.text import listing
 
 _REMEMBERED = 4096
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from reactiform.errors import ResourceError
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import Dynamic, is_open
 from reactiform.providers.terraform.wire import Packed
+from reactiform.values.errors import ResourceError
 from reactiform.values.marks import UNKNOWN, Secret, Values, detached, has_secret
 from reactiform.values.paths import Path
 

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from google.protobuf.message import DecodeError
 
-from reactiform.errors import ResourceError
 from reactiform.providers.terraform.schema import (
     Attribute,
     Block,
@@ -20,7 +19,8 @@ from reactiform.providers.terraform.schema import (
     Type,
     parse_type,
 )
-from reactiform.text import quoted
+from reactiform.values.errors import ResourceError
+from reactiform.values.text import quoted
 
 _NESTINGS: dict[int, Nesting] = {1: "single", 2: "list", 3: "set", 4: "map", 5: "group"}
 

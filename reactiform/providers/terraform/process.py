@@ -19,14 +19,14 @@ from typing import Any
 import anyio
 from google.protobuf.message import DecodeError
 
-from reactiform.errors import OutcomeUnknownError, ResourceError
 from reactiform.providers.terraform.channel import Channel
 from reactiform.providers.terraform.diagnostics import check, errors_in
 from reactiform.providers.terraform.exchange import CallFailed
 from reactiform.providers.terraform.handshake import Greeting, Handshake
 from reactiform.providers.terraform.messages import DEFERRABLE, Protocol, protocol
 from reactiform.providers.terraform.pipes import Pipes
-from reactiform.text import quoted
+from reactiform.values.errors import OutcomeUnknownError, ResourceError
+from reactiform.values.text import quoted
 
 START_LIMIT = 60.0
 PROBE_INTERVAL = 10.0

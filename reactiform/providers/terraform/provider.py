@@ -27,14 +27,14 @@ from reactiform.contracts.provider import (
     UpdateRequest,
     ValidateRequest,
 )
-from reactiform.errors import DeclarationError, ResourceError
 from reactiform.providers.terraform.exposure import exposed
 from reactiform.providers.terraform.plugins import Plugin, find_plugin
 from reactiform.providers.terraform.schema import ProviderSchema
-from reactiform.text import kind_of, listing, quoted
+from reactiform.values.errors import DeclarationError, ResourceError
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Values, reveal
 from reactiform.values.paths import format_path
+from reactiform.values.text import kind_of, listing, quoted
 
 if TYPE_CHECKING:
     from reactiform.providers.terraform.bindings import Bindings

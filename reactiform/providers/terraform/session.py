@@ -8,13 +8,13 @@ from typing import Any
 
 import anyio
 
-from reactiform.errors import OutcomeUnknownError, ResourceError
 from reactiform.providers.terraform.catalog import Catalog
 from reactiform.providers.terraform.diagnostics import check
 from reactiform.providers.terraform.messages import CLIENT
 from reactiform.providers.terraform.process import Process, Salvage
 from reactiform.providers.terraform.values import Source, conform, is_open
 from reactiform.providers.terraform.wire import Packed, pack
+from reactiform.values.errors import OutcomeUnknownError, ResourceError
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import Values
 

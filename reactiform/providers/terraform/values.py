@@ -16,9 +16,9 @@ from typing import Any, Literal
 import msgspec
 
 from reactiform.providers.terraform.schema import Block, Nested, Type, parse_type
-from reactiform.text import counted, kind_of, suggestion
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import UNKNOWN, Values, has_unknown
+from reactiform.values.text import counted, kind_of, suggestion
 
 Source = Literal["config", "edit", "state", "wire"]
 """Where a value comes from. An `edit` is a config that may hold parts of the state, as `ignore_changes` makes it do."""

@@ -11,9 +11,9 @@ from typing import Any
 import msgpack
 import msgspec
 
-from reactiform.errors import ResourceError
 from reactiform.providers.terraform.schema import Block
 from reactiform.providers.terraform.values import Dynamic, conform, numeral
+from reactiform.values.errors import ResourceError
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import UNKNOWN, Values
 

@@ -8,15 +8,15 @@ from collections.abc import Iterable
 
 import anyio.to_thread
 
-from reactiform.dispatch.pacing import aside
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
+from reactiform.system.pacing import aside
+from reactiform.system.tasks import protected
 from reactiform.terraform.migration import files
 from reactiform.terraform.migration.estate import Estate
 from reactiform.terraform.migration.files import FilePath
 from reactiform.terraform.migration.results import Declarations
-from reactiform.urns import check_name
-from reactiform.workspace.jobs import protected
+from reactiform.values.urns import check_name
 from reactiform.workspace.setup import check_kind
 
 

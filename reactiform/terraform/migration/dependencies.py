@@ -13,7 +13,7 @@ from reactiform.state.entries import Barrier, Entry, Put
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.terraform.migration.estate import Estate
-from reactiform.text import listing
+from reactiform.values.text import listing
 
 _MOST_PARTS = 8
 

@@ -11,12 +11,12 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct
 
 from reactiform.dsl.placement import MAX_GROUP_DEPTH
-from reactiform.errors import StateError
-from reactiform.text import printable
-from reactiform.urns import Kind
+from reactiform.values.errors import StateError
 from reactiform.values.intake import MAX_DEPTH
 from reactiform.values.marks import Values
 from reactiform.values.paths import Path
+from reactiform.values.text import printable
+from reactiform.values.urns import Kind
 
 T = TypeVar("T", bound=Hashable)
 

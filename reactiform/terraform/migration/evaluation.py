@@ -12,12 +12,12 @@ from reactiform.dsl.futures import Future
 from reactiform.dsl.resources import Declaration
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import numeral
-from reactiform.terraform.bodies import lowered_fields
-from reactiform.terraform.expressions import SecretKeys, Site, Translator, opened
-from reactiform.terraform.hcl import Code
-from reactiform.terraform.layout import Layout
-from reactiform.terraform.module import Module
-from reactiform.terraform.references import Reference, References, type_of
+from reactiform.terraform.folders.bodies import lowered_fields
+from reactiform.terraform.folders.expressions import SecretKeys, Site, Translator, opened
+from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.layout import Layout
+from reactiform.terraform.folders.module import Module
+from reactiform.terraform.folders.references import Reference, References, type_of
 from reactiform.values.marks import Secret, unwrapped
 from reactiform.values.paths import Path
 

@@ -9,34 +9,34 @@ from collections.abc import Iterator, Mapping
 import anyio
 import anyio.to_thread
 
-from reactiform import urns
 from reactiform.dispatch.connections import provider_name
-from reactiform.dispatch.pacing import aside
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.placement import Placed
-from reactiform.errors import NotDeployedError, UnsafeChangeError
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.diff import policy_of
 from reactiform.plan.selection import Scope
 from reactiform.state.entries import Drop
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record, with_guards
-from reactiform.terraform import statefile
-from reactiform.terraform.addresses import address_of
-from reactiform.terraform.checkout import Checkout
-from reactiform.terraform.directory import Directory
-from reactiform.terraform.layout import Layout, Past, lay_out
+from reactiform.system.pacing import aside
+from reactiform.terraform.folders import statefile
+from reactiform.terraform.folders.addresses import address_of
+from reactiform.terraform.folders.checkout import Checkout
+from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.layout import Layout, Past, lay_out
+from reactiform.terraform.folders.rendering import directory_for, past_of
+from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.snapshots import Snapshot
 from reactiform.terraform.migration import handover
 from reactiform.terraform.migration.files import FilePath
 from reactiform.terraform.migration.importing import check_arguments
 from reactiform.terraform.migration.results import Export
-from reactiform.terraform.rendering import directory_for, past_of
-from reactiform.terraform.shelf import Shelf
-from reactiform.terraform.snapshots import Snapshot
-from reactiform.text import listing, quoted
+from reactiform.values import urns
 from reactiform.values.compare import differs
+from reactiform.values.errors import NotDeployedError, UnsafeChangeError
 from reactiform.values.marks import Values
+from reactiform.values.text import listing, quoted
 from reactiform.workspace.session import Locking, Session
 from reactiform.workspace.workspace import Workspace
 

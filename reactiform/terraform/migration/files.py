@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from reactiform.errors import DeclarationError, StateError
-from reactiform.terraform import statefile
+from reactiform.terraform.folders import statefile
 from reactiform.terraform.migration.estate import Estate
 from reactiform.terraform.migration.from_terraforge import read_terraforge
 from reactiform.terraform.migration.from_terraform import read_terraform
-from reactiform.text import kind_of, printable
 from reactiform.values import strict_json
+from reactiform.values.errors import DeclarationError, StateError
+from reactiform.values.text import kind_of, printable
 
 MAX_FILE_SIZE = 2**30
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from reactiform.dispatch.connections import provider_name
-from reactiform.dispatch.pacing import Pace
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
@@ -16,13 +15,14 @@ from reactiform.providers.terraform.foreign import fitted
 from reactiform.providers.terraform.outputs import Kept, with_types
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
-from reactiform.terraform import statefile
-from reactiform.terraform.addresses import provider_in_state
-from reactiform.terraform.layout import Layout
+from reactiform.system.pacing import Pace
+from reactiform.terraform.folders import statefile
+from reactiform.terraform.folders.addresses import provider_in_state
+from reactiform.terraform.folders.layout import Layout
+from reactiform.terraform.folders.module import Module, Trigger
 from reactiform.terraform.migration.evaluation import Evaluation, json_encoded
-from reactiform.terraform.module import Module, Trigger
-from reactiform.text import quoted
 from reactiform.values.marks import Values, has_secret, has_unknown, reveal
+from reactiform.values.text import quoted
 
 _BUILT_IN = 'provider["terraform.io/builtin/terraform"]'
 

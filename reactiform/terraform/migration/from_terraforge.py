@@ -8,9 +8,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from reactiform.errors import StateError
 from reactiform.terraform.migration.estate import Estate, Found, check_depth, distinct, numbered, plain_numbers
-from reactiform.text import printable, quoted
+from reactiform.values.errors import StateError
+from reactiform.values.text import printable, quoted
 
 _UNFINISHED = "A run of terraforge has not ended, or was killed, so this state may lack objects that it made."
 

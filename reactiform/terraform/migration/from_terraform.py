@@ -7,11 +7,11 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from reactiform.errors import StateError
-from reactiform.terraform import statefile
+from reactiform.terraform.folders import statefile
 from reactiform.terraform.migration.estate import Estate, Found, check_depth, distinct, numbered, plain_numbers
-from reactiform.text import printable, quoted
+from reactiform.values.errors import StateError
 from reactiform.values.marks import Secret
+from reactiform.values.text import printable, quoted
 
 BUILT_IN = "terraform"
 """The provider of `terraform_data`, which is part of Terraform itself."""

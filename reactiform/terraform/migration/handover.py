@@ -8,14 +8,14 @@ import anyio
 import attrs
 from msgspec.structs import replace
 
-from reactiform.errors import UnsafeChangeError
 from reactiform.state.entries import Entry
 from reactiform.state.ledger import Ledger
+from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.snapshots import Snapshot
 from reactiform.terraform.migration.estate import Estate, Found
 from reactiform.terraform.migration.results import Import
-from reactiform.terraform.shelf import Shelf
-from reactiform.terraform.snapshots import Snapshot
-from reactiform.text import listing, printable, quoted
+from reactiform.values.errors import UnsafeChangeError
+from reactiform.values.text import listing, printable, quoted
 
 
 async def commit_with(

@@ -9,10 +9,12 @@ from typing import TypeAlias
 import anyio.to_thread
 import attrs
 
-from reactiform.dispatch.pacing import aside
 from reactiform.dsl.app import App
 from reactiform.state.entries import Entry
 from reactiform.state.ledger import Ledger
+from reactiform.system.pacing import aside
+from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.snapshots import Snapshot
 from reactiform.terraform.migration import files, handover
 from reactiform.terraform.migration.estate import Estate
 from reactiform.terraform.migration.files import FilePath
@@ -20,8 +22,6 @@ from reactiform.terraform.migration.from_terraforge import read_terraforge
 from reactiform.terraform.migration.from_terraform import read_terraform
 from reactiform.terraform.migration.matching import Choice, Matching
 from reactiform.terraform.migration.results import Import
-from reactiform.terraform.shelf import Shelf
-from reactiform.terraform.snapshots import Snapshot
 from reactiform.workspace import upkeep
 from reactiform.workspace.session import Locking, Session
 from reactiform.workspace.setup import check_kind

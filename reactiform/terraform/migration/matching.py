@@ -7,14 +7,14 @@ import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
-from reactiform import urns
 from reactiform.dispatch.connections import provider_name
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.resources import DataSource, Resource
-from reactiform.errors import DeclarationError
-from reactiform.terraform.addresses import address_of
+from reactiform.terraform.folders.addresses import address_of
 from reactiform.terraform.migration.estate import Estate, Found
-from reactiform.text import kind_of, listing, printable, quoted, suggestion
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of, listing, printable, quoted, suggestion
 
 Choice: TypeAlias = Resource | DataSource | str | None
 """A declaration, its URN, its id, or the end of its path `stack/group/id`. `None` leaves an object out."""

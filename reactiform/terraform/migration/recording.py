@@ -6,16 +6,13 @@ import contextlib
 
 from msgspec.structs import replace
 
-from reactiform import urns
 from reactiform.contracts.provider import DescribeRequest, Provider
 from reactiform.dispatch.connections import Connection
 from reactiform.dispatch.decider import Decider
-from reactiform.dispatch.pacing import Pace, aside
 from reactiform.dispatch.planner import output_value
 from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.placement import Placed
 from reactiform.dsl.resources import Declaration
-from reactiform.errors import DeclarationError, UnsafeChangeError
 from reactiform.plan.attributes import marked
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.selection import Scope
@@ -23,9 +20,11 @@ from reactiform.providers.custom import MADE_BY_HANDLER, CustomProvider
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.foreign import Unconfigured, agreeing
 from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
+from reactiform.secrecy.masking import mark_containing, secrets_in, spellings
 from reactiform.state.entries import Entry, Publish
 from reactiform.state.ledger import Ledger, new_ids
 from reactiform.state.records import Record
+from reactiform.system.pacing import Pace, aside
 from reactiform.terraform.migration import translation
 from reactiform.terraform.migration.dependencies import Edges, created_first
 from reactiform.terraform.migration.estate import Estate, Found
@@ -33,11 +32,12 @@ from reactiform.terraform.migration.matching import Matching
 from reactiform.terraform.migration.results import Import
 from reactiform.terraform.migration.translation import Translated
 from reactiform.terraform.migration.twins import Twins, is_same
-from reactiform.text import counted, listing, printable, quoted
+from reactiform.values import urns
 from reactiform.values.compare import differs
+from reactiform.values.errors import DeclarationError, UnsafeChangeError
 from reactiform.values.marks import Values, has_secret, has_unknown, reveal
-from reactiform.values.secrecy import mark_containing, secrets_in, spellings
-from reactiform.wording import spelled
+from reactiform.values.text import counted, listing, printable, quoted
+from reactiform.values.wording import spelled
 from reactiform.workspace.session import Session
 
 _GUARDS = ("protect", "holds_data", "retain_on_delete")

@@ -7,10 +7,10 @@ from typing import final
 
 import attrs
 
-from reactiform import urns
 from reactiform.render.text import Line
-from reactiform.text import counted, printable, quoted
+from reactiform.values import urns
 from reactiform.values.marks import Secret
+from reactiform.values.text import counted, printable, quoted
 
 
 @final

@@ -7,17 +7,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from reactiform.errors import ReactiformError, StateError
 from reactiform.providers.terraform.foreign import Unconfigured, fitted
 from reactiform.providers.terraform.outputs import Outputs
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import conform
+from reactiform.secrecy.masking import mark_containing, spellings
 from reactiform.terraform.migration.estate import Found
-from reactiform.text import printable
+from reactiform.values.errors import ReactiformError, StateError
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Secret, Values
 from reactiform.values.paths import ABSENT, Path, value_at
-from reactiform.values.secrecy import mark_containing, spellings
+from reactiform.values.text import printable
 
 
 class Translated(Struct, frozen=True, kw_only=True, gc=False):

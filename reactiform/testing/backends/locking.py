@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from reactiform.contracts.backend import Backend
 from reactiform.contracts.lock import AcquireRequest, Lease, Lock, UnlockRequest
-from reactiform.errors import LockError
 from reactiform.testing.backends.support import (
     APP,
     Suite,
@@ -22,6 +21,7 @@ from reactiform.testing.backends.support import (
     together,
     view_of,
 )
+from reactiform.values.errors import LockError
 
 
 class LockTests(Suite):

@@ -9,7 +9,6 @@ import anyio
 import anyio.lowlevel
 
 from reactiform.contracts.backend import AppsRequest, Backend, Loaded, LoadRequest
-from reactiform.errors import StateError
 from reactiform.testing.backends.support import (
     APP,
     ODD_NAMES,
@@ -24,6 +23,7 @@ from reactiform.testing.backends.support import (
     together,
     view_of,
 )
+from reactiform.values.errors import StateError
 
 
 class StoreTests(Suite):

@@ -13,8 +13,8 @@ import anyio.lowlevel
 
 from reactiform.contracts.backend import AppendRequest, Backend, Loaded, LoadRequest, SaveRequest
 from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease
-from reactiform.errors import LockError, LockHolder, StateError
-from reactiform.urns import MAX_NAME_LENGTH
+from reactiform.values.errors import LockError, LockHolder, StateError
+from reactiform.values.urns import MAX_NAME_LENGTH
 
 APP = "shop"
 ODD_NAMES = (

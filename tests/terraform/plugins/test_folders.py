@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from reactiform.errors import DeclarationError
 from reactiform.providers.terraform.plugins import Plugin, PluginError, find_plugin
+from reactiform.values.errors import DeclarationError
 from tests.terraform.plugins.support import ELSEWHERE, HERE, place
 
 VERSIONS = ["0.9.0", "1.2.0", "1.2.9", "1.9.0", "1.10.0", "2.0.0-rc.1", "2.0.0", "2.1.0", "3.0.0-beta.2"]

@@ -11,9 +11,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from reactiform.errors import ReactiformError
 from reactiform.providers.terraform.drafts import replace_file
-from reactiform.text import listing, quoted
+from reactiform.values.errors import ReactiformError
+from reactiform.values.text import listing, quoted
 
 FORMAT = 1
 """Of the packages that are written. Users commit those, so every later version must run and replace them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from reactiform.text import printable_lines, quoted
+from reactiform.values.text import printable_lines, quoted
 
 
 def literal(value: str | bool | list[str]) -> str:

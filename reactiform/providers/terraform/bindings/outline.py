@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from reactiform.providers.terraform.bindings import names, well_known
 from reactiform.providers.terraform.schema import Attribute, Block, Nested
-from reactiform.urns import Kind
 from reactiform.values.paths import Pattern, format_path
+from reactiform.values.urns import Kind
 
 Member = Attribute | Nested
 Keywords = dict[str, str | bool | list[str]]

@@ -8,12 +8,12 @@ from typing import Any, final
 
 from reactiform.dsl.fields import optional, output, required
 from reactiform.dsl.resources import DataSource, Resource
-from reactiform.promises import HandedOut, made
 from reactiform.providers.terraform.bindings import names
 from reactiform.providers.terraform.bindings.outline import Outline, Role, outline
 from reactiform.providers.terraform.schema import Block, ProviderSchema
-from reactiform.text import printable, quoted, suggestion
-from reactiform.urns import Kind
+from reactiform.values.promises import HandedOut, made
+from reactiform.values.text import printable, quoted, suggestion
+from reactiform.values.urns import Kind
 
 _SPECIFIERS: dict[Role, Callable[..., Any]] = {"required": required, "optional": optional, "output": output}
 

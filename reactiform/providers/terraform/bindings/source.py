@@ -10,7 +10,7 @@ from reactiform.providers.terraform.bindings.hints import Hints
 from reactiform.providers.terraform.bindings.literals import docstring, literal
 from reactiform.providers.terraform.bindings.outline import Keywords, Outline, described, outline
 from reactiform.providers.terraform.schema import Block, ProviderSchema
-from reactiform.urns import Kind
+from reactiform.values.urns import Kind
 
 
 def package_files(schema: ProviderSchema, provider: str, origin: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ import zlib
 from pathlib import Path, PureWindowsPath
 
 from reactiform.providers.terraform.plugins.errors import PluginError
-from reactiform.text import printable, quoted
+from reactiform.values.text import printable, quoted
 
 MOST_BYTES = 4 * 2**30
 MOST_FILES = 10_000

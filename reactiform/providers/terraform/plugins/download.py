@@ -29,7 +29,7 @@ from reactiform.providers.terraform.plugins.locks import Hashes, Pin
 from reactiform.providers.terraform.plugins.registry import Archive, Registry, open_registry
 from reactiform.providers.terraform.plugins.sources import Source
 from reactiform.providers.terraform.plugins.versions import Constraint
-from reactiform.text import quoted
+from reactiform.values.text import quoted
 
 
 @attrs.frozen

@@ -1,6 +1,6 @@
 """The error of a look-up that was asked properly and still gave no plugin."""
 
-from reactiform.errors import ReactiformError
+from reactiform.values.errors import ReactiformError
 
 
 class PluginError(ReactiformError):

@@ -10,14 +10,14 @@ from pathlib import Path
 import attrs
 from anyio import to_thread
 
-from reactiform.errors import DeclarationError
 from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import Plugin, installed, search_path, this_platform
 from reactiform.providers.terraform.plugins.hashes import remembered_hash
 from reactiform.providers.terraform.plugins.locks import LockFile, Pin
 from reactiform.providers.terraform.plugins.sources import Source, parse_source
 from reactiform.providers.terraform.plugins.versions import Constraint, newest_first, parse_constraint
-from reactiform.text import kind_of, listing, printable, quoted
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of, listing, printable, quoted
 
 
 async def find_plugin(

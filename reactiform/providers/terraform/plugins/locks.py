@@ -15,8 +15,8 @@ from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import scratch_path, this_platform
 from reactiform.providers.terraform.plugins.sources import Source, is_full_source
 from reactiform.providers.terraform.plugins.versions import Constraint, parse_version
-from reactiform.text import printable, quoted
 from reactiform.values import strict_json
+from reactiform.values.text import printable, quoted
 
 FORMAT = 1
 MOST_BYTES = 4 * 2**20

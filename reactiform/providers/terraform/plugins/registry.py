@@ -22,7 +22,7 @@ from reactiform.providers.terraform.plugins.folders import this_platform
 from reactiform.providers.terraform.plugins.signatures import signed_checksums
 from reactiform.providers.terraform.plugins.sources import Source
 from reactiform.providers.terraform.plugins.versions import Constraint, newest_first
-from reactiform.text import listing, printable, quoted
+from reactiform.values.text import listing, printable, quoted
 
 MOST_DOCUMENT_BYTES = 16 * 2**20
 MOST_ARCHIVE_BYTES = 2**30

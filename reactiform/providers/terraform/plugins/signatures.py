@@ -14,7 +14,7 @@ from openpgp.composed import DetachedSignature, SignedPublicKey
 from openpgp.errors import Error
 
 from reactiform.providers.terraform.plugins.errors import PluginError
-from reactiform.text import printable, quoted
+from reactiform.values.text import printable, quoted
 
 FEWEST_KEY_BITS = 2048
 

@@ -6,8 +6,8 @@ import re
 
 import attrs
 
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of, quoted
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of, quoted
 
 # An address without a host is downloaded from the first, and is found on disk under either.
 DEFAULT_HOSTS = ("registry.opentofu.org", "registry.terraform.io")

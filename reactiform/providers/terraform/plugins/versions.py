@@ -9,8 +9,8 @@ from typing import Any
 
 import attrs
 
-from reactiform.errors import DeclarationError
-from reactiform.text import kind_of, quoted
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of, quoted
 
 _NUMBERS = r"([0-9]{1,18}(?:\.[0-9]{1,18}){0,2})"
 _WORDS = r"([0-9A-Za-z-]{1,64}(?:\.[0-9A-Za-z-]{1,64}){0,9})"

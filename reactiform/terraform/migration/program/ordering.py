@@ -6,10 +6,10 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 from reactiform.dsl.graph import topological_order
-from reactiform.errors import StateError
 from reactiform.terraform.migration.dependencies import memberships
 from reactiform.terraform.migration.estate import Estate
-from reactiform.text import listing, printable
+from reactiform.values.errors import StateError
+from reactiform.values.text import listing, printable
 
 Keys = Mapping[Hashable, object]
 

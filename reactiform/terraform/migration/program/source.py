@@ -31,8 +31,8 @@ from reactiform.terraform.migration.program.syntax import (
     snake_case,
     statement,
 )
-from reactiform.text import listing, printable
 from reactiform.values.marks import Secret
+from reactiform.values.text import listing, printable
 
 _STANDARD = {
     "json": "import json",

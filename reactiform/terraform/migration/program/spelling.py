@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from reactiform.dsl.futures import to_json
+from reactiform.secrecy.masking import secrets_in, spellings
 from reactiform.terraform.migration.program.origins import Finder, Origin, Origins
 from reactiform.terraform.migration.program.subjects import Subject
 from reactiform.terraform.migration.program.syntax import (
@@ -23,7 +24,6 @@ from reactiform.terraform.migration.program.syntax import (
 )
 from reactiform.values.marks import Secret, reveal, unwrapped
 from reactiform.values.paths import Path, format_path
-from reactiform.values.secrecy import secrets_in, spellings
 
 PASSPHRASE = "REACTIFORM_PASSPHRASE"
 

@@ -12,10 +12,9 @@ from reactiform.providers.terraform.schema import Block
 from reactiform.terraform.migration import translation
 from reactiform.terraform.migration.estate import Estate, Found
 from reactiform.terraform.migration.program.inputs import Guesser, is_ambiguous
-from reactiform.urns import MAX_NAME_LENGTH
-from reactiform.values.marks import Secret, Values
+from reactiform.values.marks import Secret, Values, mark_like
 from reactiform.values.paths import format_path
-from reactiform.values.secrecy import mark_like
+from reactiform.values.urns import MAX_NAME_LENGTH
 
 _SECRET_NAME = re.compile(r"(password|passwd|passphrase|secret|token|(private|api|secret|access)_?key)$", re.IGNORECASE)
 

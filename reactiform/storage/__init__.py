@@ -1,0 +1,1 @@
+"""What backends are used for: the snapshot and its history, the journal, leases and recovery files."""

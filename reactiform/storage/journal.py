@@ -1,0 +1,174 @@
+"""The journal of a run: one writer, which commits whatever has gathered while it wrote the last batch."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from reactiform.contracts.events import EventAction
+from reactiform.dispatch.progress import Progress
+from reactiform.state.entries import Begin, Close, Drop, Entry, Put
+from reactiform.state.envelope import wrap
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Intent
+from reactiform.state.recovery import Recovery, Unsaved, encode_recovery
+from reactiform.storage.store import Store
+from reactiform.values import urns
+from reactiform.values.errors import LockError, ReactiformError, StateError
+from reactiform.values.reprs import repr_of
+from reactiform.values.text import counted, listing, printable
+from reactiform.values.wording import spelled
+
+_GATHERING = 0.01
+"""The longest that an entry which nobody waits for is kept back, so that a result shares a commit with the intents that
+it releases, and does not hold them up with one of its own."""
+
+
+class Journal:
+    """`ledger` takes each entry at once, and so runs ahead of what is durable.
+
+    Entries that are appended with no `await` between them are committed together. After one failed write, or news
+    that the lease is lost, nothing more is tried: `on_failure` is called, and `close` puts the results that are left in
+    a recovery file.
+    """
+
+    def __init__(self, store: Store, ledger: Ledger, progress: Progress, on_failure: Callable[[], None]) -> None:
+        self.ledger = ledger
+        self.error: ReactiformError | None = None
+        self._store = store
+        self._progress = progress
+        self._on_failure = on_failure
+        self._first_serial = ledger.serial
+        self._intents: dict[str, Intent] = {intent.token: intent for intent in ledger.intents.values()}
+        """By token, those whose result may yet need a recovery file."""
+        self._entries: list[Entry] = []
+        self._waiters: list[asyncio.Future[bool]] = []
+        self._successes: list[tuple[str, EventAction, str]] = []
+        self._loop = asyncio.get_running_loop()
+        self._sleeping: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_due = False
+        self._is_closing = False
+        self._writer = asyncio.create_task(self._write())
+        store.on_lost = self._wake
+
+    def append(self, entry: Entry) -> None:
+        self.ledger.apply(entry)
+        self._entries.append(entry)
+        if type(entry) is Begin:
+            self._intents[entry.intent.token] = entry.intent
+        if self._timer is None:
+            self._timer = self._loop.call_later(_GATHERING, self._fall_due)
+
+    def _fall_due(self) -> None:
+        self._timer, self._is_due = None, True
+        self._wake()
+
+    def report_success(self, urn: str, action: EventAction, token: str = "") -> None:
+        """Tell users of a step's success, once the entry that was just appended for it is durable."""
+        self._successes.append((urn, action, token))
+
+    def durable(self) -> asyncio.Future[bool]:
+        """Gives true when all that was appended is committed, or false if it never will be."""
+        waiter: asyncio.Future[bool] = self._loop.create_future()
+        if self.error or not self._entries or self._writer.done():
+            waiter.set_result(self.error is None)
+        else:
+            self._waiters.append(waiter)
+            if self._sleeping:
+                self._wake()
+        return waiter
+
+    def _wake(self) -> None:
+        sleeping, self._sleeping = self._sleeping, None
+        if sleeping and not sleeping.done():
+            sleeping.set_result(None)
+
+    async def _write(self) -> None:
+        try:
+            while self._entries or self._waiters or not self._is_closing:
+                if self._store.lost:
+                    raise self._store.lost
+                if not (self._waiters or self._is_due or self._is_closing):
+                    self._sleeping = self._loop.create_future()
+                    await self._sleeping
+                    continue
+                self._is_due = False
+                entries, waiters, successes = len(self._entries), len(self._waiters), len(self._successes)
+                if entries:
+                    await self._store.append(self.ledger, self._entries[:entries])
+                for urn, action, token in self._successes[:successes]:
+                    self._intents.pop(token, None)
+                    self._progress.step_ended("step_succeeded", urn, action)
+                for waiter in self._waiters[:waiters]:
+                    if not waiter.done():
+                        waiter.set_result(True)
+                del self._entries[:entries], self._waiters[:waiters], self._successes[:successes]
+        except BaseException as error:
+            self.error = error if isinstance(error, ReactiformError) else StateError(f"Saving state ended: {error!r}")
+            self._sleeping = None
+            self._on_failure()
+            for waiter in self._waiters:
+                if not waiter.done():
+                    waiter.set_result(False)
+            if not isinstance(error, Exception):
+                raise
+
+    async def close(self) -> None:
+        self._is_closing = True
+        self._wake()
+        await asyncio.wait([self._writer])
+        if self._timer:
+            self._timer.cancel()
+        self._store.on_lost = None
+        if self._writer.cancelled() and not self.error:
+            self.error = StateError("Saving state was cancelled.")
+        if self.error:
+            self.error = _extended(self.error, await self._rescue())
+            for urn, action, _ in self._successes:
+                self._progress.step_ended("step_failed", urn, action, "It was done, but the backend did not record it.")
+        elif self.ledger.serial != self._first_serial:
+            try:
+                await self._store.compact(self.ledger)
+            except ReactiformError as error:
+                self._progress.warn(f"Everything is saved in the journal, but no snapshot could be made: {error}")
+
+    async def _rescue(self) -> str:
+        results = [
+            Unsaved(self._intents[entry.token], entry)
+            for entry in self._entries
+            if isinstance(entry, Put | Drop | Close) and entry.token is not None and entry.token in self._intents
+        ]
+        if not results:
+            return "No result was lost."
+        assert self.ledger.lineage is not None
+        # A checkpoint is overtaken by the result that follows it.
+        last = {(unsaved.intent.token, type(unsaved.result)): unsaved for unsaved in results}
+        body = encode_recovery(Recovery(self.ledger.app, self.ledger.lineage, list(last.values())))
+        try:
+            path = await self._store.recovery_files.write(wrap(body, "recovery", self._store.key))
+        except OSError as error:
+            made = [entry.record for entry in self._entries if isinstance(entry, Put) and entry.token]
+            lines = [f"{urns.label(record.urn)}: {printable(repr_of(record.outputs))}" for record in made]
+            return (
+                f"A recovery file could not be written either ({printable(str(error))}). The state knows these calls "
+                f"as interrupted. Keep their results for {spelled('recover()')}:"
+                f"\n  {listing(lines, most=1000, separator=_LINE)}"
+            )
+        return (
+            f"The outcome of {counted(len(last), 'call')} is kept in {printable(str(path))}. "
+            "The next run that has this recovery folder takes it in."
+        )
+
+
+_LINE = "\n  "
+
+
+def _extended(error: ReactiformError, sentence: str) -> ReactiformError:
+    message = f"{error} {sentence}"
+    if isinstance(error, LockError):
+        longer: ReactiformError = LockError(message, reason=error.reason, holder=error.holder)
+    else:
+        longer = StateError(message, retryable=isinstance(error, StateError) and error.retryable)
+    longer.__cause__ = error.__cause__
+    return longer

@@ -1,0 +1,254 @@
+"""`Store`: one app's snapshot, journal and history in a backend."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import anyio.to_thread
+
+from reactiform.contracts.backend import Backend
+from reactiform.secrecy.encryption import DataKey, Encryption
+from reactiform.state import codec, recovery
+from reactiform.state.batches import is_torn, split_journal
+from reactiform.state.entries import Entry
+from reactiform.state.envelope import Damaged, Kind, Parcel, damaged, key_of, opened, wrap, wrap_pieces
+from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.soundness import check_state
+from reactiform.state.view import HistoryEntry
+from reactiform.storage.blobs import Blobs
+from reactiform.storage.recovery_files import RecoveryFiles
+from reactiform.system.pacing import aside
+from reactiform.values.errors import StateError
+from reactiform.values.text import listing, printable
+from reactiform.values.wording import spelled
+
+SNAPSHOT = "state.json"
+JOURNAL = "journal.jsonl"
+_HISTORY = re.compile(r"history/([0-9]{12})-([0-9]{1,11})\.json")
+_DAMAGED = "damaged/"
+FOLDERS = "terraform/"
+FOLDER_STATES = "terraform/states/"
+FOLDER_RUN = "terraform/running.json"
+
+
+def _kind_of(name: str) -> Kind | None:
+    """The kind of the one document that a blob holds, and `None` for a blob that is not such a document."""
+    if name.startswith(FOLDERS):
+        return "terraform"
+    return "snapshot" if name == SNAPSHOT or _HISTORY.fullmatch(name) or name.startswith(_DAMAGED) else None
+
+
+class Store(Blobs):
+    """Call `load` first. To write, give it a lease, and call `open` before the first `append`."""
+
+    def __init__(
+        self, backend: Backend, app: str, encryption: Encryption | None, recovery_dir: Path | None, keep_history: int
+    ) -> None:
+        super().__init__(backend, app)
+        self.encryption = encryption
+        self.recovery_files = RecoveryFiles(recovery_dir, backend.address, app)
+        self.keep_history = keep_history
+        self.recovered: list[Path] = []
+        """The recovery files whose results the loaded state includes."""
+        self.warnings: list[str] = []
+        self.key: DataKey | None = None
+        """What is written from now on is encrypted with this."""
+        self.needs_encrypting = False
+        self._snapshot: HistoryEntry | None = None
+        self._can_append = False
+        self._plain = codec.Plain()
+
+    async def load(self) -> Ledger:
+        loaded = await self.fetch(SNAPSHOT, JOURNAL)
+        ledger = Ledger(self.app)
+        if loaded.version is not None:
+            try:
+                ledger = await self.decode(loaded.blobs)
+            except Damaged as error:
+                advice = (
+                    "Nothing was changed. Put back a good copy, "
+                    f"or {spelled('restore()')} a state from its {spelled('history()')}."
+                )
+                if self._snapshot:
+                    advice += f" The state before this journal can be restored too, as serial {self._snapshot.serial}."
+                raise Damaged(f"{error} {advice}") from None
+        await self._take_in_recovery_files(ledger)
+        self.needs_encrypting = self.key is None and await self.choose_key() is not None and bool(self._snapshot)
+        return ledger
+
+    async def choose_key(self) -> DataKey | None:
+        if self.key is None and self.encryption:
+            self.key = await self.encryption._new_key()
+        return self.key
+
+    async def decode(self, blobs: Mapping[str, bytes]) -> Ledger:
+        for name in (SNAPSHOT, JOURNAL):
+            if name not in blobs:
+                raise damaged(self.where("state"), f"its {name} is missing")
+        parcel = await anyio.to_thread.run_sync(Parcel, blobs[SNAPSHOT], "snapshot", self.where("state"))
+        self.key = await key_of(parcel, self.encryption)
+        self._can_append = parcel.is_current_format and not blobs[JOURNAL]
+        return await anyio.to_thread.run_sync(self._replay, parcel, blobs[JOURNAL])
+
+    def _checked(self, snapshot: bytes, where: str) -> tuple[Ledger, float]:
+        ledger, saved = codec.decode_snapshot(snapshot, self.app, where, self._plain)
+        check_state(ledger, saved, where)
+        return ledger, saved
+
+    def _replay(self, snapshot: Parcel, journal: bytes) -> Ledger:
+        ledger, saved = self._checked(snapshot.body(self.key), snapshot.where)
+        self._snapshot = HistoryEntry(serial=ledger.serial, time=saved)
+        batches = split_journal(journal)
+        for number, data in enumerate(batches, 1):
+            try:
+                batch = Parcel(data, "batch", self.where(f"journal, batch {number},"))
+            except Damaged:
+                if number < len(batches) or not is_torn(data):
+                    raise
+                # Nobody was told that it was saved.
+                self.warnings.append(f"{self.where('journal')} ends in a write that was cut short. It does not count.")
+                break
+            if batch.header != snapshot.header:
+                raise damaged(batch.where, "it is not encrypted as the snapshot is")
+            codec.replay_batch(ledger, batch.body(self.key), batch.where)
+        if batches:
+            check_state(ledger, saved, self.where("journal"))
+        return ledger
+
+    async def _take_in_recovery_files(self, ledger: Ledger) -> None:
+        for path, data in (await self.recovery_files.read()).items():
+            where = f"The recovery file {printable(str(path))}"
+            try:
+                found = recovery.decode_recovery(
+                    await opened(data, "recovery", where, self.encryption), self.app, where
+                )
+            except StateError as error:
+                # Never `Damaged`, which would let restore() put a sound state aside.
+                advice = "To go on without it, move it elsewhere: the state knows its calls as interrupted."
+                raise StateError(f"{error} {advice}", retryable=error.retryable) from error.__cause__
+            if found.lineage == ledger.lineage:
+                self.warnings += recovery.take_in(ledger, found)
+                self.recovered.append(path)
+                self.warnings.append(f"{where} holds results that an earlier run could not save. They count.")
+            else:
+                self.warnings.append(
+                    f"{where} is from an earlier state of this app, which has been replaced. It is not used: "
+                    "import the objects that it names, if they still exist, and remove it."
+                )
+
+    async def open(self, ledger: Ledger) -> None:
+        """Make the stored snapshot equal `ledger`, and the journal empty: nothing is appended after a torn line."""
+        if self._can_append and not self.recovered and not self.needs_encrypting:
+            return
+        ledger.lineage = ledger.lineage or next(new_ids())
+        ledger.serial += bool(self.recovered)
+        await (self.rekey(ledger, self.encryption) if self.needs_encrypting else self.compact(ledger))
+        while self.recovered:
+            await self.recovery_files.remove(self.recovered.pop())
+
+    async def append(self, ledger: Ledger, entries: Sequence[Entry]) -> None:
+        assert ledger.lineage is not None
+        body = await aside(len(entries), codec.encode_batch, ledger.lineage, ledger.serial + 1, entries, self._plain)
+        await self.extend(JOURNAL, wrap(body, "batch", self.key))
+        ledger.serial += 1
+
+    async def compact(
+        self, ledger: Ledger, also: Mapping[str, bytes] = {}, rename: Mapping[str, str] = {}, delete: Sequence[str] = ()
+    ) -> None:
+        """In one atomic change, save `ledger` as the snapshot, empty the journal, and add to the history."""
+        now = time.time()
+        data = await anyio.to_thread.run_sync(
+            wrap_pieces, codec.encode_snapshot(ledger, now, self._plain), "snapshot", self.key
+        )
+        if (name := self._name_in_history(ledger)) and name not in also:
+            rename = {**rename, SNAPSHOT: name}
+        earlier = sorted(filter(_HISTORY.fullmatch, self.names | {*rename.values(), *also}))
+        expired = earlier[: max(0, len(earlier) - self.keep_history)]
+        put = {name: blob for name, blob in also.items() if name not in expired} | {SNAPSHOT: data, JOURNAL: b""}
+        await self.save(put, rename, [*expired, *delete])
+        self._snapshot = HistoryEntry(serial=ledger.serial, time=now)
+        self._can_append = True
+
+    async def save_beside(
+        self, put: Mapping[str, bytes], rename: Mapping[str, str], delete: Sequence[str], ledger: Ledger | None = None
+    ) -> None:
+        """One atomic change of blobs that are not the engine's. With `ledger`, `compact` is part of that change."""
+        await (self.save(put, rename, delete) if ledger is None else self.compact(ledger, put, rename, delete))
+
+    def _name_in_history(self, ledger: Ledger) -> str | None:
+        """Where the stored snapshot goes when `ledger` takes its place, if it is worth keeping."""
+        old = self._snapshot
+        return f"history/{old.serial:012d}-{int(old.time)}.json" if old and 0 < old.serial != ledger.serial else None
+
+    async def rekey(self, ledger: Ledger, encryption: Encryption | None) -> None:
+        """Write the state and all its history again under `encryption`, as one atomic change."""
+        blobs = dict((await self.fetch(*filter(_kind_of, self.names))).blobs)
+        snapshot = blobs.pop(SNAPSHOT)
+        if name := self._name_in_history(ledger):
+            blobs[name] = snapshot
+        key = await encryption._new_key() if encryption else None
+        blobs = await self.rewrapped(blobs, key)
+        self.key, self.needs_encrypting = key, False
+        await self.compact(ledger, blobs)
+
+    async def is_encrypted(self, snapshot: bytes) -> bool:
+        return (await anyio.to_thread.run_sync(Parcel, snapshot, "snapshot", self.where("state"))).header is not None
+
+    async def rewrapped(self, blobs: Mapping[str, bytes], key: DataKey | None) -> dict[str, bytes]:
+        """`blobs` with each document under `key`. A journal is left as it is."""
+        return {
+            name: await self._rewrapped(name, data, kind, key) if (kind := _kind_of(name)) else data
+            for name, data in blobs.items()
+        }
+
+    async def _rewrapped(self, name: str, data: bytes, kind: Kind, key: DataKey | None) -> bytes:
+        """What cannot be read may hold secrets too, and must not stop a change of key: it is sealed as it is."""
+        if (body := await self._opened(name, data, kind)) is not None:
+            return await anyio.to_thread.run_sync(wrap, body, kind, key)
+        remains = await self._opened(name, data, "remains") or data
+        return await anyio.to_thread.run_sync(wrap, remains, "remains", key) if key and remains else remains
+
+    async def _opened(self, name: str, data: bytes, kind: Kind) -> bytes | None:
+        try:
+            return await opened(data, kind, self.where(name), self.encryption)
+        except Damaged:
+            return None
+
+    def history(self) -> dict[str, HistoryEntry]:
+        """By name, oldest first, as of the last `load` or `fetch`."""
+        matches = filter(None, map(_HISTORY.fullmatch, sorted(self.names)))
+        return {match[0]: HistoryEntry(serial=int(match[1]), time=float(match[2])) for match in matches}
+
+    async def load_earlier(self, serial: int) -> Ledger:
+        await self.fetch()
+        names = {entry.serial: name for name, entry in self.history().items()}
+        if serial in names and (blobs := (await self.fetch(names[serial])).blobs):
+            ledger = await self._earlier(blobs[names[serial]], f"state {serial}")
+            if ledger.serial != serial:
+                raise damaged(self.where(f"state {serial}"), f"it holds the state with serial {ledger.serial}")
+            return ledger
+        # The snapshot is not in the history yet, and is the best that is left if its journal is damaged.
+        with contextlib.suppress(Damaged):
+            ledger = await self._earlier((await self.fetch(SNAPSHOT)).blobs.get(SNAPSHOT, b""), "state")
+            if ledger.serial == serial:
+                return ledger
+        known = listing([str(serial) for serial in reversed(names)]) or "none"
+        raise StateError(f"{self.where('history')} has no serial {serial!r}. It has: {known}.")
+
+    async def _earlier(self, data: bytes, what: str) -> Ledger:
+        body = await opened(data, "snapshot", where := self.where(what), self.encryption)
+        return (await anyio.to_thread.run_sync(self._checked, body, where))[0]
+
+    async def replace_unreadable(self, ledger: Ledger) -> None:
+        """Save `ledger` over a state that cannot be read, whose files are kept under other names."""
+        self._snapshot = None
+        await self.choose_key()
+        new_names = {name: f"{_DAMAGED}{ledger.lineage}/{name}" for name in (SNAPSHOT, JOURNAL) if name in self.names}
+        await self.compact(ledger, rename=new_names)
+        if self.key:
+            # The history may be from before encryption was turned on, and no later run would look.
+            await self.rekey(ledger, self.encryption)

@@ -1,0 +1,1 @@
+"""Rendering an app as Terraform folders, and having Terraform apply them."""

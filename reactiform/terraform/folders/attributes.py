@@ -1,0 +1,93 @@
+"""What the folders' states say of the declared resources, as the engine would have recorded it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from reactiform.dispatch.connections import provider_name
+from reactiform.dsl.app import App
+from reactiform.dsl.resources import Declaration
+from reactiform.providers.terraform.outputs import Outputs
+from reactiform.providers.terraform.schema import Attribute, Block, Type
+from reactiform.providers.terraform.values import conform
+from reactiform.state.entries import Put
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record, Settings, StackValue
+from reactiform.terraform.folders.addresses import folder_of, label
+from reactiform.terraform.folders.references import Target
+from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.statefile import sensitive_paths
+from reactiform.values.errors import StateError
+from reactiform.values.intake import BadValue
+from reactiform.values.marks import Secret, Values
+from reactiform.values.paths import ABSENT, child
+
+_ANY = Block(attributes={"it": Attribute(type=Type("dynamic"))})
+
+
+def current_instance(target: Target, states: Mapping[str, Snapshot]) -> Mapping[str, Any] | None:
+    state = states.get(target.address.folder)
+    entry = state.resources.get(str(target.address)) if state else None
+    return next((it for it in entry["instances"] if not it.get("deposed")), None) if entry else None
+
+
+def attributes_of(target: Target, instance: Mapping[str, Any]) -> Values:
+    """An attribute with any sensitive part is secret as a whole."""
+    block = target.block
+    attributes = instance.get("attributes") or {}
+    known = {name: it for name, it in attributes.items() if name in block.attributes or name in block.blocks}
+    try:
+        values = Outputs(block, conform(block, known, "wire")).values
+    except BadValue as error:
+        raise StateError(error.explain(f"The state of {target.address} in folder {target.address.folder}")) from None
+    marked = sensitive_names(instance)
+    return {name: Secret(it) if name in marked else it for name, it in values.items() if it is not None}
+
+
+def ledger_of(app: App, targets: Mapping[Declaration, Target], states: Mapping[str, Snapshot]) -> Ledger:
+    """Enough of one to answer Futures and give the outputs."""
+    ledger, graph = Ledger(app.name), app._graph
+    for declaration, target in targets.items():
+        if instance := current_instance(target, states):
+            node, schema = graph.nodes[graph.number[declaration]], declaration._schema
+            settings, outputs = Settings(provider_name(node)), attributes_of(target, instance)
+            is_tainted = instance.get("status") == "tainted"
+            record = Record(
+                node.urn, node.urn, schema.type, settings, {}, outputs, kind=schema.kind, tainted=is_tainted
+            )
+            ledger.apply(Put(record))
+    ledger.outputs = stack_outputs(app, targets, states)
+    return ledger
+
+
+def stack_outputs(
+    app: App, targets: Mapping[Declaration, Target], states: Mapping[str, Snapshot]
+) -> dict[tuple[str, str], StackValue]:
+    found: dict[tuple[str, str], StackValue] = {}
+    for stack, name, _, needs in app._graph.outputs:
+        used = [app._graph.nodes[index] for index in needs]
+        uses = tuple(node.urn for node in used)
+        state = states.get(folder_of(stack))
+        if state and (output := state.outputs.get(label(name))):
+            typed = conform(_ANY, {"it": {"type": output["type"], "value": output["value"]}}, "wire")
+            value = Outputs(_ANY, typed).values["it"]
+            found[stack, name] = StackValue(Secret(value) if output.get("sensitive") else value, uses)
+        elif state and not state.is_blank and all(current_instance(targets[it.declaration], states) for it in used):
+            found[stack, name] = StackValue(None, uses)  # A state leaves out an output that is null.
+    return found
+
+
+def sensitive_names(instance: Mapping[str, Any]) -> set[str]:
+    """The attributes that have a sensitive part which is not empty."""
+    attributes = instance.get("attributes") or {}
+    found = set()
+    for path in filter(None, sensitive_paths(instance.get("sensitive_attributes"))):
+        value = attributes
+        for key in path:
+            if (part := child(value, key)) is ABSENT:
+                break
+            value = part
+        if value not in (None, "", [], {}):
+            found.add(str(path[0]))
+    return found

@@ -1,0 +1,195 @@
+"""`Books`: keeping the backend up with the folders while Terraform changes them."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+from msgspec.structs import replace
+
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import StackValue
+from reactiform.terraform.folders import manifest
+from reactiform.terraform.folders.attributes import stack_outputs
+from reactiform.terraform.folders.checkout import Checkout
+from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.layout import Layout
+from reactiform.terraform.folders.manifest import FolderRecord, Running
+from reactiform.terraform.folders.module import Module
+from reactiform.terraform.folders.shelf import Shelf
+from reactiform.values.compare import differs
+from reactiform.values.errors import LockError, ReactiformError, StateError
+from reactiform.values.intake import BadValue
+from reactiform.values.text import counted, listing, printable
+from reactiform.workspace.session import Session
+
+PATIENCE = 60.0
+"""How long a run waits for a Terraform that is still stopping, as the run before it was killed."""
+
+
+async def take_over(directory: Directory, shelf: Shelf, checkout: Checkout) -> str | None:
+    """Collect what a run without a final check-in has left. Returns what is wrong, if some of it may be lost."""
+    running, source = shelf.running, directory
+    if running and running.id != await anyio.to_thread.run_sync(directory.id):
+        source = Directory(Path(running.directory), directory.app)
+        if running.id != await anyio.to_thread.run_sync(source.id):
+            return (
+                f"A run in {printable(running.directory)} on {printable(running.host)} ended without checking in, and "
+                "what it made last is recorded only there. Run the command again in that place."
+            )
+        async with source.claimed(PATIENCE):
+            if folders := await checkout.take_from(source):
+                where = f"{listing(folders)} under {printable(running.directory)}"
+                return f"A run that ended without checking in left states of another lineage in {where}."
+    if running and (folders := await anyio.to_thread.run_sync(source.cut_off)):
+        return (
+            f"Terraform was cut off while it applied {listing(folders)}, and may have made objects that no state "
+            "records. Look for them, and give those that exist an import_id."
+        )
+    return None
+
+
+class Books:
+    def __init__(
+        self, session: Session, directory: Directory, shelf: Shelf, checkout: Checkout, layout: Layout
+    ) -> None:
+        self._session = session
+        self._directory = directory
+        self._shelf = shelf
+        self._checkout = checkout
+        self._layout = layout
+        self._applied: set[str] = set()
+        self._failures: list[ReactiformError] = []
+
+    async def open(self, ledger: Ledger) -> None:
+        """Record where Terraform is about to work and with which guards, and make the moves."""
+        shelf, directory = self._shelf, self._directory
+        # A review may have outlasted the lock, and a run that resumes another may have nothing to save.
+        await self._renew()
+        for folder in await anyio.to_thread.run_sync(directory.cut_off):
+            await anyio.Path(directory.applying(folder)).unlink()
+        with anyio.CancelScope(shield=True):
+            await shelf.store.open(ledger)
+            for folder, module in self._layout.modules.items():
+                old, new = shelf.index.folders.get(folder, FolderRecord("")), module.record()
+                needs = tuple(sorted({*old.needs, *new.needs}))
+                guards, providers = old.resources | module.in_force, old.providers | new.providers
+                shelf.index.folders[folder] = FolderRecord(module.stack, needs, guards, providers)
+            id = await anyio.to_thread.run_sync(directory.id)
+            shelf.running = Running(manifest.VERSION, socket.gethostname(), str(directory.path), id or "")
+            # A plan of the engine's that was made before the app became Terraform's must be stale.
+            is_first = not shelf.states
+            ledger.serial += is_first
+            await self._checkout.commit(self._layout.moved, ledger if is_first else None)
+
+    def note_applied(self, module: Module) -> None:
+        """What is declared counts from now on, even where it lifts a guard."""
+        self._applied.add(module.folder)
+
+    async def _update_index(self) -> None:
+        layout, states, folders = self._layout, self._checkout.states, self._shelf.index.folders
+        for folder, record in list(folders.items()):
+            module = layout.modules.get(folder)
+            if module and module.is_declared:
+                with contextlib.suppress(ReactiformError):  # Saving the states matters more.
+                    await layout.providers.freeze(module, states)
+                if folder in self._applied:
+                    folders[folder] = self._as_applied(module, record)
+                else:
+                    folders[folder] = replace(record, providers=record.providers | module.kept)
+            elif folder not in self._checkout.unreadable and (folder not in states or states[folder].is_empty):
+                del folders[folder]
+
+    def _as_applied(self, module: Module, before: FolderRecord) -> FolderRecord:
+        """What is declared, and of the rest only what the state still holds."""
+        state = self._checkout.states.get(module.folder)
+        held = state.resources if state else {}
+        used = {self._layout.providers.plugged[name].key for name in module.used_providers}
+        used.update(entry.get("provider", "") for entry in held.values())
+        return replace(
+            module.record(),
+            resources={address: it for address, it in before.resources.items() if address in held} | module.resources,
+            providers={key: it for key, it in (before.providers | module.kept).items() if key in used},
+        )
+
+    async def _renew(self) -> None:
+        store = self._shelf.store
+        assert store.lease is not None
+        await store._ask(self._session.setup.lock.renew(store.lease))
+
+    async def check_in(self) -> None:
+        """A failure waits for `close`, except that a lost lock stops the run."""
+        try:
+            if not await self._checkout.check_in(self._update_index):
+                await self._renew()
+        except LockError as error:
+            self._shelf.store.lose(error)
+        except ReactiformError as error:
+            self._failures.append(error)
+
+    @contextlib.asynccontextmanager
+    async def kept(self, interval: float) -> AsyncIterator[None]:
+        """Check in regularly until the block is left.
+
+        A cancellation does not end that: Terraform may take minutes to stop, and the machine may not last so long.
+        """
+        scope = anyio.CancelScope(shield=True)
+
+        async def keep() -> None:
+            with scope:
+                while not self._shelf.store.lost:
+                    await anyio.sleep(interval)
+                    if not self._checkout.is_busy:
+                        await self.check_in()
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(keep)
+            try:
+                yield
+            finally:
+                scope.cancel()
+
+    async def close(self, ledger: Ledger, declared: Layout, warn: Callable[[str], None]) -> ReactiformError | None:
+        """The final check-in, and what went wrong with it."""
+        shelf, checkout = self._shelf, self._checkout
+        where = printable(str(self._directory.path))
+        advice = f"The states in {where} are ahead of the backend: keep them, and run the command there again."
+
+        async def finish() -> Ledger | None:
+            await self._update_index()
+            if not checkout.unreadable and not await anyio.to_thread.run_sync(self._directory.cut_off):
+                shelf.running = None
+            # The engine's state is where `load` and other apps' `stack_output` look.
+            with contextlib.suppress(BadValue):
+                outputs = stack_outputs(self._session.app, declared.targets, checkout.states)
+                if differs(_by_name(outputs), _by_name(ledger.outputs)):
+                    ledger.outputs = outputs
+                    ledger.serial += 1
+                    return ledger
+            return None
+
+        try:
+            await checkout.check_in(finish)
+            if shelf.store.lost:
+                raise shelf.store.lost
+        except LockError as error:
+            return LockError(f"{error} Terraform was stopped. {advice}", reason="lost", holder=error.holder)
+        except ReactiformError as error:
+            failure = StateError(f"The final check-in failed. {error} {advice}")
+            failure.__cause__ = error
+            return failure
+        if self._failures:
+            count = counted(len(self._failures), "check-in")
+            warn(f"{count} failed on the way, and the final one made up for that. The last said: {self._failures[-1]}")
+        if checkout.unreadable:
+            problems = " ".join(map(str, checkout.unreadable.values()))
+            return StateError(f"{problems} The backend keeps the last whole state that was checked in.")
+        return None
+
+
+def _by_name(outputs: Mapping[tuple[str, str], StackValue]) -> list[object]:
+    return [[*key, outputs[key].value] for key in sorted(outputs)]

@@ -1,0 +1,199 @@
+"""`FolderRun`: planning one folder, and applying that plan."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import re
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import anyio
+import anyio.to_thread
+
+from reactiform.providers.terraform.drafts import replace_file
+from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.layout import Layout
+from reactiform.terraform.folders.masking import Mask, MaskedLines
+from reactiform.terraform.folders.module import Module
+from reactiform.terraform.folders.module_files import MOVE_VARIABLE
+from reactiform.terraform.folders.programs import Ended, Programs
+from reactiform.terraform.folders.review import FolderChange, Shown, changes_in
+from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.values import urns
+from reactiform.values.errors import Command, DeclarationError, ResourceError, StateError
+from reactiform.values.text import printable_lines, quoted
+
+_MOST_ERROR_LINES = 60
+_ACCOUNT = re.compile(r"^(?:\w+ will perform the following actions:|Changes to Outputs:)", re.MULTILINE)
+_EPILOGUE = re.compile(r"^(?:─{20}|You can apply this plan)", re.MULTILINE)
+_DUMPED_STATE = re.compile(rb'^\{(?:"version":.*|\n  "version":(?s:.*?)\n)\}$', re.MULTILINE)
+_LONGEST_IN_ENVIRONMENT = 2**14
+
+
+class FolderRun:
+    def __init__(self, module: Module, layout: Layout, directory: Directory, programs: Programs) -> None:
+        self.module = module
+        self._layout = layout
+        self._directory = directory
+        self._programs = programs
+        self._plan_file = directory.scratch / f"{module.folder}.tfplan"
+        self._is_initialised = False
+        self._mask = Mask()
+        self._variables = {MOVE_VARIABLE: "true"} if module.awaits_move else {}
+        for name, hidden in module.secrets.items():
+            value = os.environ.get(f"TF_VAR_{name}") if hidden.value is None else hidden.value
+            if value is None:
+                raise DeclarationError(
+                    f"Stack {quoted(module.stack)} needs what the program no longer has: {hidden.description}. "
+                    f"Put the provider back until its objects are gone, or set TF_VAR_{name}."
+                )
+            self._set(name, value, is_secret=True)
+        self.shown: Shown | None = None
+        """`None` unless a plan was made. One that Terraform refused to complete counts."""
+        self.failure: ResourceError | None = None
+        """Why the last plan cannot be applied."""
+        self.changes: list[FolderChange] = []
+        self.text = ""
+        self.is_provisional = False
+        self.unsaved: Snapshot | None = None
+        """The state that Terraform printed, as it could write no file."""
+
+    def _set(self, name: str, value: str, *, is_secret: bool) -> None:
+        self._variables[name] = value
+        if is_secret:
+            self._mask.add(value)
+
+    @property
+    def is_changing(self) -> bool:
+        return self.shown is None or self.is_provisional or bool(self.changes) or self.shown.changes_outputs
+
+    @property
+    def must_wait(self) -> bool:
+        """Whether its plan failed for what may only be the lack of what comes before it."""
+        return self.is_provisional and self.failure is not None and self.failure.operation == "plan"
+
+    def needs_mocks(self, outputs: Mapping[str, Mapping[str, Any]]) -> bool:
+        return any(wire.output not in outputs[wire.folder] for wire in self.module.wires.values())
+
+    async def plan(self, outputs: Mapping[str, Mapping[str, Any]], state: Snapshot | None = None) -> None:
+        """`outputs` are those known of other folders; a mock stands for the rest. `state` is used for the folder's."""
+        folder, scratch = self.module.folder, self._directory.scratch
+        self.shown, self.failure, self.changes, self.text = None, None, [], ""
+        flags = ["-no-color", f"-out={self._plan_file}"]
+        unfit: dict[str, str | None] = {}
+        for name, wire in self.module.wires.items():
+            value = outputs[wire.folder].get(wire.output, wire.mock)
+            self._set(name, value or "", is_secret=wire.sensitive and value != wire.mock)
+            if value is None or "\0" in value or len(value) > _LONGEST_IN_ENVIRONMENT:
+                # No variable of the environment can hold this. The plan takes it along to the apply.
+                unfit[name] = value
+                del self._variables[name]
+        files = {"-var-file": (".tfvars.json", json.dumps(unfit).encode())} if unfit else {}
+        files |= {"-state": (".tfstate", state.as_file())} if state else {}
+        with self._directory.explaining():
+            await anyio.Path(self._plan_file).unlink(missing_ok=True)
+            for flag, (suffix, data) in files.items():
+                await anyio.to_thread.run_sync(
+                    functools.partial(replace_file, scratch / f"{folder}{suffix}", data, private=True)
+                )
+                flags.append(f"{flag}={scratch / f'{folder}{suffix}'}")
+        try:
+            await self._init(unless_done_before=True)
+            ended = await self._programs.run(folder, ["plan", *flags], self._variables)
+            if ended.status and not self._is_initialised and not await anyio.Path(self._plan_file).exists():
+                await self._init(unless_done_before=False)
+                ended = await self._programs.run(folder, ["plan", *flags], self._variables)
+            # `prevent_destroy` fails a plan, and leaves one that says what was to be destroyed.
+            if not ended.status or await anyio.Path(self._plan_file).exists():
+                await self._read_plan(ended)
+            if ended.status and self.is_provisional:
+                # It knows no variable, so what it finds is not the fault of a mock.
+                self._check("validate", await self._programs.run(folder, ["validate", "-no-color"], self._variables))
+            self._check("plan", ended)
+        except ResourceError as error:
+            self.failure = error
+
+    async def _init(self, *, unless_done_before: bool) -> None:
+        """It hashes every plugin, which takes seconds for a large one."""
+        folder, mirrors = self.module.folder, self._mirrors()
+        note = anyio.Path(self._directory.work / f"{folder}.initialised")
+        wanted = repr((self._programs.paths, sorted(self.module.required.items()), mirrors)).encode()
+        with self._directory.explaining():
+            if unless_done_before and await note.exists() and await note.read_bytes() == wanted:
+                return
+            await note.unlink(missing_ok=True)
+            self._check("init", await self._programs.init(folder, self._variables, mirrors))
+            await note.write_bytes(wanted)
+        self._is_initialised = True
+
+    async def _read_plan(self, planned: Ended) -> None:
+        ended = await self._programs.run(self.module.folder, ["show", "-json", str(self._plan_file)], self._variables)
+        if ended.status:
+            self._check("plan", planned)
+        self._check("show", ended)
+        try:
+            self.shown = await anyio.to_thread.run_sync(Shown.parse, ended.output)
+        except ResourceError as error:
+            raise self._failure("show", str(error)) from None
+        self.changes = changes_in(self.shown, self.module)
+        if self.changes or self.shown.changes_outputs:
+            text = planned.output.decode(errors="replace")
+            start, end = _ACCOUNT.search(text), _EPILOGUE.search(text)
+            account = text[start.start() if start else 0 : end.start() if end else None].strip()
+            self.text = await anyio.to_thread.run_sync(self._mask.applied, account)
+
+    def _mirrors(self) -> list[Path]:
+        """Where the program's own plugins lie, so that Terraform runs the very same. None, if it needs any other."""
+        found = {(it.plugin.source, it.plugin.version): it.plugin for it in self._layout.providers.plugged.values()}
+        plugins = [found.get(required) for required in self.module.required.values()]
+        return sorted({plugin.path.parents[5] for plugin in plugins if plugin}) if all(plugins) else []
+
+    async def apply(self, on_line: Callable[[str], None]) -> None:
+        """The last plan, and nothing else."""
+        folder = self.module.folder
+        path, lines = anyio.Path(self._directory.state_path(folder)), MaskedLines(self._mask, on_line)
+        mark, blank = self._directory.applying(folder), None
+        try:
+            with self._directory.explaining():
+                # Terraform would make a file that anybody can read. And until OpenTofu has read or written a state, it
+                # keeps only the last object that it made for its writes on the way.
+                if not await path.exists():
+                    blank = Snapshot.of({"version": 4, "lineage": str(uuid.uuid4()), "serial": 0, "resources": []}).data
+                    await anyio.to_thread.run_sync(functools.partial(replace_file, Path(path), blank, private=True))
+            ended = await self._programs.run(
+                folder,
+                ["apply", "-no-color", "-backup=-", str(self._plan_file)],
+                self._variables,
+                mark=mark,
+                on_line=lines.add,
+            )
+        finally:
+            lines.flush()
+            with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
+                if blank and await path.read_bytes() == blank:
+                    await path.unlink()
+        if dumped := _DUMPED_STATE.search(ended.errors):
+            with contextlib.suppress(StateError):
+                self.unsaved = await anyio.to_thread.run_sync(Snapshot.parse, dumped[0])
+            ended = ended._replace(
+                errors=_DUMPED_STATE.sub(b"(The state is left out: it holds secrets.)", ended.errors)
+            )
+        self._check("apply", ended)
+
+    def _check(self, command: Command, ended: Ended) -> None:
+        if ended.status:
+            said = (ended.errors.strip() or ended.output.strip()).decode(errors="replace")
+            lines = self._mask.applied(said).split("\n")
+            more = [f"and {len(lines) - _MOST_ERROR_LINES} more lines"] if len(lines) > _MOST_ERROR_LINES else []
+            text = printable_lines("\n".join([*lines[:_MOST_ERROR_LINES], *more]))
+            raise self._failure(command, f"`{self._programs.name} {command}` ended with status {ended.status}.\n{text}")
+
+    def _failure(self, command: Command, problem: str) -> ResourceError:
+        stack = self.module.stack
+        urn = urns.of_stack(self._layout.app, stack)
+        return ResourceError(f"Stack {quoted(stack)}: {problem}".rstrip(), urn=urn, operation=command)

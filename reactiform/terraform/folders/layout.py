@@ -1,0 +1,235 @@
+"""`lay_out`: from an app, and what is known of its folders, to a `Module` for each folder. It writes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from collections.abc import Set as AbstractSet
+
+import attrs
+
+from reactiform.dispatch.connections import provider_name
+from reactiform.dsl.evaluator import EvaluationError, Evaluator
+from reactiform.dsl.graph import Graph
+from reactiform.dsl.placement import Placed
+from reactiform.dsl.resources import Declaration
+from reactiform.system.pacing import Pace
+from reactiform.terraform.folders import hcl
+from reactiform.terraform.folders.addresses import address_of, alias_of, folder_of, label
+from reactiform.terraform.folders.expressions import Site, Translator, explained, is_sensitive
+from reactiform.terraform.folders.manifest import FolderRecord, Guards
+from reactiform.terraform.folders.module import Export, Module
+from reactiform.terraform.folders.moves import Moves
+from reactiform.terraform.folders.ordering import Waits, in_order
+from reactiform.terraform.folders.provider_blocks import Plugged, Providers, local_name
+from reactiform.terraform.folders.references import References, Target
+from reactiform.terraform.folders.resource_blocks import ResourceBlocks, guards_of
+from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError
+from reactiform.values.intake import BadValue
+from reactiform.values.text import counted, quoted, suggestion
+from reactiform.workspace.session import Session
+
+_NO_RECORD = FolderRecord("")
+
+
+@attrs.frozen(kw_only=True)
+class Past:
+    """Each mapping but `moves` goes by folder."""
+
+    states: Mapping[str, Snapshot] = attrs.Factory(dict)
+    applied: Mapping[str, FolderRecord] = attrs.Factory(dict)
+    """The backend's records."""
+    rendered: Mapping[str, FolderRecord] = attrs.Factory(dict)
+    """The directory's records."""
+    moves: Mapping[str, str] = attrs.Factory(dict)
+    destroyed: frozenset[str] = frozenset()
+    """The folders that are known to hold nothing."""
+    outdated: Mapping[str, Snapshot] = attrs.Factory(dict)
+    """The files that a check-out would replace, and that Terraform run by hand would use."""
+
+
+@attrs.frozen(kw_only=True, eq=False, repr=False)
+class Layout:
+    app: str
+    modules: Mapping[str, Module]
+    """By folder, each after those that it must follow."""
+    moves: Mapping[str, str]
+    moved: Mapping[str, Snapshot]
+    """The states that `moves` change, as they will be."""
+    targets: Mapping[Declaration, Target]
+    providers: Providers
+    warnings: tuple[str, ...]
+
+
+async def lay_out(session: Session, past: Past | None = None, *, emptied: bool = False) -> Layout:
+    """With `emptied`, as if the app had no stacks, so that applying the folders destroys it."""
+    graph = Graph(session.app.name, ()) if emptied else session.connections.link(session.app._graph)
+    return await _Builder(session, graph, past or Past()).build()
+
+
+class _Builder:
+    def __init__(self, session: Session, graph: Graph, past: Past) -> None:
+        self._session = session
+        self._graph = graph
+        self._past = past
+        stacks = [urns.parse(placed.urn) for placed in graph.containers.values()]
+        self._modules = {folder_of(it.stack): Module(folder_of(it.stack), it.stack) for it in stacks if not it.groups}
+        self._targets: dict[Declaration, Target] = {}
+        self._references = References(self._targets, self._modules)
+        self._providers = Providers(session.connections, session.memory, self._targets)
+        self._evaluator = Evaluator(session.memory, {})
+        self._translators: dict[str, Translator] = {}
+        self._moves = Moves(graph, past.moves, past.states)
+        self._pace = Pace()
+
+    def _translator(self, module: Module) -> Translator:
+        if module.folder not in self._translators:
+            self._translators[module.folder] = Translator(module, self._references, self._evaluator)
+        return self._translators[module.folder]
+
+    async def build(self) -> Layout:
+        graph, past, modules = self._graph, self._past, self._modules
+        nodes = graph.nodes[: graph.declared]
+        for node in nodes:
+            await self._add_target(node)
+        await self._add_resources(nodes)
+        await self._add_outputs()
+        suffixes: dict[str, list[str]] = {}
+        for module in modules.values():
+            for name in sorted(module.used_providers):
+                await self._providers.use(self._providers.plugged[name], module, self._translator(module))
+            for trigger in module.triggers.values():
+                suffixes.setdefault(trigger.urn, []).append(trigger.suffix)
+        for folder, record in sorted({**past.rendered, **past.applied}.items()):
+            if folder not in modules and folder not in past.destroyed:
+                modules[folder] = Module(folder, record.stack, is_declared=False)
+        moved = self._moves.moved_states(suffixes)
+        for module in modules.values():
+            module.awaits_move = module.folder in moved
+            await self._add_past(module, {**past.states, **moved})
+        self._add_vacated()
+        timed = sum(node.options.timeout is not None for node in nodes)
+        warning = f"The option timeout of {counted(timed, 'resource')} has no effect in Terraform."
+        return Layout(
+            app=self._session.app.name,
+            modules=in_order(modules),
+            moves=self._moves.pending,
+            moved=moved,
+            targets=self._targets,
+            providers=self._providers,
+            warnings=(warning,) if timed else (),
+        )
+
+    async def _add_target(self, node: Placed) -> None:
+        await self._pace.keep()
+        name, schema = provider_name(node), node.declaration._schema
+        if (plugged := await self._providers.named(name)) is None:
+            raise DeclarationError(
+                f"{urns.label(node.urn, type(node.member).__name__)}, option provider: {quoted(name)} runs in Python, "
+                "so Terraform cannot manage this. Use a TerraformProvider, or keep it in an app of its own."
+            )
+        blocks = plugged.schema.data_sources if schema.kind == "data" else plugged.schema.resources
+        if schema.type not in blocks:
+            kind = "data source" if schema.kind == "data" else "resource"
+            raise DeclarationError(
+                f"{urns.label(node.urn)}: {plugged.plugin.source} {plugged.plugin.version} has no {kind} "
+                f"{quoted(schema.type)}.{suggestion(schema.type, blocks)}"
+            )
+        self._targets[node.declaration] = Target(address_of(node.urn), blocks[schema.type])
+
+    async def _add_resources(self, nodes: list[Placed]) -> None:
+        targets = [self._targets[node.declaration] for node in nodes]
+        waits = Waits(self._graph, [target.address for target in targets], self._modules)
+        written: dict[int, list[str]] = {}
+        # A reference is sensitive if the input behind it is, so that is worked out first.
+        for index in self._graph.order:
+            if index < len(nodes):
+                await self._pace.keep()
+                node, target = nodes[index], targets[index]
+                module = self._modules[target.address.folder]
+                provider = _provider_argument(self._providers.plugged[provider_name(node)], target, module)
+                former = self._moves.within_folder(node.urn, target.address)
+                blocks = ResourceBlocks(node, target, module, self._translator(module))
+                written[index] = await blocks.written(provider, waits.of(index), former)
+        for index, (node, target) in enumerate(zip(nodes, targets, strict=True)):
+            module = self._modules[target.address.folder]
+            module.blocks += written[index]
+            if target.address.mode == "managed":
+                module.resources[str(target.address)] = guards_of(node)
+
+    async def _add_outputs(self) -> None:
+        for stack, name, future, _ in self._graph.outputs:
+            module = self._modules[folder_of(stack)]
+            translator = self._translator(module)
+            site = Site(f"Stack {quoted(stack)}, output {quoted(name)}", (module.folder, "output", name))
+            try:
+                value = translator.settled(await translator.lowered(future, site), site)
+                module.outputs[label(name)] = Export(future, is_sensitive(value), False, hcl.argument(value), True)
+            except (BadValue, EvaluationError) as error:
+                raise explained(error, site) from error.__cause__
+
+    async def _add_past(self, module: Module, states: Mapping[str, Snapshot]) -> None:
+        """Its guards, its orphans and their providers, and what it used to depend on."""
+        past, folder = self._past, module.folder
+        applied, rendered = past.applied.get(folder, _NO_RECORD), past.rendered.get(folder, _NO_RECORD)
+        renamed = set()
+        for address, guards in module.resources.items():
+            guards |= applied.resources.get(address)
+            for old in map(address_of, self._moves.former.get(guards.urn, ())):
+                guards |= past.applied.get(old.folder, _NO_RECORD).resources.get(str(old))
+                renamed.add((old.folder, str(old)))
+            module.in_force[address] = guards
+        earlier = {**rendered.providers, **applied.providers}
+        module.kept = {key: earlier[key] for key in module.provider_blocks if key in earlier}
+        await self._providers.freeze(module, states)
+        addresses: AbstractSet[str]
+        if folder in states or folder in past.destroyed:
+            addresses = states[folder].resources.keys() if folder in states else set()
+            # `init` reads the state as it is before any move, and looks in tofu's registry for what is not required.
+            both = (it[folder] for it in (past.states, states) if folder in it)
+            keys = {entry.get("provider", "") for state in both for entry in state.resources.values()}
+        else:  # With no state in sight, it may hold all that it ever declared.
+            addresses, keys = {**rendered.resources, **applied.resources}.keys(), set(earlier)
+        for address in sorted(addresses - module.resources.keys()):
+            if (folder, address) not in renamed:
+                self._add_orphan(module, address, applied.resources.get(address), rendered.resources.get(address))
+        # Also for a resource that is declared, and has changed its provider.
+        for key in sorted(keys - module.provider_blocks.keys()):
+            await self._providers.keep(key, earlier.get(key), module, self._translator(module), states)
+        module.former_needs = {
+            name
+            for name in (*applied.needs, *rendered.needs)
+            if name in self._modules and not (module.is_declared and self._modules[name].is_declared)
+        }
+
+    def _add_vacated(self) -> None:
+        """Until a move is made, the object is guarded where it was: a destroy, which knows no moves, finds it there."""
+        past = self._past
+        for urn, sources in self._moves.former.items():
+            new = address_of(urn)
+            for old in map(address_of, sources):
+                if (module := self._modules.get(old.folder)) is None:
+                    continue
+                state, outdated = past.states.get(old.folder), past.outdated.get(old.folder)
+                known = state or past.rendered.get(old.folder, _NO_RECORD)
+                if old.folder not in past.destroyed and str(old) in known.resources:
+                    module.vacated[str(old)] = self._modules[new.folder].in_force[str(new)]
+                if old.folder != new.folder and outdated and str(old) in outdated.resources:
+                    module.awaits_move = True
+
+    def _add_orphan(self, module: Module, address: str, applied: Guards | None, rendered: Guards | None) -> None:
+        if guards := (rendered | applied if rendered else applied):
+            module.orphans[address] = module.in_force[address] = guards
+            if guards.retain:
+                lifecycle = hcl.block("lifecycle", "destroy = false")
+                module.blocks.append(hcl.block("removed", f"from = {address}", lifecycle))
+
+
+def _provider_argument(plugged: Plugged, target: Target, module: Module) -> str | None:
+    name, plugin = plugged.provider.name, plugged.plugin
+    module.used_providers.add(name)
+    local, alias = local_name(module, plugin.source, plugin.version), alias_of(name, plugin.source)
+    if alias:
+        return f"{local}.{alias}"
+    return None if target.address.type.partition("_")[0] == local else local

@@ -1,0 +1,104 @@
+"""The text of a folder's four files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from reactiform.terraform.folders import hcl
+from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.module import Module
+from reactiform.values.text import quoted
+
+HEADER = "# Written by reactiform, which overwrites this file."
+FILES = ("main.tf", "variables.tf", "outputs.tf", "terragrunt.hcl")
+MOVE_VARIABLE = "state_has_been_moved"
+
+_LOCAL_STATE = """\
+# Terragrunt runs Terraform in a copy of this folder. The state stays here.
+remote_state {
+  backend = "local"
+  generate = {
+    path      = "backend.tf"
+    if_exists = "overwrite_terragrunt"
+  }
+  config = {
+    path = "${get_terragrunt_dir()}/terraform.tfstate"
+  }
+}
+
+terraform {
+  source            = "."
+  exclude_from_copy = ["terraform.tfstate*"]
+}"""
+
+
+def files_of(app: str, module: Module) -> dict[str, str]:
+    what = f"# Stack {quoted(module.stack)} of app {quoted(app)}."
+    if not module.is_declared:
+        what += " It is no longer declared: applying this folder destroys what it holds."
+    parts = (_main(module), _variables(module), _outputs(module), _terragrunt(module))
+    return {name: hcl.paragraphs([f"{HEADER}\n{what}", *it]) + "\n" for name, it in zip(FILES, parts, strict=True)}
+
+
+def _main(module: Module) -> Iterator[str]:
+    required = [(name, hcl.spread(it._asdict())) for name, it in sorted(module.required.items())]
+    has_ephemeral = any(hidden.is_ephemeral for hidden in module.secrets.values())
+    if required:
+        yield hcl.block(
+            "terraform",
+            hcl.attributes([("required_version", '">= 1.11"')] if has_ephemeral else []),
+            hcl.block("required_providers", hcl.attributes(required)),
+        )
+    yield from (text for _, text in sorted(module.provider_blocks.items()))
+    if module.locals:
+        yield hcl.block("locals", hcl.attributes(list(module.locals.items())))
+    yield from module.blocks
+
+
+def _variable(name: str, description: str, *flags: str) -> str:
+    pairs = [("description", hcl.string(description)), ("type", "string"), *((flag, "true") for flag in flags)]
+    return hcl.block(f"variable {hcl.string(name)}", hcl.attributes(pairs))
+
+
+def _variables(module: Module) -> Iterator[str]:
+    if module.awaits_move:
+        yield _variable(
+            MOVE_VARIABLE,
+            "Do not set this. Resources move between this folder and another, and without their states Terraform "
+            "would destroy them and make them again. `reactiform terraform apply` moves the states.",
+        )
+    for name, wire in sorted(module.wires.items()):
+        yield _variable(name, f"The output {wire.output} of ../{wire.folder}", *["sensitive"] * wire.sensitive)
+    for name, hidden in sorted(module.secrets.items()):
+        yield _variable(name, hidden.description, "sensitive", *["ephemeral"] * hidden.is_ephemeral)
+
+
+def _outputs(module: Module) -> Iterator[str]:
+    declared = [pair for pair in module.outputs.items() if pair[1].is_declared]
+    shared = sorted((pair for pair in module.outputs.items() if not pair[1].is_declared), key=lambda pair: pair[0])
+    for name, export in (*declared, *shared):
+        pairs = [("value", export.expression), *[("sensitive", "true")] * export.sensitive]
+        block = hcl.block(f"output {hcl.string(name)}", hcl.attributes(pairs))
+        yield f"# What other folders read.\n\n{block}" if shared and name == shared[0][0] else block
+
+
+def _terragrunt(module: Module) -> Iterator[str]:
+    yield _LOCAL_STATE
+    mocks: dict[str, dict[str, str]] = {}
+    for _, wire in sorted(module.wires.items()):
+        mocks.setdefault(wire.folder, {})[wire.output] = wire.mock
+    if waits := sorted(module.after - mocks.keys()):
+        yield hcl.block("dependencies", hcl.attributes([("paths", hcl.spread([f"../{name}" for name in waits]))]))
+    for folder, outputs in sorted(mocks.items()):
+        mocking = [
+            ("mock_outputs_allowed_terraform_commands", hcl.spread(["init", "validate", "plan", "show"])),
+            ("mock_outputs_merge_strategy_with_state", '"shallow"'),
+            ("mock_outputs", hcl.spread(outputs)),
+        ]
+        path = hcl.attributes([("config_path", hcl.string(f"../{folder}"))])
+        yield hcl.block(f"dependency {hcl.string(folder)}", path, hcl.attributes(mocking))
+    if module.wires:
+        inputs = {
+            name: Code(f"dependency.{it.folder}.outputs.{it.output}") for name, it in sorted(module.wires.items())
+        }
+        yield hcl.attributes([("inputs", hcl.spread(inputs))])

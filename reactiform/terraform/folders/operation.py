@@ -1,0 +1,337 @@
+"""`Operation`: one plan, apply or destroy of an app's folders, from the lock to the final check-in."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
+
+import anyio
+import anyio.to_thread
+import attrs
+
+from reactiform.dispatch.progress import logger
+from reactiform.dsl.app import App
+from reactiform.plan.blueprint import Refusal
+from reactiform.state.ledger import Ledger
+from reactiform.system.tasks import outlast
+from reactiform.terraform.folders.attributes import ledger_of
+from reactiform.terraform.folders.bookkeeping import PATIENCE, Books, take_over
+from reactiform.terraform.folders.checkout import Checkout
+from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.folder_runs import FolderRun
+from reactiform.terraform.folders.guards import (
+    Consents,
+    consents_for,
+    refusals_of,
+    replaced_imports,
+    unencrypted,
+    unforeseen,
+)
+from reactiform.terraform.folders.layout import Layout, lay_out
+from reactiform.terraform.folders.module import Wire
+from reactiform.terraform.folders.programs import Program, Programs
+from reactiform.terraform.folders.rendering import known_folders, past_of
+from reactiform.terraform.folders.review import FolderPlan, moves_in
+from reactiform.terraform.folders.shelf import Shelf
+from reactiform.values import urns
+from reactiform.values.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
+from reactiform.values.promises import made
+from reactiform.values.text import counted, listing, quoted
+from reactiform.values.wording import spelled
+from reactiform.workspace.approval import Consent, OnInterrupted
+from reactiform.workspace.deployment import Deployment, _Reading
+from reactiform.workspace.session import Locking, Session
+from reactiform.workspace.setup import Setup
+
+T = TypeVar("T")
+
+_FOLDERS_AT_ONCE = 4
+
+
+@attrs.frozen(kw_only=True)
+class Terms:
+    name: str
+    destroy: bool
+    program: Program | None
+    terragrunt: bool | Program
+    locking: Locking
+    on_warning: Callable[[str], object] | None
+    allow_delete: Consent = True
+    allow_data_loss: Consent = False
+    on_interrupted: OnInterrupted = "error"
+    check_in_interval: float = 5
+    on_output: Callable[[str, str], object] | None = None
+    review: Callable[[FolderPlan], object] | None = None
+
+
+class Operation:
+    def __init__(self, setup: Setup, app: App, directory: Directory, terms: Terms) -> None:
+        self._session = Session(setup, app)
+        self._directory = directory
+        self._terms = terms
+        self._warnings: list[str] = []
+        self._refusals: list[Refusal] = []
+        """Those that concern no folder's plan."""
+        self._programs: Programs | None = None
+        self._runs: dict[str, FolderRun] = {}
+        self._errors: dict[str, ReactiformError] = {}
+        self._skipped: list[str] = []
+
+    async def plan(self) -> FolderPlan:
+        async def work() -> FolderPlan:
+            return await self._preview(Consents(lambda urn: True, lambda urn: False))
+
+        return await self._attended(work)
+
+    async def apply(self) -> Deployment:
+        return await self._attended(self._apply)
+
+    def _warn(self, message: str) -> None:
+        logger.warning("%s", message)
+        self._warnings.append(message)
+        _tell(self._terms.on_warning, message)
+
+    async def _attended(self, work: Callable[[], Awaitable[T]]) -> T:
+        """In a task of its own, for the reason that `workspace.jobs` gives. A second cancellation hurries Terraform."""
+        scope = anyio.CancelScope()
+        hurrying: list[asyncio.Task[None]] = []
+
+        async def main() -> T:
+            with scope:
+                async with self._opened():
+                    return await work()
+            raise asyncio.CancelledError
+
+        def hurry() -> None:
+            if self._programs:
+                hurrying.append(asyncio.create_task(self._programs.hurry()))
+
+        task = asyncio.create_task(main())
+        await outlast(task, scope.cancel, hurry)
+        return task.result()
+
+    @contextlib.asynccontextmanager
+    async def _opened(self) -> AsyncIterator[None]:
+        session, directory, terms = self._session, self._directory, self._terms
+        self._programs = await anyio.to_thread.run_sync(Programs, directory, terms.program, terms.terragrunt)
+        async with (
+            session,
+            session.locked(f"terraform {terms.name}", terms.locking),
+            directory.claimed(max(terms.locking.timeout, PATIENCE)),
+        ):
+            self._ledger = await session.load()
+            self._check_owner(self._ledger)
+            self._shelf = await Shelf.load(session.store)
+            self._checkout = Checkout(directory, self._shelf, self._warn)
+            self._folders = await anyio.to_thread.run_sync(known_folders, directory, session.app, self._shelf)
+            self._declared = self._layout = await self._render()
+            for warning in (*session.store.warnings, *self._layout.warnings):
+                self._warn(warning)
+            await anyio.to_thread.run_sync(directory.prepare_work)
+            try:
+                await self._check_out()
+                if terms.destroy:
+                    self._layout = await self._render(emptied=True)
+                modules = self._layout.modules
+                self._runs = {
+                    name: FolderRun(it, self._layout, directory, self._programs) for name, it in modules.items()
+                }
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(directory.clear_scratch)
+                    if self._layout is not self._declared:
+                        await anyio.to_thread.run_sync(directory.write, self._declared)
+
+    def _check_owner(self, ledger: Ledger) -> None:
+        if held := sorted(record.urn for record in ledger.records().values() if record.kind == "resource"):
+            message = (
+                f"The engine's state holds {counted(len(held), 'object')} of app {quoted(ledger.app)}, and one object "
+                "must not have two managers. Hand them over with `reactiform state export-terraform`."
+            )
+            if self._terms.name != "plan":
+                raise UnsafeChangeError(message, urns=held)
+            self._refusals.append(Refusal(held[0], message))
+
+    async def _render(self, *, emptied: bool = False) -> Layout:
+        session, directory = self._session, self._directory
+        past = await anyio.to_thread.run_sync(past_of, directory, session.app, self._shelf, True)
+        layout = await lay_out(session, past, emptied=emptied)
+        # A move that is recorded must outlast a destroy that does not finish.
+        await anyio.to_thread.run_sync(directory.write, attrs.evolve(layout, moves=past.moves) if emptied else layout)
+        return layout
+
+    async def _check_out(self) -> None:
+        await self._checkout.check_out(self._folders)
+        if problem := await take_over(self._directory, self._shelf, self._checkout):
+            if self._terms.on_interrupted == "retry":
+                self._warn(problem)
+            else:
+                retry = spelled('on_interrupted="retry"')
+                self._refusals.append(Refusal("", f"{problem} To go on as things are, pass {retry}."))
+        if self._shelf.running:
+            self._declared = self._layout = await self._render()
+
+    async def _in_order(self, work: Callable[[FolderRun], Awaitable[None]]) -> None:
+        """Each folder as soon as those before it are done. A failure skips the folders after it."""
+        done = {folder: anyio.Event() for folder in self._runs}
+        failed: set[str] = set()
+        slots = anyio.Semaphore(min(self._session.setup.concurrency, _FOLDERS_AT_ONCE))
+
+        async def one(folder: str, run: FolderRun) -> None:
+            for name in run.module.after:
+                await done[name].wait()
+            try:
+                if failed.isdisjoint(run.module.after):
+                    async with slots:
+                        await work(run)
+                else:
+                    failed.add(folder)
+                    self._skipped.append(folder)
+            except ReactiformError as error:
+                failed.add(folder)
+                self._errors[folder] = error
+            done[folder].set()
+
+        async with anyio.create_task_group() as group:
+            for folder, run in self._runs.items():
+                group.start_soon(one, folder, run)
+
+    def _refusals_in(self, run: FolderRun, consents: Consents) -> list[Refusal]:
+        app = self._session.app.name
+        found = list(refusals_of(run.changes, run.module, app, consents, run.is_provisional))
+        found += replaced_imports(run.shown, run.module, app)
+        if self._session.setup.encryption is None:
+            found += unencrypted(run.shown, run.module, app, self._checkout.states.get(run.module.folder))
+        return found
+
+    async def _preview(self, consents: Consents) -> FolderPlan:
+        """Plan every folder, on what the plans before it know of their outputs."""
+        runs, refusals = self._runs, self._refusals
+
+        async def work(run: FolderRun) -> None:
+            before = {name: runs[name] for name in run.module.needs}
+            outputs = {name: other.shown.known_outputs() if other.shown else {} for name, other in before.items()}
+            run.is_provisional = any(other.is_changing for other in before.values()) or run.needs_mocks(outputs)
+            for wire in run.module.wires_of_providers():
+                # A provider would take a mock for an address, and send its credentials there.
+                if (last := self._output(wire)) is not None:
+                    outputs[wire.folder].setdefault(wire.output, last)
+            await run.plan(outputs, self._layout.moved.get(run.module.folder))
+            refusals.extend(found := self._refusals_in(run, consents))
+            if run.failure and not found:
+                if not run.must_wait:
+                    raise run.failure
+                self._warn(f"This may only be because the stacks before it are not applied yet. {run.failure}")
+
+        await self._in_order(work)
+        if errors := [self._errors[folder] for folder in runs if folder in self._errors]:
+            first = errors[0]
+            first.args = ("\n\n".join(map(str, errors)),)
+            raise first
+        return FolderPlan(
+            changes=(*moves_in(self._layout), *(change for run in runs.values() for change in run.changes)),
+            texts={run.module.stack: run.text for run in runs.values() if run.text},
+            provisional=tuple(run.module.stack for run in runs.values() if run.is_provisional),
+            refusals=tuple(refusal.message for refusal in refusals),
+            warnings=tuple(self._warnings),
+        )
+
+    def _output(self, wire: Wire) -> object:
+        """As the state has it now, which leaves out one that is null."""
+        state = self._checkout.states.get(wire.folder)
+        return state.outputs.get(wire.output, {}).get("value") if state else None
+
+    def _refused(self, refusals: list[Refusal], outcome: str) -> UnsafeChangeError:
+        lines = listing([refusal.message for refusal in refusals], most=20, separator="\n- ")
+        message = f"{outcome}, for {counted(len(refusals), 'reason')}:\n- {lines}"
+        return UnsafeChangeError(message, urns=list(dict.fromkeys(it.urn for it in refusals if it.urn)))
+
+    async def _apply(self) -> Deployment:
+        session, terms = self._session, self._terms
+        unchanged = f"App {quoted(session.app.name)} was not changed"
+        consents = consents_for(session.app, self._layout, terms.allow_delete, terms.allow_data_loss)
+        if self._refusals:
+            raise self._refused(self._refusals, unchanged)
+        plan = await self._preview(consents)
+        if self._refusals:
+            raise self._refused(self._refusals, unchanged)
+        if terms.review and inspect.isawaitable(outcome := terms.review(plan)):
+            await outcome
+        books = Books(session, self._directory, self._shelf, self._checkout, self._layout)
+        await books.open(self._ledger)
+        try:
+            async with books.kept(terms.check_in_interval):
+                with anyio.CancelScope() as scope:
+                    session.store.on_lost = scope.cancel
+                    await self._in_order(lambda run: self._apply_folder(run, books, consents))
+        except BaseException:
+            # What is raised is the cancellation, so this is the one place to say it.
+            if failure := await self._finish(books):
+                self._warn(str(failure))
+            raise
+        return await self._result(await self._finish(books))
+
+    async def _apply_folder(self, run: FolderRun, books: Books, consents: Consents) -> None:
+        module = run.module
+        if run.is_provisional:
+            seen = {(change.address, change.action) for change in run.changes}
+            outputs: dict[str, dict[str, object]] = {name: {} for name in module.needs}
+            for wire in module.wires.values():
+                outputs[wire.folder][wire.output] = self._output(wire)
+            run.is_provisional = False
+            await run.plan(outputs)
+            refusals = self._refusals_in(run, consents)
+            if self._terms.review:
+                refusals += unforeseen([it for it in run.changes if (it.address, it.action) not in seen])
+            if refusals:
+                raise self._refused(refusals, f"Stack {quoted(module.stack)} was not changed")
+        if run.failure:
+            raise run.failure
+        try:
+            await run.apply(lambda line: _tell(self._terms.on_output, module.stack, line))
+        finally:
+            if run.unsaved:
+                self._checkout.rescued[module.folder] = run.unsaved
+        books.note_applied(module)
+        await books.check_in()
+        if problem := self._checkout.unreadable.get(module.folder):
+            raise ResourceError(str(problem), urn=urns.of_stack(self._layout.app, module.stack), operation="apply")
+
+    async def _finish(self, books: Books) -> ReactiformError | None:
+        with anyio.CancelScope(shield=True):
+            if failure := await books.close(self._ledger, self._declared, self._warn):
+                return failure
+            try:
+                self._declared = self._layout = await self._render()
+            except Exception as error:  # It must not hide how the run itself ended.
+                self._warn(f"The folders could not be brought up to date afterwards. {error}")
+                return None
+            for folder in set(self._folders).difference(self._layout.modules):
+                await anyio.to_thread.run_sync(self._directory.clear_folder, folder)
+        return None
+
+    async def _result(self, failure: ReactiformError | None) -> Deployment:
+        app, targets = self._session.app, self._declared.targets
+        ledger = await anyio.to_thread.run_sync(ledger_of, app, targets, self._checkout.states)
+        left = {*self._errors, *self._skipped}
+        unfinished = {app._graph.number[it] for it, target in targets.items() if target.address.folder in left}
+        deployment = made(Deployment, _Reading(app, ledger, self._session.memory, unfinished), None)
+        if errors := [*filter(None, [failure]), *self._errors.values()]:
+            skipped = [self._runs[folder].module.stack for folder in self._skipped]
+            lines = [f"The {self._terms.name} of app {quoted(app.name)} did not finish.", *map(str, errors)]
+            lines += [f"Not attempted: {listing([f'stack {quoted(name)}' for name in skipped])}."] * bool(skipped)
+            stacks = [urns.of_stack(app.name, name) for name in skipped]
+            raise AppError("\n\n".join(lines), errors=errors, deployment=deployment, skipped=stacks)
+        return deployment
+
+
+def _tell(listener: Callable[..., object] | None, *news: str) -> None:
+    try:
+        if listener:
+            listener(*news)
+    except Exception:
+        logger.exception("A listener raised, and the run goes on.")

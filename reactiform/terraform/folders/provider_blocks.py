@@ -1,0 +1,171 @@
+"""The providers of each folder: those that its resources use, and those that only its orphans still need."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import attrs
+
+from reactiform.dispatch.connections import Connections
+from reactiform.dsl.evaluator import Evaluator, FieldError, Memory
+from reactiform.dsl.futures import sources
+from reactiform.dsl.resources import Declaration
+from reactiform.providers.terraform import TerraformProvider
+from reactiform.providers.terraform.exposure import exposed
+from reactiform.providers.terraform.plugins import Plugin
+from reactiform.providers.terraform.schema import ProviderSchema
+from reactiform.terraform.folders import hcl
+from reactiform.terraform.folders.addresses import alias_of, label, provider_in_state
+from reactiform.terraform.folders.attributes import attributes_of, current_instance
+from reactiform.terraform.folders.bodies import Body, check, lowered_fields, with_secrets
+from reactiform.terraform.folders.expressions import Site, Translator
+from reactiform.terraform.folders.manifest import KeptProvider
+from reactiform.terraform.folders.module import Hidden, Module, Required
+from reactiform.terraform.folders.references import References, Target
+from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.values.errors import DeclarationError
+from reactiform.values.marks import Secret, Values
+from reactiform.values.paths import format_path
+from reactiform.values.text import quoted
+
+
+@attrs.frozen(eq=False, repr=False)
+class Plugged:
+    provider: TerraformProvider
+    plugin: Plugin
+    schema: ProviderSchema
+    credentials: Values
+
+    @property
+    def key(self) -> str:
+        return provider_in_state(self.provider.name, self.plugin.source)
+
+    @property
+    def site(self) -> Site:
+        return Site(f"The config of provider {quoted(self.provider.name)}", ("provider", self.provider.name))
+
+
+class Providers:
+    def __init__(self, connections: Connections, memory: Memory, targets: Mapping[Declaration, Target]) -> None:
+        self._connections = connections
+        self._memory = memory
+        self._targets = targets
+        self.plugged: dict[str, Plugged] = {}
+
+    async def named(self, name: str) -> Plugged | None:
+        """`None` if the program has no Terraform provider of that name."""
+        provider = self._connections._providers.get(name)
+        if name not in self.plugged and isinstance(provider, TerraformProvider):
+            plugin, schema = await provider._find(), await provider._schema()
+            if path := next(exposed(schema.provider, provider.config), None):
+                raise DeclarationError(
+                    f"The config of provider {quoted(name)}, field {format_path(path)}: is sensitive, and would be "
+                    "written into the folders. Move it to credentials=, or wrap it in secret()."
+                )
+            self.plugged[name] = Plugged(provider, plugin, schema, await provider._fresh_credentials())
+        return self.plugged.get(name)
+
+    async def use(self, plugged: Plugged, module: Module, translator: Translator) -> None:
+        """Add its block, as the program configures it."""
+        template = self._connections._template(plugged.provider)[0]
+        config = await lowered_fields(translator, template, plugged.site)
+        check(plugged.schema.provider, config | plugged.credentials, plugged.site)
+        settings = _settings(plugged, translator, config, plugged.site)
+        plugin = plugged.plugin
+        kept = KeptProvider(plugged.provider.name, plugin.source, plugin.version, settings)
+        _add_block(module, kept, _credentials(plugged, translator))
+
+    async def keep(
+        self,
+        key: str,
+        kept: KeptProvider | None,
+        module: Module,
+        translator: Translator,
+        states: Mapping[str, Snapshot],
+    ) -> None:
+        """Add the block that a state calls `key`, as it was last recorded, with the credentials of today."""
+        plugged = await self._by_key(key)
+        today = await self.frozen(plugged, states) if plugged else None
+        if (kept := kept or today) is None:
+            return
+        # The directory records no secret.
+        secrets = {name: value or (today.secrets.get(name) if today else None) for name, value in kept.secrets.items()}
+        version = plugged.plugin.version if plugged else kept.version
+        if same := [it.version for it in module.required.values() if it.source == kept.source]:
+            version = same[0]
+        kept = module.kept[key] = KeptProvider(kept.name, kept.source, version, kept.settings, secrets)
+        for name, value in secrets.items():
+            module.secrets[name] = Hidden(f"A secret that provider {quoted(kept.name)} was last used with", value)
+        _add_block(module, kept, _credentials(plugged, translator) if plugged else "")
+
+    async def _by_key(self, key: str) -> Plugged | None:
+        for name, provider in self._connections._providers.items():
+            if isinstance(provider, TerraformProvider):
+                kind = provider.source.rpartition("/")[2].lower()
+                # Finding a plugin may mean downloading it, so only a provider that could be the one is asked.
+                if key.endswith(provider_in_state(name, f"/{kind}").removeprefix('provider["')):
+                    plugged = await self.named(name)
+                    if plugged and plugged.key == key:
+                        return plugged
+        return None
+
+    async def frozen(self, plugged: Plugged, states: Mapping[str, Snapshot]) -> KeptProvider | None:
+        """With the values that `states` give its references, or `None` while they lack one."""
+        template, holes = self._connections._template(plugged.provider)
+        known: dict[Declaration, Values] = {}
+        for source in (source for future in holes for source in sources(future)):
+            target = self._targets.get(source)
+            if target is None or (instance := current_instance(target, states)) is None:
+                return None
+            known[source] = attributes_of(target, instance)
+        evaluator = Evaluator(self._memory, known)
+        try:
+            config = await evaluator.fields(template, holes, template)
+        except FieldError:
+            return None  # The states are older than the program, and the next check-in tries again.
+        name, scratch = plugged.provider.name, Module("", "")
+        translator = Translator(scratch, References({}, {}), evaluator)
+        site = plugged.site._replace(name=("kept_provider", label(name).replace("-", "__")))
+        settings = _settings(plugged, translator, config, site)
+        secrets = {variable: hidden.value for variable, hidden in scratch.secrets.items()}
+        return KeptProvider(name, plugged.plugin.source, plugged.plugin.version, settings, secrets)
+
+    async def freeze(self, module: Module, states: Mapping[str, Snapshot]) -> None:
+        """Bring `module.kept` up to date for the providers that it declares resources of."""
+        for name in module.used_providers:
+            if kept := await self.frozen(self.plugged[name], states):
+                module.kept[self.plugged[name].key] = kept
+
+
+def _settings(plugged: Plugged, translator: Translator, config: Values, site: Site) -> str:
+    block = plugged.schema.provider
+    return Body(translator, block, with_secrets(block, config), site).text
+
+
+def _credentials(plugged: Plugged, translator: Translator) -> str:
+    values = {name: Secret(value) for name, value in plugged.credentials.items()}
+    subject = f"The credentials of provider {quoted(plugged.provider.name)}"
+    return Body(translator, plugged.schema.provider, values, Site(subject, plugged.site.name, (), True)).text
+
+
+def _add_block(module: Module, provider: KeptProvider, credentials: str) -> None:
+    local = local_name(module, provider.source, provider.version)
+    alias = alias_of(provider.name, provider.source)
+    head = hcl.attributes([("alias", hcl.string(alias))]) if alias else ""
+    text = hcl.block(f"provider {hcl.string(local)}", head, provider.settings, credentials)
+    module.provider_blocks[provider_in_state(provider.name, provider.source)] = text
+
+
+def local_name(module: Module, source: str, version: str) -> str:
+    """What the folder calls the plugin, which it requires from now on."""
+    _, namespace, kind = source.split("/")
+    for name in (kind, f"{namespace}-{kind}", "-".join(filter(str.isalnum, source.replace("/", ".").split(".")))):
+        required = module.required.setdefault(name, Required(source, version))
+        if required.source == source:
+            break
+    if required != (source, version):
+        raise DeclarationError(
+            f"Stack {quoted(module.stack)} uses {required.source} {required.version} and {source} {version}, and a "
+            "Terraform folder has one version of a provider. Choose one, or move resources to another stack."
+        )
+    return name

@@ -1,0 +1,140 @@
+"""`plan`, `apply` and `destroy`: Terraform at work on an app's folders, with their states in the app's backend."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from reactiform.dsl.app import App
+from reactiform.system.tasks import protected
+from reactiform.terraform.folders.addresses import folder_of
+from reactiform.terraform.folders.operation import Operation, Terms
+from reactiform.terraform.folders.programs import Program
+from reactiform.terraform.folders.rendering import directory_for
+from reactiform.terraform.folders.review import FolderPlan
+from reactiform.terraform.folders.shelf import Shelf
+from reactiform.values.errors import DeclarationError
+from reactiform.values.urns import check_name
+from reactiform.workspace.approval import Consent, OnInterrupted
+from reactiform.workspace.deployment import Deployment
+from reactiform.workspace.session import Locking, Session, as_app
+from reactiform.workspace.setup import check_choice, check_kind, check_seconds
+from reactiform.workspace.workspace import Workspace
+
+
+async def plan(
+    workspace: Workspace,
+    app: App,
+    directory: str | os.PathLike[str],
+    *,
+    destroy: bool = False,
+    program: Program | None = None,
+    terragrunt: bool | Program = False,
+    on_warning: Callable[[str], object] | None = None,
+    lock_timeout: float = 0,
+    lock_id: str | None = None,
+) -> FolderPlan:
+    """Render, check out, and plan every folder. It changes no object and no stored state, and shows refusals."""
+    check_kind("destroy=", destroy, bool, "True or False")
+    locking = Locking(lock_timeout, lock_id)
+    terms = Terms(
+        name="plan", destroy=destroy, program=program, terragrunt=terragrunt, locking=locking, on_warning=on_warning
+    )
+    return await _operation(workspace, app, directory, terms).plan()
+
+
+async def apply(
+    workspace: Workspace,
+    app: App,
+    directory: str | os.PathLike[str],
+    *,
+    allow_delete: Consent = False,
+    allow_data_loss: Consent = False,
+    on_interrupted: OnInterrupted = "error",
+    review: Callable[[FolderPlan], object] | None = None,
+    check_in_interval: float = 5,
+    program: Program | None = None,
+    terragrunt: bool | Program = False,
+    on_output: Callable[[str, str], object] | None = None,
+    on_warning: Callable[[str], object] | None = None,
+    lock_timeout: float = 0,
+    lock_id: str | None = None,
+) -> Deployment:
+    """Plan and apply under one lock. Nothing is deleted, by removal or by replacement, without `allow_delete`.
+
+    `review`, sync or async, sees the plan before anything changes, and declines it by raising. `on_output` gets a stack
+    and a line that Terraform printed for it.
+    """
+    terms = Terms(
+        name="apply",
+        destroy=False,
+        allow_delete=allow_delete,
+        allow_data_loss=allow_data_loss,
+        on_interrupted=on_interrupted,
+        review=review,
+        check_in_interval=check_in_interval,
+        program=program,
+        terragrunt=terragrunt,
+        on_output=on_output,
+        on_warning=on_warning,
+        locking=Locking(lock_timeout, lock_id),
+    )
+    return await _operation(workspace, app, directory, terms).apply()
+
+
+async def destroy(
+    workspace: Workspace,
+    app: App,
+    directory: str | os.PathLike[str],
+    *,
+    allow_data_loss: Consent = False,
+    on_interrupted: OnInterrupted = "error",
+    review: Callable[[FolderPlan], object] | None = None,
+    check_in_interval: float = 5,
+    program: Program | None = None,
+    terragrunt: bool | Program = False,
+    on_output: Callable[[str, str], object] | None = None,
+    on_warning: Callable[[str], object] | None = None,
+    lock_timeout: float = 0,
+    lock_id: str | None = None,
+) -> Deployment:
+    """Delete what the folders' states hold, and forget what is retained. The keywords are those of `apply`."""
+    terms = Terms(
+        name="destroy",
+        destroy=True,
+        allow_data_loss=allow_data_loss,
+        on_interrupted=on_interrupted,
+        review=review,
+        check_in_interval=check_in_interval,
+        program=program,
+        terragrunt=terragrunt,
+        on_output=on_output,
+        on_warning=on_warning,
+        locking=Locking(lock_timeout, lock_id),
+    )
+    return await _operation(workspace, app, directory, terms).apply()
+
+
+async def history(workspace: Workspace, app: App | str, stack: str) -> list[bytes]:
+    """The earlier states of a stack's folder, oldest first. Each is a terraform.tfstate, with secrets in the clear."""
+    check_kind("The workspace", workspace, Workspace, "a Workspace")
+    folder = folder_of(check_name(stack, "The name of the stack"))
+
+    async def work() -> list[bytes]:
+        async with Session(workspace._setup, as_app(app)) as session:
+            await session.store.fetch()
+            return [state.as_file() for state in await Shelf(session.store).earlier(folder)]
+
+    return await protected(work)
+
+
+def _operation(workspace: Workspace, app: App, directory: str | os.PathLike[str], terms: Terms) -> Operation:
+    check_kind(f"The app to {terms.name}", app, App, "an App")
+    check_choice("on_interrupted", terms.on_interrupted, OnInterrupted)
+    check_seconds("check_in_interval", terms.check_in_interval)
+    if not terms.check_in_interval:
+        raise DeclarationError("check_in_interval must be more than zero seconds.")
+    for keyword in ("review", "on_output", "on_warning"):
+        check_kind(f"{keyword}=", getattr(terms, keyword), Callable | None, "a function")
+    place = directory_for(workspace, app, directory)
+    return Operation(workspace._setup, app, place, terms)

@@ -1,0 +1,136 @@
+"""`Shelf`: the folders' states in the app's backend, with their index and their history."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+import anyio.to_thread
+import msgspec
+
+from reactiform.contracts.backend import conflict_error
+from reactiform.state.envelope import Parcel, damaged, key_of, wrap
+from reactiform.state.ledger import Ledger
+from reactiform.storage.store import FOLDER_RUN, FOLDER_STATES, FOLDERS, Store
+from reactiform.terraform.folders import manifest
+from reactiform.terraform.folders.manifest import Index, Running
+from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.values.text import quoted
+
+_INDEX = f"{FOLDERS}index.json"
+_HISTORY = f"{FOLDERS}history/"
+_STATE = re.compile(rf"{FOLDER_STATES}(.+)\.json")
+
+
+class Shelf:
+    """Change `index.folders` and `running`, and the next `save` stores them."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.index = Index(manifest.VERSION, store.app)
+        self.states: dict[str, Snapshot] = {}
+        self.running: Running | None = None
+        self._stored = self._outline()
+        self._archived: set[str] = set()
+        self._is_unsure = False
+
+    @classmethod
+    async def load(cls, store: Store) -> Shelf:
+        """Call `store.load` first."""
+        shelf = cls(store)
+        names = [name for name in store.names if name in (_INDEX, FOLDER_RUN) or _STATE.fullmatch(name)]
+        for name, data in (await store.fetch(*names)).blobs.items() if names else ():
+            body, where = await shelf._opened(name, data), store.where(name)
+            if match := _STATE.fullmatch(name):
+                shelf.states[match[1]] = await anyio.to_thread.run_sync(Snapshot.parse, body, where)
+            elif name == _INDEX:
+                shelf.index = manifest.read(body, Index, where)
+            else:
+                shelf.running = manifest.read(body, Running, where)
+        if shelf.index.app != store.app:
+            raise damaged(store.where(_INDEX), f"it is that of app {quoted(shelf.index.app)}")
+        if unlisted := sorted(shelf.states.keys() - shelf.index.folders.keys()):
+            raise damaged(store.where(_INDEX), f"it lacks the folder {quoted(unlisted[0])}, which has a state")
+        shelf._stored = shelf._outline()
+        return shelf
+
+    async def _opened(self, name: str, data: bytes) -> bytes:
+        parcel = await anyio.to_thread.run_sync(Parcel, data, "terraform", self.store.where(name))
+        return await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, self.store.encryption))
+
+    def _outline(self) -> bytes:
+        return msgspec.json.encode([self.index.folders, self.running], order="sorted")
+
+    async def save(self, states: Mapping[str, Snapshot | None], *, ledger: Ledger | None = None) -> bool:
+        """One atomic change, if anything differs, and whether it did. `None` or an empty state deletes the stored one.
+
+        With `ledger`, the engine's snapshot is part of the same change.
+        """
+        if self._is_unsure:
+            await self._catch_up()
+        changes = {
+            folder: state
+            for folder, state in states.items()
+            if (state.data if state and not state.is_empty else None) != self._data_of(folder)
+        }
+        outline = self._outline()
+        if not changes and ledger is None and outline == self._stored:
+            return False
+        index = msgspec.structs.replace(self.index, revision=self.index.revision + 1, ended=dict(self.index.ended))
+        bodies: dict[str, bytes] = {}
+        rename: dict[str, str] = {}
+        delete = [] if self.running else [FOLDER_RUN]
+        for folder, state in changes.items():
+            name, old = f"{FOLDER_STATES}{folder}.json", self.states.get(folder)
+            is_kept = state is not None and not state.is_empty
+            if state and is_kept:
+                bodies[name] = state.data
+            else:
+                index.ended.update({last.lineage: last.serial for last in (old, state) if last})
+            # Once for each run, or a long one would push all others out of the history.
+            if old and not (is_kept and folder in self._archived):
+                rename[name] = f"{_HISTORY}{folder}/{index.revision:012d}.json"
+                earlier = [*self._history(folder), rename[name]]
+                delete += earlier[: max(0, len(earlier) - self.store.keep_history)]
+        bodies[_INDEX] = msgspec.json.encode(index, order="sorted")
+        if self.running:
+            bodies[FOLDER_RUN] = msgspec.json.encode(self.running)
+        key = self.store.key
+        put = await anyio.to_thread.run_sync(lambda: {name: wrap(it, "terraform", key) for name, it in bodies.items()})
+        self._is_unsure = True
+        await self.store.save_beside(put, rename, delete, ledger)
+        self._is_unsure = False
+        self.index, self._stored = index, outline
+        self._archived.update(changes)
+        for folder, state in changes.items():
+            if state and not state.is_empty:
+                self.states[folder] = state
+            else:
+                del self.states[folder]
+        return True
+
+    def _data_of(self, folder: str) -> bytes | None:
+        return self.states[folder].data if folder in self.states else None
+
+    async def _catch_up(self) -> None:
+        """A save that failed may have been made all the same."""
+        store = self.store
+        if store.lost:
+            raise store.lost
+        # Claiming again is the one way to take on a version that this run may not have written.
+        store.hold(store._lock, store.lease)
+        await store.fetch()
+        stored = await Shelf.load(self.store)
+        if stored.index.revision - self.index.revision not in (0, 1):
+            raise conflict_error(self.store.app)
+        self.index = msgspec.structs.replace(stored.index, folders=self.index.folders)
+        self.states, self._stored, self._is_unsure = stored.states, stored._stored, False
+
+    def _history(self, folder: str) -> list[str]:
+        return sorted(name for name in self.store.names if name.startswith(f"{_HISTORY}{folder}/"))
+
+    async def earlier(self, folder: str) -> list[Snapshot]:
+        """Oldest first."""
+        blobs = (await self.store.fetch(*self._history(folder))).blobs
+        bodies = {self.store.where(name): await self._opened(name, blobs[name]) for name in sorted(blobs)}
+        return await anyio.to_thread.run_sync(lambda: [Snapshot.parse(body, where) for where, body in bodies.items()])

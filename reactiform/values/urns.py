@@ -1,0 +1,104 @@
+"""URNs: the names under which state knows resources.
+
+A URN is a plain string, `urn:app:{shop}:stack:{main}:group:{site}:resource:server:{db}`. Braces never occur inside a
+name, so the URN of a stack or group followed by a colon is a prefix of its members' URNs and of no others.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Literal, NamedTuple
+from urllib.parse import quote, unquote
+
+from reactiform.values.errors import DeclarationError
+from reactiform.values.text import kind_of, printable, quoted
+
+MAX_NAME_LENGTH = 1000
+
+Kind = Literal["resource", "data"]
+
+_RESERVED = re.compile(r"[%{}\x00-\x1f\x7f-\x9f]")
+# State compares URNs as text, so a second spelling of a name would silently mean no resource.
+_PLAIN = r"[^%{}\x00-\x1f\x7f-\x9f\ud800-\udfff]"
+_TEXT = rf"(?:{_PLAIN}++|%(?:25|7[BDF]|[01][0-9A-F]|C2%[89][0-9A-F]))++"
+_NAME = rf"\{{({_TEXT})\}}"
+_URN = rf"urn:app:{_NAME}:stack:{_NAME}((?::group:\{{{_TEXT}\}})*+)(?::(resource|data):(?!:\{{)({_TEXT})(?<=:){_NAME})?"
+
+
+@functools.cache
+def _pattern() -> re.Pattern[str]:
+    """Compiling it takes longer than importing any of our modules."""
+    return re.compile(_URN)
+
+
+class Parts(NamedTuple):
+    """A URN taken apart. `kind`, `type` and `id` are empty for a stack or a group."""
+
+    app: str
+    stack: str
+    groups: tuple[str, ...]
+    kind: str
+    type: str
+    id: str
+
+
+def check_name(name: object, what: str) -> str:
+    if not isinstance(name, str) or not name:
+        got = "an empty one" if isinstance(name, str) else kind_of(name)
+        raise DeclarationError(f"{what} must be a non-empty string, but got {got}.")
+    if len(name) > MAX_NAME_LENGTH:
+        raise DeclarationError(f"{what} has {len(name)} characters, and the limit is {MAX_NAME_LENGTH}. Shorten it.")
+    try:
+        # The round trip also turns a string enum, or any other subclass, into the plain text that it holds.
+        return name if type(name) is str and name.isascii() else name.encode().decode()
+    except UnicodeEncodeError:
+        raise DeclarationError(f"{what}, {quoted(name)}, holds a lone surrogate. Use valid Unicode.") from None
+
+
+def _escape(name: str) -> str:
+    return name if name.isidentifier() else _RESERVED.sub(lambda match: quote(match[0]), name)
+
+
+def of_stack(app: str, stack: str) -> str:
+    return f"urn:app:{{{_escape(app)}}}:stack:{{{_escape(stack)}}}"
+
+
+def of_group(parent: str, name: str) -> str:
+    return f"{parent}:group:{{{_escape(name)}}}"
+
+
+def of_member(parent: str, kind: Kind, type: str, id: str) -> str:
+    return f"{parent}:{kind}:{_escape(type)}:{{{_escape(id)}}}"
+
+
+def parse(urn: str) -> Parts:
+    match = _pattern().fullmatch(urn)
+    if match is None:
+        raise DeclarationError(
+            f"{quoted(urn)} is not a URN. One looks like urn:app:{{shop}}:stack:{{main}}:resource:server:{{db}}, "
+            "with %25, %7B and %7D for %, { and } in a name. app.urn(resource) gives it."
+        )
+    app, stack, groups, kind, type, id = match.groups("")
+    names = tuple(unquote(name) for name in re.findall(_NAME, groups))
+    return Parts(unquote(app), unquote(stack), names, kind, unquote(type[:-1]), unquote(id))
+
+
+def is_valid(urn: str) -> bool:
+    return _pattern().fullmatch(urn) is not None
+
+
+def containers(urn: str) -> list[str]:
+    """The URNs of the stack and the groups around `urn`, outermost first, and then `urn` itself."""
+    return [urn[: match.end()] for match in re.finditer(r"\}", urn)][1:]
+
+
+def label(urn: str, type_name: str | None = None) -> str:
+    """How messages name a resource, a group or a stack: `server "web" (stack main, group site)`."""
+    parts = parse(urn)
+    if not parts.kind and not parts.groups:
+        return f"Stack {quoted(parts.stack)}"
+    groups = parts.groups if parts.kind else parts.groups[:-1]
+    place = f"stack {parts.stack}" + (f", group {'/'.join(groups)}" if groups else "")
+    what, name = (type_name or parts.type, parts.id) if parts.kind else ("Group", parts.groups[-1])
+    return f"{printable(what)} {quoted(name)} ({printable(place)})"
