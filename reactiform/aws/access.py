@@ -6,13 +6,13 @@ import asyncio
 import contextlib
 import functools
 import os
-import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar, final
 from urllib.parse import urlsplit
 
 from reactiform.aws.failures import AwsError, explain
 from reactiform.aws.thread import on_sdk_thread
+from reactiform.system import backoff
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import kind_of
 
@@ -21,15 +21,14 @@ Reply = dict[str, Any]
 
 ATTEMPTS = 8
 FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 3.2
 _LINGER = 2.0
 """Seconds that unused connections stay open if nobody closes them."""
 
-_jitter = random.SystemRandom()
-
 
 async def pause(attempt: int) -> None:
-    """Wait after the failure of `attempt`, which counts from 0."""
-    await asyncio.sleep(FIRST_PAUSE * 2 ** min(attempt, ATTEMPTS - 2) * _jitter.uniform(0.5, 1))
+    """Wait after the failure of `attempt`, which counts from 1."""
+    await asyncio.sleep(backoff.delay(attempt, first=FIRST_PAUSE, longest=_LONGEST_PAUSE))
 
 
 @final
@@ -141,7 +140,7 @@ class Aws:
 
     @on_sdk_thread
     async def _repeating(self, call: Callable[[], Awaitable[T]]) -> T:
-        for attempt in range(ATTEMPTS - 1):
+        for attempt in range(1, ATTEMPTS):
             try:
                 return await call()
             except AwsError as error:

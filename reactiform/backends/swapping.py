@@ -5,19 +5,17 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import email.utils
-import random
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from reactiform.aws.access import ATTEMPTS, pause
 from reactiform.aws.failures import AwsError
+from reactiform.system import backoff
 from reactiform.values.errors import StateError
 
 T = TypeVar("T")
 
 _CONTESTS = 500
-
-_jitter = random.SystemRandom()
 
 
 class Seen(NamedTuple, Generic[T]):
@@ -43,7 +41,7 @@ async def swap(
     No write is repeated blindly: after any failure the value is read again, and `decide` must recognise its own work.
     """
     seen, failures = seen or await read(), 0
-    for _ in range(_CONTESTS):
+    for contest in range(1, _CONTESTS + 1):
         if (value := decide(seen)) is None:
             return seen
         try:
@@ -56,12 +54,12 @@ async def swap(
             if not error.is_transient:
                 raise
             failure = error
-        await asyncio.sleep(_jitter.uniform(0, 0.01))
+        await asyncio.sleep(backoff.delay(contest, first=0.005, longest=0.01))
         tag, seen = seen.tag, await read()
         if seen.tag == tag:
             if (failures := failures + 1) == ATTEMPTS:
                 raise failure
-            await pause(failures - 1)
+            await pause(failures)
             seen = await read() if failures > 3 else seen  # A long pause has left the store's time behind.
     raise StateError(
         f"Other writers came first {_CONTESTS} times in a row. Try again when they have finished.", retryable=True

@@ -10,6 +10,7 @@ import anyio.to_thread
 
 from reactiform.state.documents import canonical
 from reactiform.state.ledger import new_ids
+from reactiform.system.files import make_folder, write_atomically
 from reactiform.values.errors import StateError
 
 
@@ -51,13 +52,8 @@ class RecoveryFiles:
         return found
 
     def _write(self, data: bytes) -> Path:
-        from reactiform.backends.file import disk  # Here, or `import reactiform` would load every backend.
-
         folder = self._folder
-        disk.make_folder(folder)
+        make_folder(folder)
         path = folder / f"{self._prefix}-{next(new_ids())}.json"
-        partial = path.with_suffix(".partial")
-        disk.create(partial, data)
-        partial.replace(path)
-        disk.sync_folder(folder)
+        write_atomically(path, data)
         return path

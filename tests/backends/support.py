@@ -80,8 +80,8 @@ class Intercepted:
 
     def __init__(self, hook, setattr=setattr):
         self._hook = hook
-        for module in "disk", "folder", "lock":
-            setattr(sys.modules[f"reactiform.backends.file.{module}"], "os", self)
+        for module in "system.files", "backends.file.folder", "backends.file.lock":
+            setattr(sys.modules[f"reactiform.{module}"], "os", self)
 
     def __getattr__(self, name):
         real = getattr(os, name)

@@ -134,15 +134,16 @@ DYING = """
 import asyncio, os, sys
 from reactiform import App, Stack, Workspace
 from reactiform.backends import FileBackend
-from reactiform.providers.local import Directory, File, places
+from reactiform.providers.local import Directory, File
+from reactiform.system import files
 
 kind, function = sys.argv[1:]
-owner = places if function == "sync_parent" else os
+owner = files if function == "sync_folder" else os
 real = getattr(owner, function)
 
 def dying(path, *args, **keywords):
     result = real(path, *args, **keywords)
-    if os.path.dirname(os.fspath(path)) == os.getcwd():
+    if (os.fspath(path) if owner is files else os.path.dirname(path)) == os.getcwd():
         os._exit(9)
     return result
 
@@ -154,8 +155,8 @@ asyncio.run(Workspace(FileBackend("../state")).deploy(App("local", Stack("main",
 
 @pytest.mark.parametrize(
     ("kind", "after"),
-    [("file", after) for after in ("open", "utime", "link", "sync_parent")]
-    + [("directory", after) for after in ("open", "mkdir", "utime", "sync_parent")],
+    [("file", after) for after in ("open", "utime", "link", "sync_folder")]
+    + [("directory", after) for after in ("open", "mkdir", "utime", "sync_folder")],
 )
 async def test_a_create_is_replayed_after_a_crash_at_any_point(here, kind, after):
     assert subprocess.run([sys.executable, "-c", DYING, kind, after]).returncode == 9

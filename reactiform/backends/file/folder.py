@@ -22,6 +22,7 @@ from reactiform.backends.file.head import Head, damaged_error, decode, encode
 from reactiform.backends.file.names import files_for, generation_of
 from reactiform.backends.names import folder_for
 from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
+from reactiform.system.files import append, discard, make_folder, sync_folder, write_atomically
 from reactiform.values.errors import StateError
 from reactiform.values.text import quoted
 
@@ -69,7 +70,7 @@ class AppFolder:
         loaded = self._steadily(view)
         if request.lease is not None and loaded.version is not None:
             # The last writer may have died just after replacing the head, and appends are only as durable as that.
-            disk.sync_folder(self._path)
+            sync_folder(self._path)
         return loaded
 
     def save(self, request: SaveRequest) -> Saved:
@@ -98,13 +99,13 @@ class AppFolder:
             head = self._next(head, head.files, request.name)
             self._commit(head, {})
             size = self._size(head)
-        disk.extend(f"{self._path}/{head.files[request.name]}", request.data)
+        append(f"{self._path}/{head.files[request.name]}", request.data)
         return _saved(head, size + len(request.data))
 
     def _begin(self, app: str) -> Head:
         """Put a head that says "nothing" in place before any data, so that data without a head is always damage."""
-        disk.make_folder(self._path)
-        disk.sync_folder(self._path.parent)
+        make_folder(self._path)
+        sync_folder(self._path.parent)
         head = Head(app=app, generation=0, id="", growing=None, files={})
         self._commit(head, {})
         return head
@@ -114,20 +115,7 @@ class AppFolder:
         return Head(app=head.app, generation=head.generation + 1, id=uuid.uuid4().hex, growing=growing, files=files)
 
     def _commit(self, head: Head, contents: Mapping[str, bytes]) -> None:
-        draft = self._path / "head.new"
-        writes = {self._path / file: data for file, data in contents.items()} | {draft: encode(head)}
-        try:
-            for path, data in writes.items():
-                disk.create(path, data)
-            if contents:
-                # Otherwise a power cut could keep the new head and lose the names of its files.
-                disk.sync_folder(self._path)
-        except OSError:
-            for path in writes:
-                disk.discard(path)
-            raise
-        os.replace(draft, self._head)
-        disk.sync_folder(self._path)
+        write_atomically(self._head, encode(head), draft_name="head.new", refers_to=contents)
         self._sweep(head)
 
     def _sweep(self, head: Head) -> None:
@@ -135,7 +123,7 @@ class AppFolder:
         with contextlib.suppress(OSError):
             for file in set(os.listdir(self._path)).difference(head.files.values()):
                 if (generation := generation_of(file)) is not None and generation <= head.generation:
-                    disk.discard(self._path / file)
+                    discard(self._path / file)
 
     def _steadily(self, view: Callable[[Head | None], T]) -> T:
         after = self._read_head()

@@ -26,6 +26,7 @@ from reactiform.backends.file import disk
 from reactiform.backends.names import folder_for
 from reactiform.contracts.lock import AcquireRequest, HolderRequest, Lease, Lock, UnlockRequest, held_error, lost_error
 from reactiform.state import documents
+from reactiform.system import files
 from reactiform.values.errors import LockHolder, StateError
 from reactiform.values.text import quoted
 
@@ -47,7 +48,7 @@ class _Record(Struct, frozen=True, forbid_unknown_fields=True):
 
 def _system_lock(path: Path) -> filelock.BaseFileLock:
     # The soft kind, a mere marker file, would not die with its process.
-    return filelock.FileLock(path, mode=disk.FILE_MODE, thread_local=False, fallback_to_soft=False)
+    return filelock.FileLock(path, mode=files.FILE_MODE, thread_local=False, fallback_to_soft=False)
 
 
 def _is_locked(path: Path | str) -> bool:
@@ -72,7 +73,7 @@ def _let_go(token: str) -> bool:
     if (alive := _held.pop(token, None)) is None:
         return False
     alive.release()
-    disk.discard(Path(alive.lock_file))
+    files.discard(Path(alive.lock_file))
     return True
 
 
@@ -96,10 +97,9 @@ class AppLock:
             _held[lease.token] = alive = _system_lock(self._path / f"{lease.token}.alive")
             try:
                 alive.acquire(timeout=GUARD_TIMEOUT)
-                draft = self._path / "holder.new"
+                record = documents.encode(_Record(FORMAT, lease.token, lease.holder))
                 # No lease survives a power cut, so none needs to be durable.
-                disk.create(draft, documents.encode(_Record(FORMAT, lease.token, lease.holder)), durable=False)
-                os.replace(draft, self._holder)
+                files.write_atomically(self._holder, record, durable=False, draft_name="holder.new")
             except BaseException:
                 _let_go(lease.token)
                 raise
@@ -152,11 +152,11 @@ class AppLock:
         try:
             guard, is_new = os.open(self._guard_file, os.O_RDWR), False
         except FileNotFoundError:
-            disk.make_folder(self._path)
-            guard, is_new = os.open(self._guard_file, os.O_RDWR | os.O_CREAT, disk.FILE_MODE), True
+            files.make_folder(self._path)
+            guard, is_new = os.open(self._guard_file, os.O_RDWR | os.O_CREAT, files.FILE_MODE), True
         try:
             if is_new:
-                os.chmod(self._guard_file, disk.FILE_MODE)
+                os.chmod(self._guard_file, files.FILE_MODE)
             deadline = time.monotonic() + GUARD_TIMEOUT
             while not filelock.lock_descriptor(guard, blocking=False):
                 if time.monotonic() > deadline:
@@ -216,7 +216,7 @@ class AppLock:
         with contextlib.suppress(OSError):
             for path in list(self._path.glob("*.alive")):
                 if path.stem != keep and not _let_go(path.stem):
-                    disk.discard(path)
+                    files.discard(path)
 
 
 @final

@@ -132,7 +132,7 @@ class Bucket:
                 raise self._unfit("has no conditional writes") from error
             if not (error.is_transient or error.status == 409) or (attempt := attempt + 1) == ATTEMPTS:
                 raise error
-            await pause(attempt - 1)
+            await pause(attempt)
 
     def _unfit(self, problem: str) -> StateError:
         return StateError(

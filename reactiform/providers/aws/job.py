@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from asyncio import sleep
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -11,35 +10,35 @@ from reactiform.aws.access import Aws
 from reactiform.aws.failures import AwsError
 from reactiform.contracts.provider import CreateRequest, Request
 from reactiform.providers.aws.account import Account
+from reactiform.system import backoff
 
 Reply = dict[str, Any]
 
 PROPAGATION = 120
 """Seconds that a change may take to be seen everywhere in AWS."""
 BRIEFLY = 10
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
-
-_jitter = random.SystemRandom()
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.15, 7.5
 
 
 class attempts:
-    """Gives a turn at once, and more after growing pauses until those add up to `patience`. The last one is true."""
+    """Yields at once, and again after growing pauses that add up to `patience`. Each item is: is this the last?"""
 
     # Not a generator, which would cost a task to close each time that a loop over it is left early.
     def __init__(self, patience: float) -> None:
         self._left = patience
-        self._pause = 0.0
+        self._made = 0
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bool:
-        if self._pause:
+        if self._made:
             if self._left <= 0:
                 raise StopAsyncIteration
-            await sleep(self._pause * _jitter.uniform(1, 1.25))
-            self._left -= self._pause
-        self._pause = min(self._pause * 2 or _FIRST_PAUSE, _LONGEST_PAUSE)
+            seconds = backoff.delay(self._made, first=_FIRST_PAUSE, longest=_LONGEST_PAUSE)
+            await sleep(seconds)
+            self._left -= seconds
+        self._made += 1
         return self._left <= 0
 
 

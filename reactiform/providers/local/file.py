@@ -8,6 +8,7 @@ import os
 import re
 import stat
 from collections.abc import AsyncGenerator, AsyncIterator
+from pathlib import Path
 from typing import Any, final
 
 import aiofiles
@@ -31,6 +32,7 @@ from reactiform.dsl.resources import Resource
 from reactiform.providers.local import places
 from reactiform.providers.local.checks import bad, check_path, is_given
 from reactiform.providers.local.directory import Directory
+from reactiform.system import files
 from reactiform.values.compare import differs
 from reactiform.values.marks import UNKNOWN, Values, has_secret
 from reactiform.values.text import quoted
@@ -98,7 +100,7 @@ class Files(Provider):
         status = await _status(place)
         mode = request.inputs.get("mode", status.st_mode & places.PERMISSIONS if status else None)
         async with _drafted(_update_draft(place), place, request.inputs, mode) as outputs:
-            await run_sync(_publish_over, _update_draft(place), place)
+            await run_sync(files.publish, Path(_update_draft(place)), Path(place))
         return Result(outputs=outputs)
 
     async def delete(self, request: DeleteRequest) -> None:
@@ -208,12 +210,6 @@ def _finish(descriptor: int, mode: int | None) -> os.stat_result:
 def _publish_new(draft: str, place: str, token: str) -> None:
     places.stamp(draft, token)
     try:
-        os.link(draft, place)  # Unlike a rename, this fails if the name is taken.
+        files.publish(Path(draft), Path(place), overwrite=False)
     except FileExistsError:
         raise places.taken(place) from None
-    places.sync_parent(place)
-
-
-def _publish_over(draft: str, place: str) -> None:
-    os.replace(draft, place)
-    places.sync_parent(place)

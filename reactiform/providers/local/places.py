@@ -19,6 +19,7 @@ from anyio.to_thread import run_sync
 
 from reactiform.contracts.provider import CreateRequest, PlanRequest, ReadRequest
 from reactiform.providers.local.checks import bad, check_path, is_given
+from reactiform.system import files
 from reactiform.values.errors import ResourceAlreadyExists, ResourceError
 from reactiform.values.marks import UNKNOWN
 from reactiform.values.text import quoted
@@ -128,9 +129,5 @@ def remove(place: str) -> None:
 
 
 def sync_parent(place: str) -> None:
-    """The state must not outlive, in a power cut, the change that it records."""
-    descriptor = os.open(os.path.dirname(place), os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    """Otherwise a power cut could undo a change that the state has recorded."""
+    files.sync_folder(Path(place).parent)

@@ -15,11 +15,11 @@ import anyio
 import msgspec
 
 from reactiform.providers.terraform.diagnostics import check
-from reactiform.providers.terraform.drafts import replace_file
 from reactiform.providers.terraform.messages import protocol
 from reactiform.providers.terraform.parsing import parse_schemas
 from reactiform.providers.terraform.plugins import Plugin, cache_folder
 from reactiform.providers.terraform.process import Process, Unimplemented
+from reactiform.system.files import write_atomically
 
 _FORMAT = 2
 
@@ -119,4 +119,4 @@ def _read(path: Path) -> _Entry | None:
 def _write(path: Path, data: bytes) -> None:
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        replace_file(path, data)
+        write_atomically(path, data, private=False, durable=False)

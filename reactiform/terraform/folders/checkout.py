@@ -12,8 +12,8 @@ from typing import NamedTuple
 import anyio
 import anyio.to_thread
 
-from reactiform.providers.terraform.drafts import replace_file
 from reactiform.state.ledger import Ledger
+from reactiform.system.files import write_atomically
 from reactiform.terraform.folders.directory import Directory, read
 from reactiform.terraform.folders.shelf import Shelf
 from reactiform.terraform.folders.snapshots import Snapshot
@@ -128,13 +128,13 @@ class Checkout:
         path = self._directory.state_path(folder)
         stamp = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{hashlib.sha256(data).hexdigest()[:8]}"
         backup = path.with_name(f"{path.name}.{stamp}.backup")
-        replace_file(backup, data, private=True)
+        write_atomically(backup, data, parents=True)
         return backup.name
 
     def _put(self, folder: str, state: Snapshot | None) -> None:
         path = self._directory.state_path(folder)
         if state:
-            replace_file(path, state.as_file(), private=True)
+            write_atomically(path, state.as_file(), parents=True)
             self.states[folder] = state
         else:
             path.unlink(missing_ok=True)
@@ -145,7 +145,7 @@ class Checkout:
 
     def _note_as_stored(self, folder: str, state: Snapshot) -> None:
         if read(self._note_path(folder)) != _digest(state):
-            replace_file(self._note_path(folder), _digest(state))
+            write_atomically(self._note_path(folder), _digest(state), private=False, durable=False, parents=True)
 
     async def take_from(self, other: Directory) -> list[str]:
         """Bring over the states that are further there than here. Returns the folders with an unrelated one in each."""

@@ -16,7 +16,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
-from reactiform.providers.terraform.drafts import replace_file
+from reactiform.system.files import write_atomically
 from reactiform.terraform.folders import manifest
 from reactiform.terraform.folders.layout import Layout
 from reactiform.terraform.folders.manifest import FolderRecord, Manifest
@@ -103,7 +103,7 @@ class Directory:
             self._write_manifest(records | gone, layout)
             for path, data in wanted.items():
                 if present[path] != data:
-                    replace_file(path, data)
+                    write_atomically(path, data, private=False, durable=False, parents=True)
             for folder in gone:
                 for path in (self.path / folder / name for name in FILES):
                     if _is_ours(read(path)):
@@ -116,7 +116,7 @@ class Directory:
         document = Manifest(manifest.VERSION, self.app, records, dict(layout.moves))
         data = msgspec.json.format(msgspec.json.encode(document, order="deterministic"), indent=2) + b"\n"
         if read(self.path / MANIFEST) != data:
-            replace_file(self.path / MANIFEST, data)
+            write_atomically(self.path / MANIFEST, data, private=False, durable=False, parents=True)
 
     def state_path(self, folder: str) -> Path:
         return self.path / folder / "terraform.tfstate"
@@ -133,7 +133,9 @@ class Directory:
             self.work.mkdir(mode=0o700, exist_ok=True)
             self.work.chmod(0o700)
             if self.id() is None:
-                replace_file(self.work / "id", uuid.uuid4().hex.encode())
+                write_atomically(
+                    self.work / "id", uuid.uuid4().hex.encode(), private=False, durable=False, parents=True
+                )
             self.clear_scratch()
             self.scratch.mkdir()
 

@@ -15,7 +15,7 @@ from typing import Any
 import anyio
 import anyio.to_thread
 
-from reactiform.providers.terraform.drafts import replace_file
+from reactiform.system.files import write_atomically
 from reactiform.terraform.folders.directory import Directory
 from reactiform.terraform.folders.layout import Layout
 from reactiform.terraform.folders.masking import Mask, MaskedLines
@@ -99,7 +99,7 @@ class FolderRun:
             await anyio.Path(self._plan_file).unlink(missing_ok=True)
             for flag, (suffix, data) in files.items():
                 await anyio.to_thread.run_sync(
-                    functools.partial(replace_file, scratch / f"{folder}{suffix}", data, private=True)
+                    functools.partial(write_atomically, scratch / f"{folder}{suffix}", data, parents=True)
                 )
                 flags.append(f"{flag}={scratch / f'{folder}{suffix}'}")
         try:
@@ -164,7 +164,7 @@ class FolderRun:
                 # keeps only the last object that it made for its writes on the way.
                 if not await path.exists():
                     blank = Snapshot.of({"version": 4, "lineage": str(uuid.uuid4()), "serial": 0, "resources": []}).data
-                    await anyio.to_thread.run_sync(functools.partial(replace_file, Path(path), blank, private=True))
+                    await anyio.to_thread.run_sync(functools.partial(write_atomically, Path(path), blank, parents=True))
             ended = await self._programs.run(
                 folder,
                 ["apply", "-no-color", "-backup=-", str(self._plan_file)],

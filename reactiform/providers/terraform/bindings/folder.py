@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from reactiform.providers.terraform.drafts import replace_file
+from reactiform.system.files import write_atomically
 from reactiform.values.errors import ReactiformError
 from reactiform.values.text import listing, quoted
 
@@ -38,7 +38,7 @@ def write_package(folder: Path, files: Mapping[str, str], provider: str) -> None
     for path, text in wanted.items():
         if present.get(path) != text:
             # Half a file would fail its checksum, and stop the next run.
-            replace_file(path, text.encode())
+            write_atomically(path, text.encode(), private=False, durable=False, parents=True)
     for path, earlier in present.items():
         if earlier is not None and path not in wanted:
             path.unlink()

@@ -10,11 +10,11 @@ import filelock
 import msgspec
 from msgspec import Meta, Struct
 
-from reactiform.providers.terraform.drafts import replace_file
 from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import scratch_path, this_platform
 from reactiform.providers.terraform.plugins.sources import Source, is_full_source
 from reactiform.providers.terraform.plugins.versions import Constraint, parse_version
+from reactiform.system.files import write_atomically
 from reactiform.values import strict_json
 from reactiform.values.text import printable, quoted
 
@@ -70,7 +70,7 @@ class LockFile:
             if hashes.packages.setdefault(this_platform(), package) != package:
                 raise PluginError(f"Another run has just recorded another build of {source} {version} in {self.name}.")
             data = msgspec.json.format(msgspec.json.encode(document, order="sorted")) + b"\n"
-            replace_file(path, data, durable=True)
+            write_atomically(path, data, private=False, parents=True)
 
     def _read(self) -> _Document:
         try:

@@ -22,13 +22,14 @@ from reactiform.providers.terraform.plugins.folders import this_platform
 from reactiform.providers.terraform.plugins.signatures import signed_checksums
 from reactiform.providers.terraform.plugins.sources import Source
 from reactiform.providers.terraform.plugins.versions import Constraint, newest_first
+from reactiform.system import backoff
 from reactiform.values.text import listing, printable, quoted
 
 MOST_DOCUMENT_BYTES = 16 * 2**20
 MOST_ARCHIVE_BYTES = 2**30
 SILENCE_SECONDS = 60.0
-PAUSES = (1.0, 4.0)
-"""The seconds before each repeat of a request that failed in passing."""
+ATTEMPTS = 3
+FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 4.0
 
 _BUSY = (408, 429, 500, 502, 503, 504)
 _BROKEN_OFF = (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aiohttp.ClientOSError)
@@ -216,10 +217,10 @@ class Registry:
 
 
 async def _repeated(request: Callable[[], Awaitable[T]]) -> T:
-    for pause in PAUSES:
+    for attempt in range(1, ATTEMPTS):
         with contextlib.suppress(_Passing):
             return await request()
-        await anyio.sleep(pause)
+        await anyio.sleep(backoff.delay(attempt, first=FIRST_PAUSE, longest=_LONGEST_PAUSE))
     return await request()
 
 
