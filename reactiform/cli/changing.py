@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from reactiform.cli import consent, interrupts, progress, showing, terminal
-from reactiform.cli.flags import Applying
+from reactiform.cli.flags import ApplyFlags
 from reactiform.cli.program import Program
-from reactiform.cli.showing import Outputs
+from reactiform.cli.showing import StackOutputs
 from reactiform.contracts.events import EventAction
 from reactiform.plan.blueprint import Blueprint
 from reactiform.render.text import Line
@@ -29,7 +29,7 @@ async def change(
     program: Program,
     command: EventAction,
     planning: Callable[[], Awaitable[Plan]],
-    flags: Applying,
+    flags: ApplyFlags,
     *,
     no_delete: bool = False,
 ) -> None:
@@ -43,28 +43,28 @@ async def change(
         locking=Locking(flags.lock_timeout, flags.lock_id),
         token=None,
     )
-    turn = consent.Turn(program, flags)
+    waiter = consent.LockWaiter(program, flags)
     while True:
-        await turn.wait()
+        await waiter.wait()
         with progress.waiting("Planning"):
             plan = await planning()
-        if await turn.other():
+        if await waiter.other_holder():
             continue
         is_destroy = plan._blueprint.scope.destroy
         _show_and_check(program, plan, terms)
         if not plan:
             if plan._blueprint.confirms_imports:
-                # It changes no object, and spares later plans from reading what was imported.
-                await workspace.apply(plan, lock_timeout=turn.seconds_left, lock_id=flags.lock_id)
+                # Applying this empty plan only records that the imported objects were read, so later plans skip that.
+                await workspace.apply(plan, lock_timeout=waiter.seconds_left, lock_id=flags.lock_id)
             outputs = (await workspace.state(app)).outputs
             break
         consent.ask(f"{'Destroy' if is_destroy else 'Deploy'} app {quoted(app.name)}?", flags.yes, what="The plan")
-        terms = replace(terms, locking=Locking(turn.seconds_left, flags.lock_id))
+        terms = replace(terms, locking=Locking(waiter.seconds_left, flags.lock_id))
         try:
             outputs = await _apply(program, plan, terms, "destroy" if is_destroy else command)
             break
         except StalePlanError:
-            if not turn.seconds_left:
+            if not waiter.seconds_left:
                 raise
             interrupts.cancel_this_task()
             terminal.complain("Another run came first, so the plan is made again.")
@@ -74,7 +74,7 @@ async def change(
 
 
 def _show_and_check(program: Program, plan: Plan, terms: Terms) -> None:
-    """Raise what applying would refuse, so that nobody is asked in vain. What a flag allows is a warning."""
+    """Show the plan, and raise its refusals before the user is asked. Those that a flag lifts become warnings."""
     showing.show_plan(program, plan, with_refusals=False)
     blueprint = plan._blueprint
     approve(blueprint, terms)
@@ -95,10 +95,10 @@ def _started(program: Program, plan: Plan, terms: Terms, operation: EventAction)
     return made(Run, program.workspace._setup, program.app, operation, planning, terms)
 
 
-async def _apply(program: Program, plan: Plan, terms: Terms, operation: EventAction) -> Outputs:
+async def _apply(program: Program, plan: Plan, terms: Terms, operation: EventAction) -> StackOutputs:
     began, is_destroy = time.monotonic(), operation == "destroy"
-    with progress.waiting("Destroying" if is_destroy else "Deploying") as board:
-        steps = progress.Steps(board, plan.warnings)
+    with progress.waiting("Destroying" if is_destroy else "Deploying") as display:
+        printer = progress.EventPrinter(display, plan.warnings)
         run = _started(program, plan, terms, operation)
         async with run._attended():
             grace = duration(program.workspace._setup.grace_period)
@@ -106,14 +106,14 @@ async def _apply(program: Program, plan: Plan, terms: Terms, operation: EventAct
 
             def stop() -> None:
                 run.cancel()
-                board.title = "Stopping"
-                steps.flush()
+                display.title = "Stopping"
+                printer.flush()
                 terminal.complain(Line(next(notices, "Stopping now."), "warning"))
 
             interrupts.call(stop)
             async for event in run.events():
-                steps.take(event)
-            steps.flush()
+                printer.take(event)
+            printer.flush()
             deployment = await run.result()
     took = duration(time.monotonic() - began)
     verb = "destroyed" if is_destroy else "deployed"

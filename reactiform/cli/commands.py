@@ -1,4 +1,4 @@
-"""The table of commands, and the way into them and out of them."""
+"""The table of commands, and the entry point that turns their outcome into an exit status."""
 
 import asyncio
 import sys
@@ -24,30 +24,30 @@ cli = cyclopts.App(
 
 
 def _add(parent: cyclopts.App, group: Group | None, *paths: str) -> None:
-    """By "module:function", so that a command loads no other's module."""
+    """Register commands as "module:function", so that running one does not import the modules of the others."""
     for position, path in enumerate(paths):
         name = path.partition(":")[2].strip("_").replace("_", "-")
         placing: dict[str, Any] = {"group": group} if group else {}
         parent.command(f"reactiform.cli.{path}", name=name, sort_key=position, version_flags=(), **placing)
 
 
-def _family(name: str, help: str, group: Group, *paths: str) -> None:
-    family = cyclopts.App(name=name, help=help, group=group, sort_key=100, version_flags=())
-    cli.command(family)
-    _add(family, None, *paths)
+def _add_subcommands(name: str, help: str, group: Group, *paths: str) -> None:
+    command = cyclopts.App(name=name, help=help, group=group, sort_key=100, version_flags=())
+    cli.command(command)
+    _add(command, None, *paths)
 
 
 _DEPLOYING, _LOOKING, _REPAIRING, _TOOLS = (
     Group(name, sort_key=position) for position, name in enumerate(("Deploying", "Looking", "The state", "Tools"))
 )
 _add(cli, _DEPLOYING, "starting:init", "deploying:plan", "deploying:deploy", "deploying:apply", "deploying:destroy")
-_family(
+_add_subcommands(
     "terraform",
     "Render the app as Terraform folders, and run Terraform on them.",
     _DEPLOYING,
     *("folders:render", "folders:plan", "folders:apply", "folders:destroy"),
 )
-_family(
+_add_subcommands(
     "fleet",
     "Roll a change out to many apps, on Temporal.",
     _DEPLOYING,
@@ -56,13 +56,13 @@ _family(
 )
 _add(cli, _LOOKING, "inspecting:outputs", "inspecting:drift", "inspecting:graph")
 _add(cli, _REPAIRING, "repairing:refresh", "repairing:recover", "repairing:unlock")
-_family(
+_add_subcommands(
     "state",
     "Look at the state and its history, or edit it.",
     _REPAIRING,
     *("state_views:list_", "state_views:show", "state_views:history", "state_views:apps"),
     *("state_edits:adopt", "state_edits:forget", "state_edits:restore"),
-    *("state_keeping:move", "state_keeping:rekey", "state_keeping:change_lock"),
+    *("state_storage:move", "state_storage:rekey", "state_storage:change_lock"),
     *("migration:import_terraform", "migration:import_terraforge", "migration:export_terraform"),
 )
 _add(cli, _TOOLS, "bindings:bindings", "completing:completion")
@@ -72,7 +72,7 @@ for _flag in ("--help", "--version"):
 
 
 def _prepare_help(arguments: Sequence[str]) -> None:
-    """A list of commands shows their summaries, which only their modules know."""
+    """Import the subcommands if help is about to list them, since their summaries are their docstrings."""
     parent = cli
     for word in arguments:
         if word.startswith("-") or word not in parent:
@@ -89,8 +89,8 @@ def execute(arguments: Sequence[str]) -> int:
     try:
         _prepare_help(arguments)
         status: int = cli(arguments) or 0
-        if loss := streams.loss():
-            raise failures.CommandError(loss)
+        if output_error := streams.output_error():
+            raise failures.CommandError(output_error)
     except (KeyboardInterrupt, asyncio.CancelledError):
         notice = "Interrupted." if interrupts.had_consent() else "Interrupted. Nothing was changed."
         terminal.report((), [{"kind": "error", "type": "Interrupted", "message": notice, "urns": []}])

@@ -12,7 +12,7 @@ import anyio
 
 from reactiform.cli import interrupts, streams, terminal
 from reactiform.cli.failures import CommandError
-from reactiform.cli.flags import Changing
+from reactiform.cli.flags import ChangeFlags
 from reactiform.cli.program import Program
 from reactiform.contracts.lock import held_error
 from reactiform.render.text import Line
@@ -27,9 +27,9 @@ _POLL = 0.2
 
 
 def ask(question: str, yes: bool, *, what: str = "The change") -> None:
-    """Return only with consent: `yes`, which is the flag, or the answer."""
-    if loss := streams.loss():
-        raise CommandError(f"{loss} Nothing was changed.")
+    """Raise unless the user agrees, either with `--yes` or by answering `question`."""
+    if output_error := streams.output_error():
+        raise CommandError(f"{output_error} Nothing was changed.")
     if not yes:
         if terminal.is_json() or not terminal.can_ask():
             why = "--json asks nothing" if terminal.is_json() else "there is no terminal to ask on"
@@ -44,10 +44,10 @@ def ask(question: str, yes: bool, *, what: str = "The change") -> None:
     interrupts.note_consent()
 
 
-class Turn:
+class LockWaiter:
     """Waiting for other runs of the app, within one `--lock-timeout` for the whole command."""
 
-    def __init__(self, program: Program, flags: Changing) -> None:
+    def __init__(self, program: Program, flags: ChangeFlags) -> None:
         self._program = program
         self._id = Locking(flags.lock_timeout, flags.lock_id).id
         self._deadline = time.monotonic() + flags.lock_timeout
@@ -56,14 +56,14 @@ class Turn:
     def seconds_left(self) -> float:
         return max(0, self._deadline - time.monotonic())
 
-    async def other(self) -> LockHolder | None:
+    async def other_holder(self) -> LockHolder | None:
         holder = await self._program.workspace.locked(self._program.app)
         return holder if holder and holder.id != self._id else None
 
     async def wait(self) -> None:
-        """What is read during another run is stale when that ends, and shows its calls as interrupted ones."""
+        """Wait for the lock to be free. A plan made during another run would take its calls for interrupted ones."""
         is_waiting = False
-        while holder := await self.other():
+        while holder := await self.other_holder():
             if not self.seconds_left:
                 raise held_error(self._program.app.name, holder)
             if not is_waiting:
@@ -72,14 +72,14 @@ class Turn:
             await anyio.sleep(_POLL)
 
 
-class Edit:
+class StateEdit:
     """A change to the state alone, between its preview and its end. Get one from `previewing`."""
 
-    def __init__(self, program: Program, flags: Changing, turn: Turn, seen: object) -> None:
+    def __init__(self, program: Program, flags: ChangeFlags, waiter: LockWaiter, shown_version: object) -> None:
         self._program = program
         self._flags = flags
-        self._turn = turn
-        self._seen = seen
+        self._waiter = waiter
+        self._shown_version = shown_version
 
     @contextlib.asynccontextmanager
     async def agreed(self, question: str, operation: str) -> AsyncIterator[str]:
@@ -90,8 +90,8 @@ class Edit:
         program, lock_id = self._program, self._flags.lock_id or str(uuid.uuid4())
         ask(question, self._flags.yes)
         session = Session(program.workspace._setup, program.app)
-        async with session, session.locked(operation, Locking(self._turn.seconds_left, lock_id)):
-            if await _version(program) != self._seen:
+        async with session, session.locked(operation, Locking(self._waiter.seconds_left, lock_id)):
+            if await _version(program) != self._shown_version:
                 raise StalePlanError(
                     f"The state of app {quoted(program.app.name)} has changed since it was shown, and is left as it "
                     "is. Run the command again."
@@ -104,7 +104,7 @@ class Edit:
             yield lock_id
 
     async def commit(self, entries: list[Entry], operation: str) -> State:
-        """Ask, and save just what was shown. Another read might drop a record that nobody has agreed to lose."""
+        """Ask, and save exactly `entries`. Reading the objects again might drop a record that the user never saw."""
         app = self._program.app
 
         async def as_shown(session: Session, ledger: Ledger) -> list[Entry]:
@@ -115,16 +115,17 @@ class Edit:
 
 
 @contextlib.asynccontextmanager
-async def previewing(program: Program, flags: Changing) -> AsyncIterator[Edit]:
-    """No lock is held during the preview and the question, as whoever is asked may have gone to lunch."""
-    turn = Turn(program, flags)
-    await turn.wait()
-    yield Edit(program, flags, turn, await _version(program))
+async def previewing(program: Program, flags: ChangeFlags) -> AsyncIterator[StateEdit]:
+    """No lock is held during the preview and the question, since an unanswered prompt would block every run."""
+    waiter = LockWaiter(program, flags)
+    await waiter.wait()
+    yield StateEdit(program, flags, waiter, await _version(program))
 
 
 async def _version(program: Program) -> object:
     try:
         state = await program.workspace.state(program.app)
     except StateError as error:
-        return str(error)  # Restoring starts from such a state. Every other edit raises this itself.
+        # `state restore` must work on an unreadable state. Other edits raise this error when they load it.
+        return str(error)
     return state.lineage, state.serial

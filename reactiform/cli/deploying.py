@@ -12,14 +12,14 @@ from reactiform.cli.flags import (
     COMMON,
     PLANNING,
     SELECTING,
-    Applying,
-    Common,
+    ApplyFlags,
+    CommonFlags,
     Concurrency,
     DetailedExitcode,
-    File,
     NoDelete,
-    Planning,
-    Selecting,
+    PlanFlags,
+    ProgramFile,
+    SelectionFlags,
     UserPath,
 )
 from reactiform.cli.program import Program
@@ -28,7 +28,7 @@ from reactiform.render.text import Line
 from reactiform.workspace.plan import Plan
 
 
-def _plan(program: Program, flags: Planning, *, destroy: bool = False) -> Awaitable[Plan]:
+def _plan(program: Program, flags: PlanFlags, *, destroy: bool = False) -> Awaitable[Plan]:
     return program.workspace.plan(
         program.app,
         stacks=flags.stacks,
@@ -40,15 +40,15 @@ def _plan(program: Program, flags: Planning, *, destroy: bool = False) -> Awaita
 
 
 def plan(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     out: Annotated[UserPath | None, Parameter(metavar="PATH")] = None,
     destroy: bool = False,
     detailed_exitcode: DetailedExitcode = False,
     concurrency: Concurrency = None,
-    planning: Planning = PLANNING,
-    common: Common = COMMON,
+    planning: PlanFlags = PLANNING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show what a deploy would do.
 
@@ -80,13 +80,13 @@ def plan(
 
 
 def deploy(
-    file: File,
+    file: ProgramFile,
     /,
     *,
-    planning: Planning = PLANNING,
-    applying: Applying = APPLYING,
+    planning: PlanFlags = PLANNING,
+    applying: ApplyFlags = APPLYING,
     no_delete: NoDelete = False,
-    common: Common = COMMON,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show the plan, ask, and apply it."""
 
@@ -97,13 +97,13 @@ def deploy(
 
 
 def apply(
-    file: File,
+    file: ProgramFile,
     plan: UserPath,
     /,
     *,
-    applying: Applying = APPLYING,
+    applying: ApplyFlags = APPLYING,
     no_delete: NoDelete = False,
-    common: Common = COMMON,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show a saved plan, ask, and apply it.
 
@@ -116,17 +116,22 @@ def apply(
     async def work(program: Program) -> None:
         saved = plan_files.read(plan)
         await changing.change(
-            program, "apply", lambda: plan_files.revived(program, saved), applying, no_delete=no_delete
+            program, "apply", lambda: plan_files.replanned(program, saved), applying, no_delete=no_delete
         )
 
     return run(file, common, work, concurrency=applying.concurrency)
 
 
 def destroy(
-    file: File, /, *, selecting: Selecting = SELECTING, applying: Applying = APPLYING, common: Common = COMMON
+    file: ProgramFile,
+    /,
+    *,
+    selecting: SelectionFlags = SELECTING,
+    applying: ApplyFlags = APPLYING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show what is deployed, ask, and delete it."""
-    planning = Planning(stack=selecting.stack, target=selecting.target)
+    planning = PlanFlags(stack=selecting.stack, target=selecting.target)
 
     async def work(program: Program) -> None:
         await changing.change(program, "destroy", lambda: _plan(program, planning, destroy=True), applying)

@@ -87,7 +87,7 @@ def _described(error: BaseException) -> str:
 
 
 def _places(error: BaseException) -> list[Line]:
-    """The user's lines on the way to `error`, or else to its cause, innermost last."""
+    """The frames of the user's own code in the traceback, innermost last. If there are none, those of the cause."""
     frames = [(frame.filename, frame.lineno, frame.line) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         frames.append((error.filename, error.lineno, (error.text or "").strip()))

@@ -1,4 +1,4 @@
-"""The arguments that several commands share. One job has one spelling."""
+"""The arguments that several commands share. A flag is spelled the same wherever it appears."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ def repeated(metavar: str) -> Parameter:
     return Parameter(metavar=metavar, json_list=False)
 
 
-File = Annotated[Path, Parameter(help="The Python file that defines `app`.")]
+ProgramFile = Annotated[Path, Parameter(help="The Python file that defines `app`.")]
 UserPath = Annotated[Path, Parameter(converter=lambda _, tokens: Path(tokens[0].value).absolute())]
 """A path that keeps its meaning when the command moves to the program's folder."""
 
@@ -46,7 +46,7 @@ Serial = Annotated[
 
 @Parameter(name="*", group=_COMMON)
 @dataclass(frozen=True, kw_only=True)
-class Common:
+class CommonFlags:
     env: Annotated[str | None, single("NAME")] = None
     """Passed to the program's `app(env)` and `workspace(env)`."""
     json: bool = False
@@ -57,7 +57,7 @@ class Common:
 
 @Parameter(name="*", group=_SELECTING)
 @dataclass(frozen=True, kw_only=True)
-class Selecting:
+class SelectionFlags:
     stack: Stacks = ()
     target: Annotated[tuple[str, ...], repeated("NAME")] = ()
     """Only this resource or group. Repeatable."""
@@ -73,7 +73,7 @@ class Selecting:
 
 @Parameter(name="*", group=_SELECTING)
 @dataclass(frozen=True, kw_only=True)
-class Planning(Selecting):
+class PlanFlags(SelectionFlags):
     replace: Annotated[tuple[str, ...], repeated("NAME")] = ()
     """Replace this resource or group, changed or not. Repeatable."""
     refresh: bool = False
@@ -82,7 +82,7 @@ class Planning(Selecting):
 
 @Parameter(name="*", group=_CHANGING)
 @dataclass(frozen=True, kw_only=True)
-class Changing:
+class ChangeFlags:
     yes: Yes = False
     lock_timeout: Annotated[float, Parameter(metavar="SECONDS", validator=validators.Number(gte=0))] = 0
     """How long to wait for another run to end."""
@@ -96,7 +96,7 @@ class Changing:
 
 @Parameter(name="*", group=_CHANGING)
 @dataclass(frozen=True, kw_only=True)
-class Applying(Changing):
+class ApplyFlags(ChangeFlags):
     allow_data_loss: Annotated[tuple[str, ...], repeated("NAME")] = ()
     """Let this resource, group or stack lose its data. Repeatable."""
     on_failure: Annotated[OnFailure, Parameter(group=_APPLYING, show_default=True)] = "continue"
@@ -106,8 +106,8 @@ class Applying(Changing):
     concurrency: Annotated[Concurrency, Parameter(group=_APPLYING)] = None
 
 
-COMMON = Common()
-SELECTING = Selecting()
-PLANNING = Planning()
-CHANGING = Changing()
-APPLYING = Applying()
+COMMON = CommonFlags()
+SELECTING = SelectionFlags()
+PLANNING = PlanFlags()
+CHANGING = ChangeFlags()
+APPLYING = ApplyFlags()

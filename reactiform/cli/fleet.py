@@ -33,14 +33,14 @@ _SPELLINGS: dict[Term, str] = {
 _QUEUE = "reactiform"
 
 Id = Annotated[str, Parameter(help="The rollout's id.")]
-Count = Annotated[int, Parameter(metavar="N", validator=validators.Number(gte=1), show_default=True)]
+PositiveCount = Annotated[int, Parameter(metavar="N", validator=validators.Number(gte=1), show_default=True)]
 Limit = Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=0))]
 Seconds = Annotated[float, Parameter(metavar="SECONDS", show_default=True)]
 
 
 @Parameter(name="*", group=Group("Every fleet command", sort_key=9))
 @dataclass(frozen=True, kw_only=True)
-class Reaching:
+class ServerFlags:
     address: Annotated[str | None, single("HOST:PORT")] = None
     """Temporal's address, if not $TEMPORAL_ADDRESS. With neither, your development server is joined or started."""
     queue: Annotated[str | None, single("NAME")] = None
@@ -51,7 +51,7 @@ class Reaching:
     """Log what the engine does, on standard error."""
 
     def __post_init__(self) -> None:
-        if self.json:  # At once, so that an error in a file is a record too.
+        if self.json:  # Set early, so that an error in the targets or the worker's file is printed as JSON too.
             terminal.use_json()
 
     @property
@@ -65,14 +65,14 @@ class Reaching:
 
 @Parameter(name="*", group=Group("The pace", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
-class Pacing:
+class WaveFlags:
     canary: Limit = None
     """The first N apps go ahead of the rest, and none may fail. 1 for deploy and destroy, otherwise 0."""
     wave_sizes: Annotated[tuple[int, ...], repeated("N"), Parameter(name="--wave-size")] = ()
     """Apps in the next wave. Repeatable, and the last one repeats. Without it, one wave has them all."""
     approve_waves: bool = False
     """Wait for `fleet approve` between waves."""
-    max_running: Count = 10
+    max_running: PositiveCount = 10
     """The most apps at once, on all workers together."""
     max_failures: Limit = None
     """Stop when more apps than this have failed. 0 for deploy and destroy, otherwise no limit."""
@@ -82,7 +82,7 @@ class Pacing:
 
 @Parameter(name="*", group=Group("Each app", sort_key=3))
 @dataclass(frozen=True, kw_only=True)
-class Handling:
+class AppFlags:
     refresh: bool = False
     """Read every object first, and put drift right."""
     allow_delete: bool = False
@@ -95,16 +95,16 @@ class Handling:
     """Refuse a create that an earlier run left unfinished, or send it again."""
     lock_timeout: Seconds = 300
     """How long to wait for another run to end."""
-    max_attempts: Count = 3
+    max_attempts: PositiveCount = 3
     """Tries of an app whose worker dies, or whose failure may pass."""
     heartbeat_timeout: Seconds = 30
     """How long a worker may be silent before another takes over."""
 
 
-REACHING, PACING, HANDLING = Reaching(), Pacing(), Handling()
+SERVER, WAVES, PER_APP = ServerFlags(), WaveFlags(), AppFlags()
 
 
-def _run(reaching: Reaching, work: "Callable[[Fleet], Awaitable[int | None]]") -> int:
+def _run(server: ServerFlags, work: "Callable[[Fleet], Awaitable[int | None]]") -> int:
     try:
         from reactiform.fleet import connect
     except ModuleNotFoundError as error:
@@ -112,11 +112,11 @@ def _run(reaching: Reaching, work: "Callable[[Fleet], Awaitable[int | None]]") -
 
     async def connected() -> int:
         interrupts.cancel_this_task()
-        async with connect(reaching.address, queue=reaching.queue_name) as fleet:
+        async with connect(server.address, queue=server.queue_name) as fleet:
             return await work(fleet) or 0
 
     with (
-        terminal.logging_everything() if reaching.verbose else contextlib.nullcontext(),
+        terminal.logging_everything() if server.verbose else contextlib.nullcontext(),
         contextlib.redirect_stdout(sys.stderr),
         spelling(_SPELLINGS),
     ):
@@ -133,7 +133,7 @@ def _factories(file: Path) -> Mapping[str, Any]:
 
 
 def _on_first_interrupt(notice: str, action: Callable[[], object]) -> None:
-    """The second cancels this task."""
+    """The first Ctrl-C prints `notice` and calls `action`. The second cancels the current task."""
     task = asyncio.current_task()
     assert task is not None
     interrupts.note_consent()
@@ -156,8 +156,8 @@ def worker(
     file: Annotated[Path, Parameter(help="The Python file that defines `factories`.")],
     /,
     *,
-    slots: Annotated[Count, Parameter(help="The most apps at once on this worker.")] = 10,
-    reaching: Reaching = REACHING,
+    slots: Annotated[PositiveCount, Parameter(help="The most apps at once on this worker.")] = 10,
+    server: ServerFlags = SERVER,
 ) -> int:
     """Work on the apps of rollouts, until interrupted."""
     factories = _factories(file)
@@ -167,14 +167,14 @@ def worker(
         _on_first_interrupt("Stopping. Calls in flight may finish; interrupt again to cut them off.", stop.set)
         with fleet_views.worker_log(logging.INFO):
             async with fleet.worker(factories, slots=slots):
-                names, queue = listing([quoted(name) for name in factories]), reaching.queue_name
+                names, queue = listing([quoted(name) for name in factories]), server.queue_name
                 terminal.report(
                     [f"Working on queue {quoted(queue)} at {printable(fleet.address)}, with {names}."],
                     [{"kind": "worker", "address": fleet.address, "queue": queue, "factories": [*factories]}],
                 )
                 await stop.wait()
 
-    return _run(reaching, work)
+    return _run(server, work)
 
 
 def rollout(
@@ -188,9 +188,9 @@ def rollout(
     detach: bool = False,
     yes: Yes = False,
     detailed_exitcode: DetailedExitcode = False,
-    pacing: Pacing = PACING,
-    handling: Handling = HANDLING,
-    reaching: Reaching = REACHING,
+    waves: WaveFlags = WAVES,
+    per_app: AppFlags = PER_APP,
+    server: ServerFlags = SERVER,
 ) -> int:
     """Plan, deploy, check or destroy many apps, in waves.
 
@@ -213,41 +213,41 @@ def rollout(
         raise CommandError(
             f"--detach does not wait, so it cannot go with {'--worker' if worker else '--detailed-exitcode'}."
         )
-    if operation == "destroy" and not handling.allow_delete:
+    if operation == "destroy" and not per_app.allow_delete:
         raise CommandError("A destroy deletes every target's resources. To agree, pass --allow-delete.")
     rows = fleet_targets.read(targets, factory)
     factories = _factories(worker) if worker else None
-    if worker and reaching.queue is None:
+    if worker and server.queue is None:
         # On a shared queue, other programs would deploy these apps, and this one would take up any abandoned rollout.
-        reaching = replace(reaching, queue=f"{_QUEUE}-{uuid.uuid4().hex[:12]}")
+        server = replace(server, queue=f"{_QUEUE}-{uuid.uuid4().hex[:12]}")
 
     async def work(fleet: "Fleet") -> int:
         from reactiform.fleet import Target
 
         names = listing([quoted(row.app) for row in rows], most=5)
-        place = f"on queue {quoted(reaching.queue_name)} at {printable(fleet.address)}"
+        place = f"on queue {quoted(server.queue_name)} at {printable(fleet.address)}"
         terminal.say(f"Targets of the {operation}, {place}: {names}.")
         if operation in ("deploy", "destroy"):
-            deleting = ", deleting or replacing resources" * (handling.allow_delete and operation == "deploy")
+            deleting = ", deleting or replacing resources" * (per_app.allow_delete and operation == "deploy")
             consent.ask(f"{operation.title()} {counted(len(rows), 'app')}{deleting}?", yes, what="The rollout")
         async with contextlib.AsyncExitStack() as stack:
             if factories is not None:
                 stack.enter_context(fleet_views.worker_log(logging.WARNING))
-                await stack.enter_async_context(fleet.worker(factories, slots=pacing.max_running))
+                await stack.enter_async_context(fleet.worker(factories, slots=waves.max_running))
             chosen = [Target(*row) for row in rows]
-            started = await fleet.start(operation, chosen, id=id, **asdict(pacing), **asdict(handling))
+            started = await fleet.start(operation, chosen, id=id, **asdict(waves), **asdict(per_app))
             terminal.report(
                 [f"Started rollout {printable(started.id)}"],
-                [{"kind": "rollout_started", "id": started.id, "queue": reaching.queue_name}],
+                [{"kind": "rollout_started", "id": started.id, "queue": server.queue_name}],
             )
             if detach:
                 return 0
             stop = asyncio.Event()
             _on_first_interrupt("Cancelling the rollout. Interrupt again to stop waiting for it.", stop.set)
             stack.callback(asyncio.create_task(_cancel_when(stop, started)).cancel)
-            return _exit_status(await fleet_views.follow(started, reaching.flags), detailed_exitcode)
+            return _exit_status(await fleet_views.follow(started, server.flags), detailed_exitcode)
 
-    return _run(reaching, work)
+    return _run(server, work)
 
 
 async def _cancel_when(stop: asyncio.Event, rollout: "Rollout") -> None:
@@ -260,7 +260,7 @@ async def _cancel_when(stop: asyncio.Event, rollout: "Rollout") -> None:
         terminal.complain(Line(str(error), "warning"))
 
 
-def status(id: Id, /, *, watch: bool = False, apps: bool = False, reaching: Reaching = REACHING) -> int:
+def status(id: Id, /, *, watch: bool = False, apps: bool = False, server: ServerFlags = SERVER) -> int:
     """Show how far a rollout has come.
 
     Parameters
@@ -274,44 +274,44 @@ def status(id: Id, /, *, watch: bool = False, apps: bool = False, reaching: Reac
     async def work(fleet: "Fleet") -> int:
         rollout = fleet.rollout(id)
         if watch:
-            last = await fleet_views.follow(rollout, reaching.flags)
+            last = await fleet_views.follow(rollout, server.flags)
         else:
-            fleet_views.show(last := await rollout.status(), reaching.flags)
+            fleet_views.show(last := await rollout.status(), server.flags)
         if apps:
             await fleet_views.show_apps(rollout)
         return _exit_status(last, False)
 
-    return _run(reaching, work)
+    return _run(server, work)
 
 
-def list_(*, reaching: Reaching = REACHING) -> int:
+def list_(*, server: ServerFlags = SERVER) -> int:
     """List the rollouts that are not over."""
 
     async def work(fleet: "Fleet") -> None:
         ids = await fleet.rollouts()
         terminal.report(map(printable, ids), [{"kind": "rollouts", "ids": ids}])
 
-    return _run(reaching, work)
+    return _run(server, work)
 
 
-def _steer(id: str, reaching: Reaching, act: "Callable[[Rollout], Awaitable[object]]", done: str) -> int:
-    """`done` may have a place for what `act` returns."""
+def _control(id: str, server: ServerFlags, act: "Callable[[Rollout], Awaitable[object]]", done: str) -> int:
+    """Call `act` on the rollout and print `done`, in which `{}` stands for what `act` returned."""
 
     async def work(fleet: "Fleet") -> None:
         interrupts.note_consent()
         terminal.say(done.format(await act(fleet.rollout(id))))
 
-    return _run(reaching, work)
+    return _run(server, work)
 
 
-def pause(id: Id, /, *, reaching: Reaching = REACHING) -> int:
+def pause(id: Id, /, *, server: ServerFlags = SERVER) -> int:
     """Start no more apps. Those that are running go on."""
-    return _steer(id, reaching, lambda it: it.pause(), "Paused. The apps that are running go on to their end.")
+    return _control(id, server, lambda it: it.pause(), "Paused. The apps that are running go on to their end.")
 
 
-def resume(id: Id, /, *, reaching: Reaching = REACHING) -> int:
+def resume(id: Id, /, *, server: ServerFlags = SERVER) -> int:
     """Go on after a pause."""
-    return _steer(id, reaching, lambda it: it.resume(), "Resumed.")
+    return _control(id, server, lambda it: it.resume(), "Resumed.")
 
 
 def approve(
@@ -319,12 +319,12 @@ def approve(
     /,
     *,
     wave: Annotated[Limit, Parameter(help="Refuse unless this is the wave that waits.")] = None,
-    reaching: Reaching = REACHING,
+    server: ServerFlags = SERVER,
 ) -> int:
     """Let the next wave begin."""
-    return _steer(id, reaching, lambda it: it.approve(wave), "Approved wave {}.")
+    return _control(id, server, lambda it: it.approve(wave), "Approved wave {}.")
 
 
-def cancel(id: Id, /, *, reaching: Reaching = REACHING) -> int:
+def cancel(id: Id, /, *, server: ServerFlags = SERVER) -> int:
     """Start nothing new, and drain the running apps."""
-    return _steer(id, reaching, lambda it: it.cancel(), "Cancelling. Calls in flight may finish.")
+    return _control(id, server, lambda it: it.cancel(), "Cancelling. Calls in flight may finish.")

@@ -121,7 +121,7 @@ class _WorkerLog(logging.Handler):
 
 @contextlib.contextmanager
 def worker_log(level: int) -> Iterator[None]:
-    """The only place where the messages of failures appear."""
+    """Print the worker's log. A failure's message may quote a secret, so it appears here and never in Temporal."""
     logger, handler = logging.getLogger("reactiform.fleet"), _WorkerLog()
     before = logger.level, logger.propagate
     logger.addHandler(handler)

@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Group, Parameter, validators
 
 from reactiform.cli import consent, interrupts, records, showing, terminal
-from reactiform.cli.flags import COMMON, Changing, Common, DetailedExitcode, File, NoDelete, UserPath, repeated, single
+from reactiform.cli.flags import (
+    COMMON,
+    ChangeFlags,
+    CommonFlags,
+    DetailedExitcode,
+    NoDelete,
+    ProgramFile,
+    UserPath,
+    repeated,
+    single,
+)
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.render.text import Line, Tone
@@ -23,13 +33,13 @@ if TYPE_CHECKING:
 Dir = Annotated[UserPath, Parameter(metavar="DIR", help="The directory that holds the folders.")]
 
 _TONES: dict[str, Tone] = {"+": "add", "~": "change", "-": "change"}
-# Only the head of a block, since what has that tone is repeated above the question.
+# Only a block's first line: with output redirected, every "remove" line is printed again above the prompt.
 _REMOVAL = re.compile(r' *(?:-|-/\+|\+/-|\.) resource "')
 
 
 @Parameter(name="*", group=Group("The programs", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
-class Programs:
+class ExecutableFlags:
     program: Annotated[str | None, single("NAME")] = None
     """The Terraform to run, by name or absolute path. The default is tofu, or else terraform."""
     terragrunt: bool = False
@@ -37,7 +47,7 @@ class Programs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Running(Changing):
+class RunFlags(ChangeFlags):
     allow_data_loss: Annotated[tuple[str, ...], repeated("NAME")] = ()
     """Let this resource, group or stack lose its data. Repeatable."""
     on_interrupted: Annotated[OnInterrupted, Parameter(show_default=True)] = "error"
@@ -48,11 +58,11 @@ class Running(Changing):
     """How often to save the states to the backend."""
 
 
-_PROGRAMS = Programs()
-_RUNNING = Running()
+_PROGRAMS = ExecutableFlags()
+_RUNNING = RunFlags()
 
 
-def render(file: File, /, *, dir: Dir, common: Common = COMMON) -> int:
+def render(file: ProgramFile, /, *, dir: Dir, common: CommonFlags = COMMON) -> int:
     """Write a Terraform folder for each stack."""
     from reactiform import terraform
 
@@ -74,15 +84,15 @@ def render(file: File, /, *, dir: Dir, common: Common = COMMON) -> int:
 
 
 def plan(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     dir: Dir,
     destroy: bool = False,
     detailed_exitcode: DetailedExitcode = False,
     lock_timeout: Annotated[float, Parameter(metavar="SECONDS", validator=validators.Number(gte=0))] = 0,
-    programs: Programs = _PROGRAMS,
-    common: Common = COMMON,
+    programs: ExecutableFlags = _PROGRAMS,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show what Terraform would do in every folder.
 
@@ -113,14 +123,14 @@ def plan(
 
 
 def apply(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     dir: Dir,
     no_delete: NoDelete = False,
-    running: Running = _RUNNING,
-    programs: Programs = _PROGRAMS,
-    common: Common = COMMON,
+    running: RunFlags = _RUNNING,
+    programs: ExecutableFlags = _PROGRAMS,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show Terraform's plan, ask, and apply it."""
     from reactiform import terraform
@@ -136,7 +146,13 @@ def apply(
 
 
 def destroy(
-    file: File, /, *, dir: Dir, running: Running = _RUNNING, programs: Programs = _PROGRAMS, common: Common = COMMON
+    file: ProgramFile,
+    /,
+    *,
+    dir: Dir,
+    running: RunFlags = _RUNNING,
+    programs: ExecutableFlags = _PROGRAMS,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show what the folders hold, ask, and delete it."""
     from reactiform import terraform
@@ -152,8 +168,8 @@ async def _change(
     function: Callable[..., Awaitable[Deployment]],
     program: Program,
     directory: UserPath,
-    running: Running,
-    programs: Programs,
+    running: RunFlags,
+    programs: ExecutableFlags,
     **more: object,
 ) -> Deployment:
     task = asyncio.current_task()

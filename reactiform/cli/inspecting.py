@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from typing import Literal
 
 from reactiform.cli import progress, records, showing, terminal
-from reactiform.cli.flags import COMMON, SELECTING, Common, Concurrency, DetailedExitcode, File, Selecting, ShowSecrets
+from reactiform.cli.flags import (
+    COMMON,
+    SELECTING,
+    CommonFlags,
+    Concurrency,
+    DetailedExitcode,
+    ProgramFile,
+    SelectionFlags,
+    ShowSecrets,
+)
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.render import graphs
@@ -12,7 +21,7 @@ from reactiform.values.marks import reveal
 from reactiform.workspace.session import Session
 
 
-def outputs(file: File, /, *, show_secrets: ShowSecrets = False, common: Common = COMMON) -> int:
+def outputs(file: ProgramFile, /, *, show_secrets: ShowSecrets = False, common: CommonFlags = COMMON) -> int:
     """Print the stacks' outputs."""
 
     async def work(program: Program) -> None:
@@ -25,13 +34,13 @@ def outputs(file: File, /, *, show_secrets: ShowSecrets = False, common: Common 
 
 
 def drift(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     detailed_exitcode: DetailedExitcode = False,
     concurrency: Concurrency = None,
-    selecting: Selecting = SELECTING,
-    common: Common = COMMON,
+    selecting: SelectionFlags = SELECTING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show what was changed from outside."""
 
@@ -47,7 +56,12 @@ def drift(
 
 
 def graph(
-    file: File, /, *, format: Literal["mermaid", "dot"] = "mermaid", plan: bool = False, common: Common = COMMON
+    file: ProgramFile,
+    /,
+    *,
+    format: Literal["mermaid", "dot"] = "mermaid",
+    plan: bool = False,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Print the dependency graph.
 
@@ -70,7 +84,7 @@ def graph(
     return run(file, common, work)
 
 
-def _nodes(outline: graphs.Outline) -> Iterator[records.Record]:
+def _nodes(outline: graphs.Outline) -> Iterator[records.JsonRecord]:
     needs: list[list[str]] = [[] for _ in outline.nodes]
     for need, user in outline.edges:
         needs[user].append(outline.nodes[need].urn)

@@ -38,7 +38,7 @@ def note_consent() -> None:
 
 
 def had_consent() -> bool:
-    """Until then, an interrupted command has surely changed nothing."""
+    """Whether the user has agreed to a change. If not, an interrupted command has changed nothing."""
     return _had_consent
 
 
@@ -52,10 +52,10 @@ def call(action: Callable[[], object]) -> None:
     def handle(number: int, _: object) -> None:
         nonlocal count
         if count and number == signal.SIGHUP:
-            return  # One closed terminal sends two, its own and the shell's, and neither asks for haste.
+            return  # Closing a terminal sends SIGHUP twice, which must not count as a second interrupt.
         count += 1
         if count == 2:
-            # The way out of a provider that blocks the loop. The journal makes it as safe as any crash.
+            # Let a third signal kill the process, in case a provider blocks the loop. The journal survives that.
             _handle_with(signal.SIG_DFL)
         if not loop.is_closed():
             # Looked up late, so that a signal that arrives as a run begins reaches that run.
@@ -65,7 +65,7 @@ def call(action: Callable[[], object]) -> None:
 
 
 def cancel_this_task() -> None:
-    """For as long as nothing is being changed."""
+    """Make a signal cancel the current task. Use it only while the command is changing nothing."""
     task = asyncio.current_task()
     assert task is not None
     call(task.cancel)
@@ -73,7 +73,7 @@ def cancel_this_task() -> None:
 
 @contextlib.contextmanager
 def raising() -> Iterator[None]:
-    """For a call that blocks the loop, such as a prompt."""
+    """Make a signal raise `KeyboardInterrupt`, around a call that blocks the loop, such as a prompt."""
     before = signal.getsignal(signal.SIGINT)
     _handle_with(signal.default_int_handler)
     try:

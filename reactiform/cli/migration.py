@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 
 from reactiform.cli import consent, progress, terminal
 from reactiform.cli.failures import CommandError
-from reactiform.cli.flags import CHANGING, COMMON, Changing, Common, File, UserPath, repeated, single
+from reactiform.cli.flags import CHANGING, COMMON, ChangeFlags, CommonFlags, ProgramFile, UserPath, repeated, single
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.providers.downloads import show_downloads
@@ -29,51 +29,51 @@ MappingFile = Annotated[
     Parameter(metavar="FILE", help="A JSON object from addresses to ids or URNs. null leaves an object out."),
 ]
 Write = Annotated[bool, Parameter(group=_WRITING, help="Create FILE with a declaration for each object, and stop.")]
-Name = Annotated[str | None, single("NAME"), Parameter(group=_WRITING, help="The app's name.")]
+AppName = Annotated[str | None, single("NAME"), Parameter(group=_WRITING, help="The app's name.")]
 PluginDirs = Annotated[
     tuple[Path, ...], repeated("DIR"), Parameter(group=_WRITING, help="A folder to look for plugins in. Repeatable.")
 ]
 
 
 def import_terraform(
-    file: File,
+    file: ProgramFile,
     statefile: StateFile,
     /,
     *,
     mapping: MappingFile = None,
     write: Write = False,
-    name: Name = None,
+    name: AppName = None,
     plugin_dir: PluginDirs = (),
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Take over the objects of a Terraform state."""
     return _import("terraform", file, statefile, mapping, write, name, plugin_dir, changing, common)
 
 
 def import_terraforge(
-    file: File,
+    file: ProgramFile,
     statefile: StateFile,
     /,
     *,
     mapping: MappingFile = None,
     write: Write = False,
-    name: Name = None,
+    name: AppName = None,
     plugin_dir: PluginDirs = (),
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Take over the objects of a terraforge state."""
     return _import("terraforge", file, statefile, mapping, write, name, plugin_dir, changing, common)
 
 
 def export_terraform(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     dir: Annotated[Path | None, Parameter(metavar="DIR")] = None,
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Hand the app's objects over to Terraform.
 
@@ -113,12 +113,12 @@ def _import(
     write: bool,
     name: str | None,
     plugin_dirs: tuple[Path, ...],
-    changing: Changing,
-    common: Common,
+    changing: ChangeFlags,
+    common: CommonFlags,
 ) -> int:
     from reactiform.terraform.migration.from_terraforge import read_terraforge
     from reactiform.terraform.migration.from_terraform import read_terraform
-    from reactiform.terraform.migration.importing import Source
+    from reactiform.terraform.migration.importing import ImportSource
 
     reader = read_terraform if tool == "terraform" else read_terraforge
     if write:
@@ -130,7 +130,7 @@ def _import(
     if not file.exists():
         raise CommandError(f"There is no {file}. To have it written from the state, pass --write.")
     # Read once, so that what is imported is what was shown.
-    source = Source.read(state_file, reader, mapping)
+    source = ImportSource.read(state_file, reader, mapping)
 
     async def work(program: Program) -> None:
         workspace, app = program.workspace, program.app
@@ -148,7 +148,7 @@ def _import(
                 done = await source.commit(workspace, app, 0, lock_id)
         terminal.say(
             Line(f"Imported {len(done.imported)}. No object was changed.", "add"),
-            f"Check with `reactiform plan`, and stop using {source.estate.tool} on these objects.",
+            f"Check with `reactiform plan`, and stop using {source.foreign.tool} on these objects.",
             *([_UNRECORDED] if tool == "terraform" and not done.released else []),
         )
 
@@ -164,7 +164,7 @@ def _facts(result: "Import") -> Iterator[dict[str, Any]]:
 
 
 def _write(
-    file: Path, state_file: Path, reader: "Reader", name: str | None, plugin_dirs: tuple[Path, ...], common: Common
+    file: Path, state_file: Path, reader: "Reader", name: str | None, plugin_dirs: tuple[Path, ...], common: CommonFlags
 ) -> int:
     from reactiform.terraform.migration import declaring, files
 
@@ -172,10 +172,10 @@ def _write(
         terminal.use_json()
     if file.exists():
         raise CommandError(f"{file} exists, and --write replaces no file. Name a new one.")
-    estate = files.read_estate(state_file, reader)
+    foreign = files.read_foreign_state(state_file, reader)
     with show_downloads():
-        named = declaring.default_name(estate, state_file) if name is None else name
-        written = asyncio.run(declaring.program_for(estate, named, plugin_dirs))
+        named = declaring.default_name(foreign, state_file) if name is None else name
+        written = asyncio.run(declaring.program_for(foreign, named, plugin_dirs))
     try:
         with file.open("x", encoding="utf-8", newline="\n") as stream:
             stream.write(written.source)

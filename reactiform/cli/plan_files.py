@@ -25,7 +25,7 @@ def read(path: Path) -> Plan:
 
 
 def check_place(path: Path) -> None:
-    """Before the planning, which may take long. A slip such as `--out infra.py` must cost nothing."""
+    """Refuse a bad `--out` before the slow planning. A slip such as `--out infra.py` must not overwrite that file."""
     if path.is_dir() or not path.parent.is_dir():
         raise CommandError(f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder is missing'}.")
     if path.is_file() and path.stat().st_size:
@@ -46,8 +46,8 @@ def write(path: Path, plan: Plan) -> None:
         raise CommandError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-async def revived(program: Program, saved: Plan) -> Plan:
-    """`saved` as the program plans it today, if that is the same. So a stale plan is refused before the question."""
+async def replanned(program: Program, saved: Plan) -> Plan:
+    """Plan again, and raise if the result differs from `saved`, so that a stale plan is refused before the prompt."""
     setup = program.workspace._setup
     saved = await saved.decrypt(setup.encryption)
 

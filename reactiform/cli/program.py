@@ -37,11 +37,11 @@ class Program(NamedTuple):
     file: Path
     names: Mapping[str, Any]
     """The file's top-level variables."""
-    spare: object = None
-    """The value of the variable that the command asked for besides."""
+    extra: object = None
+    """The value of one more variable that the command asked for, such as the one that `--to` names."""
 
 
-def load(file: Path, env: str | None, runner: asyncio.Runner, spare: str | None = None) -> Program:
+def load(file: Path, env: str | None, runner: asyncio.Runner, extra: str | None = None) -> Program:
     """Run `file` in its own folder, where the process then stays.
 
     Only async functions run inside the loop, so the rest of the program is free to call `asyncio.run`.
@@ -53,18 +53,18 @@ def load(file: Path, env: str | None, runner: asyncio.Runner, spare: str | None 
         others = [name for name, value in names.items() if isinstance(value, App)]
         advice = f"Add the line: app = {others[0]}" if others else 'Add one: app = App("name", Stack("main", ...))'
         raise CommandError(f"{file} defines no `app`. {advice}")
-    if spare is not None and spare not in names:
+    if extra is not None and extra not in names:
         places = (name for name, value in names.items() if isinstance(value, Workspace | Backend | Encryption | Lock))
-        raise CommandError(f"{file} has no variable {quoted(spare)}.{suggestion(spare, set(places) - {'workspace'})}")
-    given: dict[str, Any] = {name: names[name] for name in ("app", "workspace", spare) if name and name in names}
-    takers = {name: taken for name, value in given.items() if (taken := _env_parameter(name, value))}
-    chosen = _choose_env(file, env, takers)
+        raise CommandError(f"{file} has no variable {quoted(extra)}.{suggestion(extra, set(places) - {'workspace'})}")
+    given: dict[str, Any] = {name: names[name] for name in ("app", "workspace", extra) if name and name in names}
+    env_parameters = {name: taken for name, value in given.items() if (taken := _env_parameter(name, value))}
+    chosen = _choose_env(file, env, env_parameters)
 
     def made(name: str, kind: type[T]) -> T:
         value = given[name]
         if _is_function(value):
             with _users_code():
-                value = _call(value, takers.get(name), chosen)
+                value = _call(value, env_parameters.get(name), chosen)
         if inspect.iscoroutine(value):
             value = runner.run(_awaited(value))
         if not isinstance(value, kind):
@@ -76,17 +76,17 @@ def load(file: Path, env: str | None, runner: asyncio.Runner, spare: str | None 
         return value
 
     app = made("app", App)
-    if list(takers) == ["app"] and isinstance(chosen, str) and chosen.casefold() not in app.name.casefold():
+    if list(env_parameters) == ["app"] and isinstance(chosen, str) and chosen.casefold() not in app.name.casefold():
         warning = (
             f"Warning: the app is named {quoted(app.name)} in the environment {quoted(chosen)}. Environments that give "
             "it the same name share one state, and undo each other. Put env in the name, or define workspace(env)."
         )
         terminal.complain(Line(warning, "warning"))
-    other = made(spare, object) if spare else None
+    other = made(extra, object) if extra else None
     if "workspace" in given:
         return Program(app, made("workspace", Workspace), path, names, other)
     providers = [value for value in names.values() if isinstance(value, Provider)]
-    if unused := [name for name, value in names.items() if isinstance(value, Workspace) and name != spare]:
+    if unused := [name for name, value in names.items() if isinstance(value, Workspace) and name != extra]:
         # Falling back to the default state would make everything that this one tracks a second time.
         raise CommandError(f"{file} has a Workspace, but not under the name `workspace`. Add: workspace = {unused[0]}")
     return Program(app, Workspace(FileBackend(path.parent / _STATE_FOLDER), providers=providers), path, names, other)
@@ -141,24 +141,24 @@ def _env_parameter(name: str, value: Any) -> inspect.Parameter | None:
     return parameters.get("env")
 
 
-def _choose_env(file: Path, env: str | None, takers: dict[str, inspect.Parameter]) -> object:
+def _choose_env(file: Path, env: str | None, env_parameters: dict[str, inspect.Parameter]) -> object:
     if env is not None:
         if not env.strip():
             raise CommandError("--env is empty. Name an environment.")
-        if not takers:
+        if not env_parameters:
             raise CommandError(
                 f"--env {env} would have no effect, as nothing in {file} takes it. "
                 "Leave it out, or write `def app(env)` or `def workspace(env)`."
             )
         return env
-    for name, parameter in takers.items():
+    for name, parameter in env_parameters.items():
         if parameter.default is parameter.empty:
             raise CommandError(f"`{name}` in {file} is a function of env. Choose one with --env NAME.")
-    defaults = [parameter.default for parameter in takers.values()]
-    if other := next((name for name, it in takers.items() if it.default != defaults[0]), None):
+    defaults = [parameter.default for parameter in env_parameters.values()]
+    if other := next((name for name, it in env_parameters.items() if it.default != defaults[0]), None):
         raise CommandError(
-            f"`{next(iter(takers))}` defaults to the env {defaults[0]!r}, and `{other}` to {takers[other].default!r}. "
-            "Make them agree, or choose one with --env NAME."
+            f"`{next(iter(env_parameters))}` defaults to the env {defaults[0]!r}, and `{other}` to "
+            f"{env_parameters[other].default!r}. Make them agree, or choose one with --env NAME."
         )
     return defaults[0] if defaults else None
 

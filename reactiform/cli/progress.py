@@ -37,8 +37,8 @@ def _subject(step: Event | Span) -> str:
     return " ".join(filter(None, ((step.action or "").replace("_", " "), step.urn and urns.label(step.urn))))
 
 
-class Board:
-    """What is going on. The loop writes to it and the display's thread reads it, so that copies before it iterates."""
+class ProgressDisplay:
+    """The rows of the live display. Rich's thread calls `rows` while the loop adds events, so `rows` reads copies."""
 
     def __init__(self, title: str) -> None:
         self.title = title
@@ -87,32 +87,32 @@ class Board:
 
 
 @contextlib.contextmanager
-def waiting(title: str) -> Iterator[Board]:
+def waiting(title: str) -> Iterator[ProgressDisplay]:
     """Show `title`, the time and any downloads for as long as the block lasts. It leaves nothing on the screen."""
-    board = Board(title)
+    display = ProgressDisplay(title)
     if terminal.can_animate():
-        with terminal.live(board.rows), watch_downloads(board.download):
-            yield board
+        with terminal.live(display.rows), watch_downloads(display.download):
+            yield display
     else:
         with show_downloads():
-            yield board
+            yield display
 
 
-class Steps:
+class EventPrinter:
     """Prints a run's events, several at a time: each write redraws the live display, and costs a system call."""
 
-    def __init__(self, board: Board, said: tuple[str, ...]) -> None:
-        self._board = board
-        self._said = frozenset(said)
+    def __init__(self, display: ProgressDisplay, shown_warnings: tuple[str, ...]) -> None:
+        self._display = display
+        self._shown_warnings = frozenset(shown_warnings)
         self._is_live = terminal.can_animate()
         self._pending: list[tuple[Event, float | None]] = []
 
     def take(self, event: Event) -> None:
         if not self._pending:
             asyncio.get_running_loop().call_later(0.1 if self._is_live else 0.02, self.flush)
-        self._pending.append((event, self._board.take(event)))
+        self._pending.append((event, self._display.take(event)))
         if event.kind == "rollback_started":
-            self._board.title = "Rolling back"
+            self._display.title = "Rolling back"
 
     def flush(self) -> None:
         pending, self._pending = self._pending, []
@@ -120,7 +120,7 @@ class Steps:
 
     def _line(self, event: Event, seconds: float | None) -> Line | None:
         if event.kind == "warning":
-            return None if event.message in self._said else Line(f"Warning: {event.message}", "warning")
+            return None if event.message in self._shown_warnings else Line(f"Warning: {event.message}", "warning")
         if event.kind == "rollback_started":
             return Line("Rolling back.", "warning")
         if event.kind not in _STEPS or (self._is_live and event.kind == "step_started"):

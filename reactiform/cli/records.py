@@ -14,7 +14,7 @@ from reactiform.values.marks import Secret, Unknown
 from reactiform.values.paths import Path
 from reactiform.workspace.plan import Drift, Plan
 
-Record = Mapping[str, Any]
+JsonRecord = Mapping[str, Any]
 
 FIELDS = {
     **dict.fromkeys(get_args(EventKind), "seq time app urn action message done total"),
@@ -65,17 +65,17 @@ FIELDS = {
 }
 """Every kind of line. Nothing else is printed, so a field that the library gains does not join the format unnoticed."""
 
-Mark = Literal[
+ResourceMark = Literal[
     "data", "replaced", "interrupted", "tainted", "drifted", "imported", "protect", "holds_data", "retain_on_delete"
 ]
-Edit = Literal["adopt", "forget", "remember", "revert"]
+EditAction = Literal["adopt", "forget", "remember", "revert"]
 Repair = Literal["adopt", "forget", "untaint"]
 
 STAND_INS: dict[type, str] = {Secret: "secret", Unknown: "unknown", bytes: "bytes", Decimal: "decimal"}
 """The values that JSON has no form for. Each is printed as a string, and `stand_ins` says which strings those are."""
 
 
-def encoded(record: Record) -> str:
+def encoded(record: JsonRecord) -> str:
     """In ASCII, so no reader can take a part of it for a line break or a control character."""
     names = FIELDS[record["kind"]].split()
     line = {name: record[name] for name in ("kind", *names) if name != "stand_ins"}
@@ -84,7 +84,7 @@ def encoded(record: Record) -> str:
     return json.dumps(line, default=_plain)
 
 
-def _stand_ins(value: Any, path: Path) -> Iterator[Record]:
+def _stand_ins(value: Any, path: Path) -> Iterator[JsonRecord]:
     if type(value) in STAND_INS:
         yield {"path": path, "type": STAND_INS[type(value)]}
     elif isinstance(value, dict | list):
@@ -98,22 +98,22 @@ def _plain(value: object) -> str:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
-def of(kind: str, source: object, **given: object) -> Record:
+def of(kind: str, source: object, **given: object) -> JsonRecord:
     """The fields that are not given are attributes of `source`."""
     names = (name for name in FIELDS[kind].split() if name != "stand_ins")
     return {"kind": kind, **{name: given[name] if name in given else getattr(source, name) for name in names}}
 
 
-def of_edit(urn: str, action: Edit) -> Record:
+def of_edit(urn: str, action: EditAction) -> JsonRecord:
     return {"kind": "state_change", "urn": urn, "action": action}
 
 
-def of_plan(plan: Plan) -> Iterator[Record]:
+def of_plan(plan: Plan) -> Iterator[JsonRecord]:
     yield from (of("change", change) for change in plan.changes)
     yield from (of("output_change", change) for change in plan.output_changes)
     yield of("plan", plan, has_changes=bool(plan), counts=collections.Counter(change.action for change in plan.changes))
 
 
-def of_drift(drift: Drift) -> Iterator[Record]:
+def of_drift(drift: Drift) -> Iterator[JsonRecord]:
     yield from (of("drift_change", change) for change in drift.changes)
     yield of("drift", drift, has_changes=bool(drift))

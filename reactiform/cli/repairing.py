@@ -13,11 +13,11 @@ from reactiform.cli.flags import (
     CHANGING,
     COMMON,
     SELECTING,
-    Changing,
-    Common,
+    ChangeFlags,
+    CommonFlags,
     Concurrency,
-    File,
-    Selecting,
+    ProgramFile,
+    SelectionFlags,
     Yes,
     repeated,
     single,
@@ -38,13 +38,13 @@ Pairs = tuple[tuple[str, str], ...]
 
 
 def refresh(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     concurrency: Concurrency = None,
-    selecting: Selecting = SELECTING,
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    selecting: SelectionFlags = SELECTING,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show the drift, ask, and record it in the state."""
 
@@ -69,15 +69,15 @@ def refresh(
 
 
 def recover(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     adopt: Annotated[Pairs, repeated("NAME ID")] = (),
     adopt_attributes: Annotated[Pairs, repeated("NAME JSON")] = (),
     forget: Annotated[tuple[str, ...], repeated("NAME")] = (),
     untaint: Annotated[tuple[str, ...], repeated("NAME")] = (),
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show what a crash left open, and settle it.
 
@@ -105,7 +105,7 @@ def recover(
                 ledger, entries, files = await workspace._reading(app, preview)
             findings = list(_findings(ledger, entries))
             left = sum(not record["action"] for _, record in findings)
-            if entries:  # The question is about these alone.
+            if entries:  # The user is asked to agree to these entries, so leave out what stays unsettled.
                 findings = [(lines, record) for lines, record in findings if record["action"]]
             if files:
                 lines = [Line(f" <- take in {counted(files, 'recovery file')}", "add")]
@@ -138,8 +138,8 @@ def _adoptions(ids: Pairs, attributes: Pairs) -> dict[Target, str | Mapping[str,
     return found
 
 
-def _findings(ledger: Ledger, entries: list[Entry]) -> Iterator[tuple[list[Line], records.Record]]:
-    """What is open, each with what `entries` do about it or else with the ways to settle it."""
+def _findings(ledger: Ledger, entries: list[Entry]) -> Iterator[tuple[list[Line], records.JsonRecord]]:
+    """The interrupted calls and tainted objects, each with what `entries` do about it or how to settle it."""
     put = {entry.record.instance: entry.record for entry in entries if isinstance(entry, Put)}
     dropped = {entry.instance for entry in entries if isinstance(entry, Drop)}
 
@@ -173,12 +173,12 @@ def _findings(ledger: Ledger, entries: list[Entry]) -> Iterator[tuple[list[Line]
 
 
 def unlock(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     lock_id: Annotated[str | None, single("ID"), Parameter(help="Only if the lock is held under this id.")] = None,
     yes: Yes = False,
-    common: Common = COMMON,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Show who holds the lock, ask, and release it."""
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from reactiform.cli import interrupts, terminal
-from reactiform.cli.flags import Common
+from reactiform.cli.flags import CommonFlags
 from reactiform.cli.program import Program, load
 from reactiform.providers.downloads import show_downloads
 from reactiform.values.wording import Term, spelling
@@ -40,10 +40,12 @@ _WITHOUT_WORKSPACE: dict[Term, str] = {"Workspace(providers=[...])": "a top-leve
 Work = Callable[[Program], Awaitable[int | None]]
 
 
-def run(file: Path, common: Common, work: Work, *, concurrency: int | None = None, spare: str | None = None) -> int:
-    """The exit status of `work`, which Ctrl-C cancels. `spare` names a Workspace in the program that is not its own."""
+def run(
+    file: Path, common: CommonFlags, work: Work, *, concurrency: int | None = None, extra: str | None = None
+) -> int:
+    """The exit status of `work`, which Ctrl-C cancels. `extra` names a variable to load as `Program.extra`."""
 
-    async def attended(program: Program) -> int:
+    async def in_workspace(program: Program) -> int:
         interrupts.cancel_this_task()
         with spelling(SPELLINGS if "workspace" in program.names else SPELLINGS | _WITHOUT_WORKSPACE):
             async with program.workspace:
@@ -58,7 +60,7 @@ def run(file: Path, common: Common, work: Work, *, concurrency: int | None = Non
         asyncio.Runner() as runner,
     ):
         with show_downloads():
-            program = load(file, common.env, runner, spare)
+            program = load(file, common.env, runner, extra)
         if concurrency:
             program.workspace._setup.concurrency = concurrency
-        return runner.run(attended(program))
+        return runner.run(in_workspace(program))

@@ -15,7 +15,7 @@ from reactiform.state.view import State
 from reactiform.values.text import listing, printable, quoted
 from reactiform.workspace.plan import Drift, Plan
 
-Outputs = Mapping[str, Mapping[str, Any]]
+StackOutputs = Mapping[str, Mapping[str, Any]]
 
 _NO_ENCRYPTION = """\
 The default workspace has no encryption. Define one in the program:
@@ -31,15 +31,15 @@ def show_plan(program: Program, plan: Plan, *, with_refusals: bool = True) -> No
             yield Line(_NO_ENCRYPTION, "note")
 
     terminal.report(lines(), records.of_plan(plan))
-    if not plan._blueprint.scope.destroy and (strays := _strays(program)):
+    if not plan._blueprint.scope.destroy and (unused := _outside_app(program)):
         # Not an error, since one may be there for `attrs.evolve`.
         warning = f"Warning: {program.file.name} declares what is not in the app, and so is not deployed"
-        terminal.complain(Line(f"{warning}: {listing(strays)}.", "warning"))
+        terminal.complain(Line(f"{warning}: {listing(unused)}.", "warning"))
 
 
-def _strays(program: Program) -> list[str]:
+def _outside_app(program: Program) -> list[str]:
     if program.names["app"] is not program.app:
-        return []  # A function chooses among the declarations.
+        return []  # `app` is a function, which may leave declarations out on purpose.
     graph = program.app._graph
     return [
         name
@@ -53,7 +53,7 @@ def show_drift(drift: Drift) -> None:
     terminal.report(drift_lines(drift.app, drift.changes), records.of_drift(drift))
 
 
-def output_lines(outputs: Outputs) -> list[str]:
+def output_lines(outputs: StackOutputs) -> list[str]:
     return [
         f"{printable(stack)}.{printable(name)} = {whole(value)}"
         for stack, values in outputs.items()
@@ -65,7 +65,7 @@ def value_lines(values: Mapping[str, Any]) -> list[Line]:
     return [Line(f"      {printable(name)} = {shown(value)}") for name, value in values.items()]
 
 
-def output_record(app: str, outputs: Outputs) -> records.Record:
+def output_record(app: str, outputs: StackOutputs) -> records.JsonRecord:
     return {"kind": "outputs", "app": app, "outputs": {stack: dict(values) for stack, values in outputs.items()}}
 
 

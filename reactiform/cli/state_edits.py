@@ -7,10 +7,10 @@ from cyclopts import Parameter, validators
 
 from reactiform.cli import consent, progress, records, showing, terminal
 from reactiform.cli.failures import CommandError
-from reactiform.cli.flags import CHANGING, COMMON, Changing, Common, File
+from reactiform.cli.flags import CHANGING, COMMON, ChangeFlags, CommonFlags, ProgramFile
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
-from reactiform.cli.state_views import Name, entries, load
+from reactiform.cli.state_views import ResourceName, entries, load
 from reactiform.plan.selection import Names
 from reactiform.render.text import Line, Tone
 from reactiform.state.entries import Entry, Put
@@ -23,13 +23,13 @@ from reactiform.workspace.session import Session
 
 
 def adopt(
-    file: File,
+    file: ProgramFile,
     name: Annotated[str, Parameter(help="The resource, by id or URN.")],
     id: Annotated[str, Parameter(help="The object's import id.")],
     /,
     *,
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Record an existing object as a resource, and leave it as it is."""
 
@@ -58,7 +58,9 @@ def adopt(
     return run(file, common, work)
 
 
-def forget(file: File, /, *names: Name, changing: Changing = CHANGING, common: Common = COMMON) -> int:
+def forget(
+    file: ProgramFile, /, *names: ResourceName, changing: ChangeFlags = CHANGING, common: CommonFlags = COMMON
+) -> int:
     """Drop resources from the state, and keep their objects."""
 
     async def work(program: Program) -> None:
@@ -83,13 +85,13 @@ def forget(file: File, /, *names: Name, changing: Changing = CHANGING, common: C
 
 
 def restore(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     serial: Annotated[int, Parameter(metavar="N", validator=validators.Number(gte=0))],
     allow_forget: bool = False,
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Make an earlier state the current one.
 
@@ -134,7 +136,7 @@ def restore(
 _LOOKS: dict[str, tuple[str, Tone]] = {"forget": ("/", "remove"), "remember": ("+", "add"), "revert": ("~", "change")}
 
 
-def _differences(now: Ledger, earlier: Ledger) -> Iterator[tuple[records.Edit, str]]:
+def _differences(now: Ledger, earlier: Ledger) -> Iterator[tuple[records.EditAction, str]]:
     today, then = ({key: it for key, it in one.records().items() if it.kind == "resource"} for one in (now, earlier))
     yield from (("forget", record.urn) for key, record in today.items() if key not in then)
     for key, record in then.items():

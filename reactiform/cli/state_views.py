@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from reactiform.cli import records, showing, terminal
 from reactiform.cli.failures import CommandError
-from reactiform.cli.flags import COMMON, Common, File, Serial, ShowSecrets, single
+from reactiform.cli.flags import COMMON, CommonFlags, ProgramFile, Serial, ShowSecrets, single
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.plan import selection
@@ -20,12 +20,12 @@ from reactiform.values.marks import reveal
 from reactiform.values.paths import format_path
 from reactiform.values.text import counted, printable, quoted
 
-Name = Annotated[str, Parameter(name="NAME", help="Resources, groups or stacks, by name or URN.")]
+ResourceName = Annotated[str, Parameter(name="NAME", help="Resources, groups or stacks, by name or URN.")]
 
-_GUARDS: tuple[records.Mark, ...] = ("protect", "holds_data", "retain_on_delete")
+_GUARDS: tuple[records.ResourceMark, ...] = ("protect", "holds_data", "retain_on_delete")
 
 
-class Listed(NamedTuple):
+class ListedRecord(NamedTuple):
     record: Record
     marks: tuple[str, ...]
 
@@ -43,7 +43,7 @@ async def load(program: Program, serial: int | None = None) -> Ledger:
     return await (store.load() if serial is None else store.load_earlier(serial))
 
 
-def entries(program: Program, ledger: Ledger, names: Sequence[str] = ()) -> list[Listed]:
+def entries(program: Program, ledger: Ledger, names: Sequence[str] = ()) -> list[ListedRecord]:
     """The records under `names`, or all of them. A name with none is an error."""
     known = selection.Names(program.app._graph, ledger)
     named = {urn for name in names for urn in known.urns(name, f"App {quoted(ledger.app)}")}
@@ -51,10 +51,10 @@ def entries(program: Program, ledger: Ledger, names: Sequence[str] = ()) -> list
     found = [record for record in ledger.records().values() if not names or selection.within(record.urn, chosen)]
     if empty := named.difference(around for record in found for around in urns.containers(record.urn)):
         raise CommandError(f"{urns.label(min(empty))} is declared, but the state has nothing of it.")
-    return [Listed(record, tuple(_marks(ledger, record))) for record in sorted(found, key=lambda it: it.urn)]
+    return [ListedRecord(record, tuple(_marks(ledger, record))) for record in sorted(found, key=lambda it: it.urn)]
 
 
-def _marks(ledger: Ledger, record: Record) -> Iterator[records.Mark]:
+def _marks(ledger: Ledger, record: Record) -> Iterator[records.ResourceMark]:
     if record.kind == "data":
         yield "data"
     if record.instance in ledger.objects and not ledger.is_current(record.instance):
@@ -70,7 +70,7 @@ def _marks(ledger: Ledger, record: Record) -> Iterator[records.Mark]:
     yield from (guard for guard in _GUARDS if getattr(record.options, guard))
 
 
-def list_(file: File, /, *names: Name, serial: Serial = None, common: Common = COMMON) -> int:
+def list_(file: ProgramFile, /, *names: ResourceName, serial: Serial = None, common: CommonFlags = COMMON) -> int:
     """List what the state records."""
 
     async def work(program: Program) -> None:
@@ -83,12 +83,12 @@ def list_(file: File, /, *names: Name, serial: Serial = None, common: Common = C
 
 
 def show(
-    file: File,
+    file: ProgramFile,
     /,
-    *names: Name,
+    *names: ResourceName,
     serial: Serial = None,
     show_secrets: ShowSecrets = False,
-    common: Common = COMMON,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Print recorded attributes."""
 
@@ -121,7 +121,7 @@ def _through_barriers(ledger: Ledger, edges: Sequence[str]) -> set[str]:
     return found
 
 
-def history(file: File, /, *, common: Common = COMMON) -> int:
+def history(file: ProgramFile, /, *, common: CommonFlags = COMMON) -> int:
     """List the earlier states that are kept."""
 
     async def work(program: Program) -> None:
@@ -146,11 +146,11 @@ def history(file: File, /, *, common: Common = COMMON) -> int:
 
 
 def apps(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     prefix: Annotated[str, single("TEXT"), Parameter(help="Only the names that begin so.")] = "",
-    common: Common = COMMON,
+    common: CommonFlags = COMMON,
 ) -> int:
     """List the apps that have a state in the program's backend."""
 

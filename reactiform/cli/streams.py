@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 
-class _File(io.FileIO):
+class _TolerantFile(io.FileIO):
     """Drops what it cannot write. Else a `print` in a provider would fail its call once the reader has left."""
 
     error: OSError | None = None
@@ -25,7 +25,7 @@ class _File(io.FileIO):
         return size
 
 
-_output: _File | None = None
+_output: _TolerantFile | None = None
 
 
 def take_over() -> None:
@@ -35,17 +35,17 @@ def take_over() -> None:
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)
     os.close(spare)
-    _output = _File(os.dup(1), "w", closefd=False)
+    _output = _TolerantFile(os.dup(1), "w", closefd=False)
     os.dup2(2, 1)
-    sys.stdout, sys.stderr = _text(_output, sys.stdout), _text(_File(2, "w", closefd=False), sys.stderr)
+    sys.stdout, sys.stderr = _text(_output, sys.stdout), _text(_TolerantFile(2, "w", closefd=False), sys.stderr)
 
 
-def _text(file: _File, like: Any) -> io.TextIOWrapper:
+def _text(file: _TolerantFile, like: Any) -> io.TextIOWrapper:
     encoding = like and like.encoding
     return io.TextIOWrapper(io.BufferedWriter(file), encoding, "backslashreplace", line_buffering=True)
 
 
-def loss() -> str | None:
-    """Why output is missing. A reader that has seen enough, such as `head`, is no loss."""
+def output_error() -> str | None:
+    """Why standard output could not be written, if so. A pipe closed by its reader, such as `head`, is no error."""
     error = _output and _output.error
     return f"Cannot write to standard output: {error.strerror}." if error and error.errno != errno.EPIPE else None

@@ -1,4 +1,4 @@
-"""All that the commands write and read. Whatever passes through here is shown as text, never acted on."""
+"""All that the commands write and read. Control characters are escaped, so a terminal never acts on them."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class _Console(Console):
 
 
 def _wrapped(text: str, width: int) -> str:
-    """Sentences break between words, where the terminal would break a flag or an id that is meant to be copied."""
+    """Wrap between words. Left to itself, the terminal would split a flag or an id that is meant to be copied."""
     return "\n".join(
         textwrap.fill(
             line,
@@ -92,7 +92,7 @@ def is_json() -> bool:
     return _is_json
 
 
-def report(lines: Iterable[Line | str], data: Iterable[records.Record]) -> None:
+def report(lines: Iterable[Line | str], data: Iterable[records.JsonRecord]) -> None:
     """The command's results on standard output: `lines` for people, or else `data`. Only one of them is consumed."""
     if not (_is_json or _out.file.isatty()) and can_ask():
         lines = list(lines)
@@ -173,7 +173,7 @@ class _Log(logging.Handler):
 
 @contextlib.contextmanager
 def logging_everything() -> Iterator[None]:
-    """Of reactiform's alone: the debug output of HTTP clients holds credentials."""
+    """Print reactiform's debug log. Other loggers stay off: the debug output of HTTP clients holds credentials."""
     handler = _Log()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logger = logging.getLogger("reactiform")

@@ -7,8 +7,8 @@ if importlib.util.find_spec("temporalio") is None:
 
 from reactiform.fleet.client import Fleet, connect
 from reactiform.fleet.errors import FleetError
+from reactiform.fleet.messages import Failure, Operation, Outcome, Phase, Running, Status, Target
 from reactiform.fleet.rollout import Rollout
-from reactiform.fleet.wire import Failure, Operation, Outcome, Phase, Running, Status, Target
 from reactiform.values.promises import publish as _publish
 
 __all__ = [

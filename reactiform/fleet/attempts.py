@@ -10,9 +10,9 @@ import uuid
 
 from reactiform.contracts.lock import held_error
 from reactiform.dsl.app import App
-from reactiform.fleet.factories import Factories, Misfit
-from reactiform.fleet.orders import clipped
-from reactiform.fleet.wire import Failure, Job, Pulse, Reason, Report, Stage
+from reactiform.fleet.factories import Factories, UnsuitedTarget
+from reactiform.fleet.limits import clipped
+from reactiform.fleet.messages import AppRequest, Failure, Heartbeat, Reason, Report, Stage
 from reactiform.plan.blueprint import Blueprint
 from reactiform.values.errors import (
     AppError,
@@ -38,7 +38,7 @@ _MOST_URNS = 3
 _LONGEST_NAME = 300
 _LOCK_POLL = 0.5
 _REASONS: dict[type[BaseException], Reason] = {
-    Misfit: "unsuited_worker",
+    UnsuitedTarget: "unsuited_worker",
     DeclarationError: "declaration",
     UnsafeChangeError: "refused",
     NotDeployedError: "not_deployed",
@@ -46,30 +46,30 @@ _REASONS: dict[type[BaseException], Reason] = {
     StateError: "state",
     ResourceError: "provider",
 }
-_TRANSIENT = (Misfit, RetryableError, OutcomeUnknownError, ConnectionError, TimeoutError)
+_TRANSIENT = (UnsuitedTarget, RetryableError, OutcomeUnknownError, ConnectionError, TimeoutError)
 
 
 class Attempt:
-    """`family` is common to the attempts at this app in this rollout, and to no others."""
+    """`lock_prefix` begins the lock id of every attempt at this app in this rollout, and of no other run."""
 
-    def __init__(self, job: Job, factories: Factories, family: str, worker: str) -> None:
-        self._job = job
+    def __init__(self, request: AppRequest, factories: Factories, lock_prefix: str, worker: str) -> None:
+        self._request = request
         self._factories = factories
-        self._family = family
+        self._lock_prefix = lock_prefix
         self._worker = worker
         self._stage: Stage = "building"
         self._run: Run | None = None
         self._blueprint: Blueprint | None = None
         self._changes: collections.Counter[str] = collections.Counter()
 
-    def pulse(self) -> Pulse:
+    def heartbeat(self) -> Heartbeat:
         if self._run and (progress := self._run._progress).total:
-            return Pulse(stage="applying", done=progress.done, total=progress.total)
-        return Pulse(stage=self._stage)
+            return Heartbeat(stage="applying", done=progress.done, total=progress.total)
+        return Heartbeat(stage=self._stage)
 
     async def make(self) -> Report:
         """Cancelling this drains the run as cancelling a deploy does."""
-        name, operation = quoted(self._job.target.app), self._job.task.operation
+        name, operation = quoted(self._request.target.app), self._request.task.operation
         try:
             has_changes = await self._operate()
         except BaseException as error:  # A factory may call sys.exit.
@@ -86,8 +86,8 @@ class Attempt:
         return Report(outcome="changed" if has_changes else "unchanged", changes=self._changes)
 
     async def _operate(self) -> bool:
-        task = self._job.task
-        app, workspace = await self._factories.make(self._job.target)
+        task = self._request.task
+        app, workspace = await self._factories.make(self._request.target)
         self._stage = "waiting_for_lock"
         async with workspace:
             seconds_left = await self._wait_for_lock(app, workspace)
@@ -99,7 +99,7 @@ class Attempt:
                 on_interrupted=task.on_interrupted,
                 concurrency=workspace._setup.concurrency,
                 # Never the id of an earlier attempt, which would take the lock from a worker that is only slow.
-                locking=Locking(seconds_left, f"{self._family}{uuid.uuid4().hex[:12]}"),
+                locking=Locking(seconds_left, f"{self._lock_prefix}{uuid.uuid4().hex[:12]}"),
                 token=None,
             )
             if task.operation == "drift":
@@ -110,11 +110,11 @@ class Attempt:
 
     async def _wait_for_lock(self, app: App, workspace: Workspace) -> float:
         """What is left of `lock_timeout`. Plans wait too, as they would take another run's calls for interrupted."""
-        deadline = time.monotonic() + self._job.task.lock_timeout
+        deadline = time.monotonic() + self._request.task.lock_timeout
         while holder := await workspace.locked(app):
-            if holder.id.startswith(self._family):
+            if holder.id.startswith(self._lock_prefix):
                 # An earlier attempt. If its worker is dead the lease lapses, and if not it has been told to stop.
-                deadline = time.monotonic() + self._job.task.lock_timeout
+                deadline = time.monotonic() + self._request.task.lock_timeout
             elif time.monotonic() >= deadline:
                 raise held_error(app.name, holder)
             await asyncio.sleep(_LOCK_POLL)
@@ -127,7 +127,7 @@ class Attempt:
         return bool(drift)
 
     async def _plan(self, app: App, workspace: Workspace, terms: Terms) -> bool:
-        plan = await workspace.plan(app, refresh=self._job.task.refresh)
+        plan = await workspace.plan(app, refresh=self._request.task.refresh)
         assert plan._origin is not None
         self._blueprint = plan._origin.blueprint
         self._changes.update(change.action for change in plan.changes)
@@ -135,7 +135,7 @@ class Attempt:
         return bool(plan)
 
     async def _change(self, app: App, workspace: Workspace, terms: Terms) -> bool:
-        task, has_changes = self._job.task, False
+        task, has_changes = self._request.task, False
 
         def note(blueprint: Blueprint) -> None:
             nonlocal has_changes
@@ -148,7 +148,7 @@ class Attempt:
             async with run._attended():
                 await run.result()
         except asyncio.CancelledError:
-            await run.result()  # It has drained. One that got to its end all the same is a success.
+            await run.result()  # The run has stopped by now. If it finished anyway, report success.
         finally:
             async for event in run.events():
                 if event.kind == "step_succeeded" and event.action and event.urn:
@@ -165,20 +165,20 @@ class Attempt:
             urns = list(error.urns)
             refusals = self._blueprint.refusals if self._blueprint else ()
             open_creates = [refusal.urn for refusal in refusals if refusal.unless == "on_interrupted"]
-            if open_creates and self._job.task.on_interrupted == "error":
+            if open_creates and self._request.task.on_interrupted == "error":
                 reason, urns = "interrupted", open_creates
         failure = Failure(
-            app=self._job.target.app,
+            app=self._request.target.app,
             reason=reason,
             error=clipped(error_name(roots[0]), _LONGEST_NAME),
             urns=tuple(clipped(urn, _LONGEST_NAME) for urn in list(dict.fromkeys(urns))[:_MOST_URNS]),
             worker=self._worker,
         )
-        is_transient = all(map(self._may_pass, roots))
+        is_transient = all(map(self._is_transient, roots))
         return Report(outcome="failed", changes=self._changes, failure=failure, is_transient=is_transient)
 
-    def _may_pass(self, error: BaseException) -> bool:
-        """Trying again is safe in any case: the journal turns a create that must not be repeated into a refusal."""
+    def _is_transient(self, error: BaseException) -> bool:
+        """Whether a retry may succeed. It is always safe: a deploy refuses to repeat a create that was interrupted."""
         if isinstance(error, LockError):
-            return error.reason == "lost" or bool(error.holder and error.holder.id.startswith(self._family))
+            return error.reason == "lost" or bool(error.holder and error.holder.id.startswith(self._lock_prefix))
         return error.retryable if isinstance(error, StateError) else isinstance(error, _TRANSIENT)

@@ -20,11 +20,11 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
 
 from reactiform.dispatch.execution import OnFailure
-from reactiform.fleet import orders, wire
-from reactiform.fleet.errors import FleetError, asking
+from reactiform.fleet import limits, messages
+from reactiform.fleet.errors import FleetError, temporal_errors
 from reactiform.fleet.factories import Factories, Factory
+from reactiform.fleet.messages import Operation, Target
 from reactiform.fleet.rollout import Rollout
-from reactiform.fleet.wire import Operation, Target
 from reactiform.fleet.worker import working
 from reactiform.values.errors import DeclarationError
 from reactiform.values.promises import made
@@ -60,7 +60,7 @@ async def connect(address: str | None = None, *, queue: str = _QUEUE) -> AsyncIt
             f"Cannot reach Temporal at {quoted(address)}. Check that it runs, and that the address is its HOST:PORT. "
             + (printable(str(error)) or f"No answer came in {CONNECT_TIMEOUT:g} seconds.")
         ) from None
-    with asking(f"use the namespace {quoted(client.namespace)}"):
+    with temporal_errors(f"use the namespace {quoted(client.namespace)}"):
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
     yield Fleet(client, queue=queue)
 
@@ -83,7 +83,7 @@ class Fleet:
 
     def worker(self, factories: Mapping[str, Factory], *, slots: int = 10) -> AbstractAsyncContextManager[None]:
         """Work on up to `slots` apps at once inside the block. Leaving it drains them, and other workers take over."""
-        return working(self._client, self._queue, Factories(factories), orders.count("slots", slots, 1))
+        return working(self._client, self._queue, Factories(factories), limits.count("slots", slots, 1))
 
     async def start(
         self,
@@ -116,37 +116,37 @@ class Fleet:
         check_choice("on_interrupted", on_interrupted, OnInterrupted)
         check_kind("refresh=", refresh, bool, "True or False")
         check_kind("approve_waves=", approve_waves, bool, "True or False")
-        task = wire.Task(
+        task = messages.Task(
             operation=operation,
             refresh=refresh,
-            allow_delete=orders.consent("allow_delete", allow_delete),
-            allow_data_loss=orders.consent("allow_data_loss", allow_data_loss),
+            allow_delete=limits.consent("allow_delete", allow_delete),
+            allow_data_loss=limits.consent("allow_data_loss", allow_data_loss),
             on_failure=on_failure,
             on_interrupted=on_interrupted,
-            lock_timeout=orders.seconds("lock_timeout", lock_timeout, 0),
+            lock_timeout=limits.seconds("lock_timeout", lock_timeout, 0),
         )
         if operation == "destroy" and not task.allow_delete:
             raise DeclarationError("A destroy deletes every target's resources. To agree, pass allow_delete=True.")
-        packed, total = await asyncio.to_thread(orders.pack, targets)
+        packed, total = await asyncio.to_thread(limits.pack, targets)
         is_reading = operation in ("plan", "drift")
         tolerated = total if is_reading else 0
-        order = wire.Order(
+        request = messages.RolloutRequest(
             task=task,
-            canary=orders.count("canary", int(not is_reading) if canary is None else canary, 0),
-            wave_sizes=orders.wave_sizes(wave_sizes) or (total,),
+            canary=limits.count("canary", int(not is_reading) if canary is None else canary, 0),
+            wave_sizes=limits.wave_sizes(wave_sizes) or (total,),
             approve_waves=approve_waves,
-            max_running=orders.count("max_running", max_running, 1, orders.MOST_RUNNING),
-            max_failures=orders.count("max_failures", tolerated if max_failures is None else max_failures, 0),
-            max_attempts=orders.count("max_attempts", max_attempts, 1, orders.MOST_ATTEMPTS),
-            heartbeat_timeout=orders.seconds("heartbeat_timeout", heartbeat_timeout, 1),
-            history_events=orders.HISTORY_EVENTS,
-            history_bytes=orders.HISTORY_BYTES,
+            max_running=limits.count("max_running", max_running, 1, limits.MOST_RUNNING),
+            max_failures=limits.count("max_failures", tolerated if max_failures is None else max_failures, 0),
+            max_attempts=limits.count("max_attempts", max_attempts, 1, limits.MOST_ATTEMPTS),
+            heartbeat_timeout=limits.seconds("heartbeat_timeout", heartbeat_timeout, 1),
+            history_events=limits.HISTORY_EVENTS,
+            history_bytes=limits.HISTORY_BYTES,
         )
         if id is None:
             id = f"{operation}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
         rollout = self.rollout(id)
-        await self._preflight(order, packed, orders.seconds("worker_timeout", worker_timeout, 1))
-        starting = asyncio.create_task(self._begin(rollout.id, order, packed))
+        await self._preflight(request, packed, limits.seconds("worker_timeout", worker_timeout, 1))
+        starting = asyncio.create_task(self._begin(rollout.id, request, packed))
         try:
             await asyncio.shield(starting)
         except asyncio.CancelledError:
@@ -163,16 +163,16 @@ class Fleet:
 
     async def rollouts(self) -> list[str]:
         """The ids of this queue's rollouts that are not over, sorted. Temporal may take a moment to list a new one."""
-        query = f"WorkflowType = '{wire.ROLLOUT}' AND ExecutionStatus = 'Running'"
-        with asking("list the rollouts"):
+        query = f"WorkflowType = '{messages.ROLLOUT}' AND ExecutionStatus = 'Running'"
+        with temporal_errors("list the rollouts"):
             return sorted({it.id async for it in self._client.list_workflows(query) if it.task_queue == self._queue})
 
-    async def _begin(self, id: str, order: wire.Order, packed: bytes) -> None:
+    async def _begin(self, id: str, request: messages.RolloutRequest, packed: bytes) -> None:
         try:
-            with asking(f"confirm the start of rollout {quoted(id)}, so ask for its status"):
+            with temporal_errors(f"confirm the start of rollout {quoted(id)}, so ask for its status"):
                 await self._client.start_workflow(
-                    wire.ROLLOUT,
-                    args=[to_builtins(order), packed, to_builtins(wire.Tally())],
+                    messages.ROLLOUT,
+                    args=[to_builtins(request), packed, to_builtins(messages.RolloutProgress())],
                     id=id,
                     task_queue=self._queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
@@ -180,16 +180,16 @@ class Fleet:
         except exceptions.WorkflowAlreadyStartedError:
             raise FleetError(f"The id {quoted(id)} is taken, so nothing was started. Choose another.") from None
 
-    async def _preflight(self, order: wire.Order, packed: bytes, patience: float) -> None:
-        """A workflow of its own that expires, so that nothing is left to begin when a worker turns up days later."""
+    async def _preflight(self, request: messages.RolloutRequest, packed: bytes, max_wait: float) -> None:
+        """Have a worker check the targets. Without one this times out, where a rollout would wait and begin later."""
         try:
-            with asking("have the targets checked"):
+            with temporal_errors("have the targets checked"):
                 answer = await self._client.execute_workflow(
-                    wire.PREFLIGHT,
-                    args=[to_builtins(order), packed],
-                    id=f"{wire.PREFLIGHT}-{uuid.uuid4()}",
+                    messages.PREFLIGHT,
+                    args=[to_builtins(request), packed],
+                    id=f"{messages.PREFLIGHT}-{uuid.uuid4()}",
                     task_queue=self._queue,
-                    execution_timeout=timedelta(seconds=patience),
+                    execution_timeout=timedelta(seconds=max_wait),
                 )
         except WorkflowFailureError as error:
             if not isinstance(error.cause, exceptions.TimeoutError):
@@ -197,10 +197,10 @@ class Fleet:
                     "A worker could not check the targets, so nothing was started. See its log."
                 ) from error
             raise FleetError(
-                f"No worker on queue {quoted(self._queue)} at {quoted(self.address)} answered in {patience:g} s, so "
+                f"No worker on queue {quoted(self._queue)} at {quoted(self.address)} answered in {max_wait:g} s, so "
                 "nothing was started. Run one there with `reactiform fleet worker FILE`."
             ) from None
-        if problems := wire.read(answer, list[str]):
+        if problems := messages.read(answer, list[str]):
             raise DeclarationError(
                 "\n- ".join(["Nothing was started, as the targets do not suit the worker:", *problems])
             )

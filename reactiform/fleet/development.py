@@ -3,8 +3,8 @@
 They meet in a folder and not on a well-known port, behind which could be anything, such as a tunnel to production.
 Three locks, which the system releases however a process ends, say all there is to know:
 
-- `users` is shared by every process that uses the server. The keeper waits to have it alone, and then stops the server.
-- `address` is held by the keeper and the server, so what the file says is true for as long as it is locked.
+- `users` is shared by every process that uses the server. The supervisor stops the server once it has it alone.
+- `address` is held by the supervisor and the server, so what the file says is true for as long as it is locked.
 - `starting` lets one process at a time look at `address`.
 """
 
@@ -31,7 +31,7 @@ from reactiform.fleet.errors import FleetError
 from reactiform.values.text import printable
 
 _LOOPBACK = "127.0.0.1"
-_PATIENCE = 60
+_START_TIMEOUT = 60
 
 
 def folder() -> Path:
@@ -79,7 +79,7 @@ def _can_lock(file: IO[str]) -> bool:
 def _reserved_port() -> int:
     """The server asks for free ports of its own before it takes this one, and must not be given it.
 
-    The side that hangs up first keeps its port for a minute, from all but a server that names it.
+    Closing a connection first leaves its port in TIME_WAIT: it is not handed out as free, but a server can bind it.
     """
     with socket.create_server((_LOOPBACK, 0)) as probe, socket.create_connection(probe.getsockname()):
         probe.accept()[0].close()
@@ -98,11 +98,11 @@ def _start(home: Path, record: IO[str]) -> None:
     record.write(f"{_LOOPBACK}:{port}")
     record.flush()
     server = [Path(program).absolute(), "server", "start-dev", "--headless", "--ip", _LOOPBACK, "--port", str(port)]
-    keeper = [sys.executable, "-I", Path(__file__).with_name("keeper.py"), str(record.fileno())]
+    supervisor = [sys.executable, "-I", Path(__file__).with_name("server_supervisor.py"), str(record.fileno())]
     with (home / "log").open("w") as log:
         # In a session of its own, as Ctrl-C must leave the server up for the draining.
         subprocess.run(
-            [*keeper, *server, "--db-filename", "temporal.db"],  # type: ignore[list-item]
+            [*supervisor, *server, "--db-filename", "temporal.db"],  # type: ignore[list-item]
             cwd=home,
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -113,7 +113,7 @@ def _start(home: Path, record: IO[str]) -> None:
 
 
 async def _ready(home: Path, address: str) -> Client:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _START_TIMEOUT
     while time.monotonic() < deadline and not await asyncio.to_thread(_is_gone, home):
         with contextlib.suppress(RuntimeError, RPCError):
             client = await Client.connect(address)

@@ -24,7 +24,7 @@ class Unreadable(FleetError):
 
 
 @contextlib.contextmanager
-def asking(doing: str) -> Iterator[None]:
+def temporal_errors(doing: str) -> Iterator[None]:
     """`doing` completes "Temporal could not ..."."""
     try:
         yield

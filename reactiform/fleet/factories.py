@@ -12,7 +12,7 @@ import anyio
 import msgspec
 
 from reactiform.dsl.app import App
-from reactiform.fleet.wire import Target
+from reactiform.fleet.messages import Target
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import kind_of, printable, quoted, suggestion
 from reactiform.values.urns import check_name
@@ -24,8 +24,8 @@ Factory = Callable[..., tuple[App, Workspace] | Awaitable[tuple[App, Workspace]]
 _KEYWORDS = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
-class Misfit(DeclarationError):
-    """A target does not suit this worker. The message holds only names and annotations, so it may cross the wire."""
+class UnsuitedTarget(DeclarationError):
+    """A target does not suit this worker. The message holds only names and annotations, so it may go to Temporal."""
 
 
 class Factories:
@@ -40,7 +40,7 @@ class Factories:
         """The target's parameters, converted to the types that its factory's annotations name."""
         who, factory = f"App {quoted(target.app)}", f"factory {quoted(target.factory)}"
         if (signature := self._signatures.get(target.factory)) is None:
-            raise Misfit(f"{who} names the unknown {factory}.{suggestion(target.factory, self._functions)}")
+            raise UnsuitedTarget(f"{who} names the unknown {factory}.{suggestion(target.factory, self._functions)}")
         first, *rest = signature.parameters.values()
         named = {it.name: it for it in rest if it.kind in _KEYWORDS}
         others = next((it for it in rest if it.kind is it.VAR_KEYWORD), None)
@@ -48,17 +48,19 @@ class Factories:
         for name, value in target.parameters.items():
             if (parameter := named.get(name, others)) is None or name == first.name:
                 hint = suggestion(name, named)
-                raise Misfit(f"{who} has a parameter {quoted(name)}, which {factory} does not take.{hint}")
+                raise UnsuitedTarget(f"{who} has a parameter {quoted(name)}, which {factory} does not take.{hint}")
             kind = Any if parameter.annotation is parameter.empty else parameter.annotation
             try:
                 arguments[name] = _converted(value, kind)
             except Exception:
                 # Neither the exception nor the value is shown: a dataclass's own checks may have raised it.
                 wanted = printable(inspect.formatannotation(kind))
-                raise Misfit(f"{who} has a value of {quoted(name)} that is no {wanted}, as {factory} needs.") from None
+                raise UnsuitedTarget(
+                    f"{who} has a value of {quoted(name)} that is no {wanted}, as {factory} needs."
+                ) from None
         for name, parameter in named.items():
             if parameter.default is parameter.empty and name not in arguments:
-                raise Misfit(f"{who} lacks the parameter {quoted(name)}, which {factory} needs.")
+                raise UnsuitedTarget(f"{who} lacks the parameter {quoted(name)}, which {factory} needs.")
         return arguments
 
     async def make(self, target: Target) -> tuple[App, Workspace]:

@@ -19,9 +19,9 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from reactiform.fleet import orders, wire
-from reactiform.fleet.errors import FleetError, Unreadable, asking
-from reactiform.fleet.wire import Outcome, Running, Status
+from reactiform.fleet import limits, messages
+from reactiform.fleet.errors import FleetError, Unreadable, temporal_errors
+from reactiform.fleet.messages import Outcome, Running, Status
 from reactiform.values.promises import HandedOut
 from reactiform.values.text import printable, quoted
 
@@ -60,20 +60,24 @@ class Rollout(metaclass=HandedOut):
         description = await self._describe()
         if not _is_open(description):
             return await self.result()
-        status = wire.read(await self._query(wire.STATUS, description), Status)
+        status = messages.read(await self._query(messages.STATUS, description), Status)
         pending = {it.activity_id: it for it in description.raw_description.pending_activities}
         running: list[Running] = []
         for app in status.running:
             if (activity := pending.get(str(app.position))) and activity.last_worker_identity:
-                pulses = await self._client.data_converter.decode(activity.heartbeat_details.payloads)
-                pulse = wire.read(pulses[0], wire.Pulse) if pulses else wire.Pulse(stage="building")
-                app = structs.replace(app, worker=activity.last_worker_identity, **structs.asdict(pulse))
+                heartbeats = await self._client.data_converter.decode(activity.heartbeat_details.payloads)
+                heartbeat = (
+                    messages.read(heartbeats[0], messages.Heartbeat)
+                    if heartbeats
+                    else messages.Heartbeat(stage="building")
+                )
+                app = structs.replace(app, worker=activity.last_worker_identity, **structs.asdict(heartbeat))
             running.append(app)
         return structs.replace(status, running=tuple(running))
 
     async def watch(self, *, interval: float = 1) -> AsyncGenerator[Status]:
         """The status whenever it has changed, up to the last. It waits through times without a worker."""
-        orders.seconds("interval", interval, 0.01)
+        limits.seconds("interval", interval, 0.01)
         await self._describe()
         ending, seen = asyncio.create_task(self.result()), None
         try:
@@ -89,31 +93,31 @@ class Rollout(metaclass=HandedOut):
 
     async def result(self) -> Status:
         """Wait for the end, good or bad: see `Status.succeeded`. Cancelling this wait does not cancel the rollout."""
-        return (await self._ending()).status
+        return (await self._final_result()).status
 
     async def outcomes(self) -> dict[str, Outcome]:
         """Every app's outcome, in the order of the targets. One that is running is `"pending"`."""
         description = await self._describe()
         if _is_open(description):
-            letters = wire.read(await self._query(wire.OUTCOMES, description), wire.Outcomes).outcomes
+            letters = messages.read(await self._query(messages.OUTCOMES, description), messages.Outcomes).outcomes
         else:
-            letters = (await self._ending()).outcomes
-        with asking(f"read the targets of {self._name}"):
+            letters = (await self._final_result()).outcomes
+        with temporal_errors(f"read the targets of {self._name}"):
             first = await anext(self._handle.fetch_history_events(page_size=1))
         given = await self._client.data_converter.decode(
             first.workflow_execution_started_event_attributes.input.payloads
         )
-        outcomes = {letter: outcome for outcome, letter in wire.LETTERS.items()}
-        if len(lines := orders.unpack(given[1])) != len(letters):
+        outcomes = {letter: outcome for outcome, letter in messages.LETTERS.items()}
+        if len(lines := limits.unpack(given[1])) != len(letters):
             raise Unreadable("its outcomes do not match its targets")
-        return {orders.decoded(line).app: outcomes[letter] for line, letter in zip(lines, letters, strict=True)}
+        return {limits.decoded(line).app: outcomes[letter] for line, letter in zip(lines, letters, strict=True)}
 
     async def pause(self) -> None:
         """Start no more apps until `resume`. Those that are running go on to their end."""
-        await self._signal(wire.PAUSE)
+        await self._signal(messages.PAUSE)
 
     async def resume(self) -> None:
-        await self._signal(wire.RESUME)
+        await self._signal(messages.RESUME)
 
     async def approve(self, wave: int | None = None) -> int:
         """Let the wave begin that is waiting, and return its number. With `wave`, refuse to approve any other."""
@@ -122,18 +126,18 @@ class Rollout(metaclass=HandedOut):
             raise FleetError(f"No wave of {self._name} awaits approval: it is {status.phase}.")
         if wave not in (None, status.wave):
             raise FleetError(f"It is wave {status.wave} of {self._name} that awaits approval, and not wave {wave}.")
-        await self._signal(wire.APPROVE, to_builtins(wire.Approval(wave=status.wave)))
+        await self._signal(messages.APPROVE, to_builtins(messages.Approval(wave=status.wave)))
         return status.wave
 
     async def cancel(self) -> None:
         """Start nothing new, and drain the running apps as `Run.cancel` does. `result` waits for that."""
         await self._require_open("cancel")
-        with asking(f"cancel {self._name}"):
+        with temporal_errors(f"cancel {self._name}"):
             await self._handle.cancel()
 
     async def _signal(self, name: str, *arguments: object) -> None:
         await self._require_open(name)
-        with asking(f"{name} {self._name}"):
+        with temporal_errors(f"{name} {self._name}"):
             await self._handle.signal(name, args=arguments)
 
     async def _require_open(self, verb: str) -> None:
@@ -141,10 +145,10 @@ class Rollout(metaclass=HandedOut):
             raise FleetError(f"Cannot {verb} {self._name}, as it is over.")
 
     async def _describe(self) -> WorkflowExecutionDescription:
-        with asking(f"find {self._name}"):
+        with temporal_errors(f"find {self._name}"):
             try:
                 # The check of the type keeps a mistyped id from cancelling somebody else's workflow.
-                if (description := await self._handle.describe()).workflow_type == wire.ROLLOUT:
+                if (description := await self._handle.describe()).workflow_type == messages.ROLLOUT:
                     return description
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:
@@ -152,7 +156,7 @@ class Rollout(metaclass=HandedOut):
         raise FleetError(f"There is no {self._name} in Temporal's namespace {quoted(self._client.namespace)}.")
 
     async def _query(self, name: str, description: WorkflowExecutionDescription) -> Any:
-        with asking(f"get the status of {self._name}"):
+        with temporal_errors(f"get the status of {self._name}"):
             # Twice, as the first may go to a worker that hangs or has just died.
             for _ in range(2):
                 try:
@@ -167,11 +171,11 @@ class Rollout(metaclass=HandedOut):
             "If one does, see its log: its reactiform may be too old."
         )
 
-    async def _ending(self) -> wire.Ending:
+    async def _final_result(self) -> messages.RolloutResult:
         await self._describe()
-        with asking(f"wait for {self._name}, which may still be running"):
+        with temporal_errors(f"wait for {self._name}, which may still be running"):
             try:
-                return wire.read(await self._handle.result(), wire.Ending)
+                return messages.read(await self._handle.result(), messages.RolloutResult)
             except WorkflowFailureError as error:
                 raise FleetError(
                     f"In Temporal, {self._name} was ended by force: {printable(str(error.cause))}"

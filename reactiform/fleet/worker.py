@@ -14,17 +14,17 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from reactiform.fleet import orders, wire
+from reactiform.fleet import limits, messages
 from reactiform.fleet.attempts import Attempt
 from reactiform.fleet.errors import FleetError, Unreadable
-from reactiform.fleet.factories import Factories, Misfit
-from reactiform.fleet.wire import Json, Report
-from reactiform.fleet.workflows import Preflight, Waves
+from reactiform.fleet.factories import Factories, UnsuitedTarget
+from reactiform.fleet.messages import JsonObject, Report
+from reactiform.fleet.workflows import PreflightWorkflow, RolloutWorkflow
 from reactiform.system.tasks import wind_down
 from reactiform.values.text import printable, quoted
 
 _MOST_PROBLEMS = 10
-_LONGEST_PULSE = 2.0
+_LONGEST_HEARTBEAT_INTERVAL = 2.0
 """A worker hears of a cancellation only in the answer to a heartbeat."""
 
 
@@ -34,43 +34,43 @@ class _Activities:
         self._identity = identity
         self._attempts: set[asyncio.Task[Report]] = set()
 
-    @activity.defn(name=wire.PREFLIGHT)
-    async def preflight(self, order: Json, packed: bytes) -> list[str]:
-        return await asyncio.to_thread(self._problems, order, packed)
+    @activity.defn(name=messages.PREFLIGHT)
+    async def preflight(self, request: JsonObject, packed: bytes) -> list[str]:
+        return await asyncio.to_thread(self._problems, request, packed)
 
-    def _problems(self, order: Json, packed: bytes) -> list[str]:
+    def _problems(self, request: JsonObject, packed: bytes) -> list[str]:
         problems: list[str] = []
         try:
-            wire.read(order, wire.Order)
-            for line in orders.unpack(packed):
+            messages.read(request, messages.RolloutRequest)
+            for line in limits.unpack(packed):
                 try:
-                    self._factories.arguments(orders.decoded(line))
-                except Misfit as misfit:
-                    problems.append(str(misfit))
+                    self._factories.arguments(limits.decoded(line))
+                except UnsuitedTarget as error:
+                    problems.append(str(error))
                     if len(problems) == _MOST_PROBLEMS:
                         break
         except Unreadable:
             return [f"Worker {quoted(self._identity)} has an older reactiform than this rollout needs. Upgrade it."]
         return problems
 
-    @activity.defn(name=wire.OPERATE)
-    async def operate(self, payload: Json) -> Json:
-        report: Json = to_builtins(await self._report(payload))
+    @activity.defn(name=messages.OPERATE)
+    async def operate(self, payload: JsonObject) -> JsonObject:
+        report: JsonObject = to_builtins(await self._report(payload))
         return report
 
-    async def _report(self, payload: Json) -> Report:
+    async def _report(self, payload: JsonObject) -> Report:
         try:
-            job = wire.read(payload, wire.Job)
+            request = messages.read(payload, messages.AppRequest)
         except Unreadable:
-            # The workflow knows the app.
-            failure = wire.Failure(app="", reason="unsuited_worker", worker=self._identity)
+            # The app's name cannot be read here. The workflow fills it in.
+            failure = messages.Failure(app="", reason="unsuited_worker", worker=self._identity)
             return Report(outcome="failed", failure=failure, is_transient=True)
         info = activity.info()
         assert info.heartbeat_timeout is not None
-        interval = min(info.heartbeat_timeout.total_seconds() / 5, _LONGEST_PULSE)
+        interval = min(info.heartbeat_timeout.total_seconds() / 5, _LONGEST_HEARTBEAT_INTERVAL)
         # Only the run's id tells the rollouts of two servers apart, and an app's attempts all fall within one run.
-        family = uuid.uuid5(uuid.NAMESPACE_URL, f"{info.workflow_run_id}/{info.activity_id}").hex[:16]
-        attempt = Attempt(job, self._factories, f"{str(info.workflow_id)[:200]}/{family}/", self._identity)
+        lock_prefix = uuid.uuid5(uuid.NAMESPACE_URL, f"{info.workflow_run_id}/{info.activity_id}").hex[:16]
+        attempt = Attempt(request, self._factories, f"{str(info.workflow_id)[:200]}/{lock_prefix}/", self._identity)
         task = asyncio.create_task(attempt.make())
         self._attempts.add(task)
         # The heartbeats go on while a cancelled run drains, or Temporal would give this worker up for dead.
@@ -81,7 +81,7 @@ class _Activities:
                 if not task.cancelling():
                     task.cancel()
             if not task.done():
-                activity.heartbeat(to_builtins(attempt.pulse()))
+                activity.heartbeat(to_builtins(attempt.heartbeat()))
         self._attempts.remove(task)
         return Report(outcome="cancelled") if task.cancelled() else task.result()
 
@@ -96,7 +96,7 @@ async def working(client: Client, queue: str, factories: Factories, slots: int) 
     worker = Worker(
         client,
         task_queue=queue,
-        workflows=[Preflight, Waves],
+        workflows=[PreflightWorkflow, RolloutWorkflow],
         activities=[activities.preflight, activities.operate],
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=slots,

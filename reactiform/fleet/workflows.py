@@ -19,9 +19,9 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError
 
-from reactiform.fleet import orders, wire
+from reactiform.fleet import limits, messages
 from reactiform.fleet.errors import Unreadable
-from reactiform.fleet.wire import LETTERS, Failure, Json, Outcome, Report, Running, Target
+from reactiform.fleet.messages import LETTERS, Failure, JsonObject, Outcome, Report, Running, Target
 
 MOST_FAILURES_SHOWN = 50
 MOST_RUNNING_SHOWN = 20
@@ -31,39 +31,39 @@ _INSTANT = timedelta(milliseconds=1)
 _ONCE = RetryPolicy(maximum_attempts=1)
 
 
-@workflow.defn(name=wire.PREFLIGHT, sandboxed=False)
-class Preflight:
+@workflow.defn(name=messages.PREFLIGHT, sandboxed=False)
+class PreflightWorkflow:
     @workflow.run
-    async def run(self, order: Json, packed: bytes) -> list[str]:
+    async def run(self, request: JsonObject, packed: bytes) -> list[str]:
         # A local activity has slots of its own, so a worker that is busy with other rollouts still answers.
         problems: list[str] = await workflow.execute_local_activity(
-            wire.PREFLIGHT, args=[order, packed], start_to_close_timeout=timedelta(minutes=1), retry_policy=_ONCE
+            messages.PREFLIGHT, args=[request, packed], start_to_close_timeout=timedelta(minutes=1), retry_policy=_ONCE
         )
         return problems
 
 
-def wave_ends(order: wire.Order, total: int) -> list[int]:
+def wave_ends(request: messages.RolloutRequest, total: int) -> list[int]:
     """For each wave, the position after its last target. Wave 0 is the canary, which may be empty."""
-    ends = [min(order.canary, total)]
-    sizes = itertools.chain(order.wave_sizes, itertools.repeat(order.wave_sizes[-1]))
+    ends = [min(request.canary, total)]
+    sizes = itertools.chain(request.wave_sizes, itertools.repeat(request.wave_sizes[-1]))
     while ends[-1] < total:
         ends.append(min(ends[-1] + next(sizes), total))
     return ends
 
 
-@workflow.defn(name=wire.ROLLOUT, sandboxed=False)
-class Waves:
+@workflow.defn(name=messages.ROLLOUT, sandboxed=False)
+class RolloutWorkflow:
     @workflow.init
-    def __init__(self, order: Json, packed: bytes, tally: Json) -> None:
+    def __init__(self, request: JsonObject, packed: bytes, progress: JsonObject) -> None:
         # What cannot be read fails only this workflow task, so the rollout waits for a worker that can read it.
-        self._order = wire.read(order, wire.Order)
-        self._tally = wire.read(tally, wire.Tally)
-        self._lines = orders.unpack(packed)
-        if len(self._tally.outcomes) > len(self._lines):
+        self._request = messages.read(request, messages.RolloutRequest)
+        self._progress = messages.read(progress, messages.RolloutProgress)
+        self._lines = limits.unpack(packed)
+        if len(self._progress.outcomes) > len(self._lines):
             raise Unreadable("it has more outcomes than targets")
-        self._ends = wave_ends(self._order, len(self._lines))
-        self._next = len(self._tally.outcomes)
-        self._letters = list(self._tally.outcomes.ljust(len(self._lines), LETTERS["pending"]))
+        self._ends = wave_ends(self._request, len(self._lines))
+        self._next = len(self._progress.outcomes)
+        self._letters = list(self._progress.outcomes.ljust(len(self._lines), LETTERS["pending"]))
         self._counts = {outcome: self._letters.count(letter) for outcome, letter in LETTERS.items()}
         self._tasks: dict[int, asyncio.Task[Report]] = {}
         self._attempts: dict[int, int] = {}
@@ -71,12 +71,12 @@ class Waves:
         self._is_cancelled = False
 
     @workflow.run
-    async def run(self, order: Json, packed: bytes, tally: Json) -> Json:
+    async def run(self, request: JsonObject, packed: bytes, progress: JsonObject) -> JsonObject:
         while self._tasks or not self._is_ending:
             try:
                 await workflow.wait_condition(self._has_work)
-                if self._must_hand_over:
-                    # Signals woke this, and the SDK delivers those ahead of a cancel, which no new run inherits.
+                if self._must_continue_as_new:
+                    # The SDK delivers signals before a cancel. Wait for any cancel, or continuing as new would lose it.
                     await workflow.sleep(_INSTANT)
             except asyncio.CancelledError:
                 self._is_cancelled = True
@@ -86,38 +86,38 @@ class Waves:
                     task.cancel()
             while self._ended:
                 self._record(self._ended.popleft())
-            if self._must_hand_over and not self._is_ending:
-                self._tally.outcomes = "".join(self._letters[: self._next])
-                workflow.continue_as_new(args=[order, packed, to_builtins(self._tally)])
+            if self._must_continue_as_new and not self._is_ending:
+                self._progress.outcomes = "".join(self._letters[: self._next])
+                workflow.continue_as_new(args=[request, packed, to_builtins(self._progress)])
             while self._may_start:
                 self._start(self._next)
                 self._next += 1
-        ending: Json = to_builtins(wire.Ending(status=self._status(), outcomes="".join(self._letters)))
+        ending: JsonObject = to_builtins(messages.RolloutResult(status=self._status(), outcomes="".join(self._letters)))
         return ending
 
     # Signals take any arguments. One sent by hand with too many or too few would fail every workflow task from then on.
-    @workflow.signal(name=wire.PAUSE)
+    @workflow.signal(name=messages.PAUSE)
     def pause(self, *_: object) -> None:
-        self._tally.is_paused = True
+        self._progress.is_paused = True
 
-    @workflow.signal(name=wire.RESUME)
+    @workflow.signal(name=messages.RESUME)
     def resume(self, *_: object) -> None:
-        self._tally.is_paused = False
+        self._progress.is_paused = False
 
-    @workflow.signal(name=wire.APPROVE)
+    @workflow.signal(name=messages.APPROVE)
     def approve(self, approval: object = None, *_: object) -> None:
         # By number, so that two people who approve one wave do not let the next one through.
         if self._awaits_approval and isinstance(approval, dict) and approval.get("wave") == self._wave:
-            self._tally.approved = self._wave
+            self._progress.approved = self._wave
 
-    @workflow.query(name=wire.STATUS)
-    def status(self) -> Json:
-        status: Json = to_builtins(self._status())
+    @workflow.query(name=messages.STATUS)
+    def status(self) -> JsonObject:
+        status: JsonObject = to_builtins(self._status())
         return status
 
-    @workflow.query(name=wire.OUTCOMES)
-    def outcomes(self) -> Json:
-        outcomes: Json = to_builtins(wire.Outcomes(outcomes="".join(self._letters)))
+    @workflow.query(name=messages.OUTCOMES)
+    def outcomes(self) -> JsonObject:
+        outcomes: JsonObject = to_builtins(messages.Outcomes(outcomes="".join(self._letters)))
         return outcomes
 
     @property
@@ -128,7 +128,7 @@ class Waves:
     @property
     def _has_failed(self) -> bool:
         # Nothing starts after a canary that failed, so failures with nothing started beyond it are its own.
-        return self._counts["failed"] > (0 if self._next <= self._ends[0] else self._order.max_failures)
+        return self._counts["failed"] > (0 if self._next <= self._ends[0] else self._request.max_failures)
 
     @property
     def _is_ending(self) -> bool:
@@ -136,47 +136,47 @@ class Waves:
 
     @property
     def _awaits_approval(self) -> bool:
-        if not self._order.approve_waves or self._tasks or self._is_ending or not self._next:
+        if not self._request.approve_waves or self._tasks or self._is_ending or not self._next:
             return False
-        return self._next == self._ends[self._wave - 1] and self._tally.approved < self._wave
+        return self._next == self._ends[self._wave - 1] and self._progress.approved < self._wave
 
     @property
     def _is_history_long(self) -> bool:
         info = workflow.info()
         return (
-            info.get_current_history_length() >= self._order.history_events
-            or info.get_current_history_size() >= self._order.history_bytes
+            info.get_current_history_length() >= self._request.history_events
+            or info.get_current_history_size() >= self._request.history_bytes
         )
 
     @property
-    def _must_hand_over(self) -> bool:
+    def _must_continue_as_new(self) -> bool:
         # Pending activities cannot be handed on, so the running apps are left to end first.
         return not self._tasks and self._is_history_long
 
     @property
     def _may_start(self) -> bool:
         return (
-            len(self._tasks) < self._order.max_running
-            and not (self._is_ending or self._tally.is_paused or self._awaits_approval or self._is_history_long)
+            len(self._tasks) < self._request.max_running
+            and not (self._is_ending or self._progress.is_paused or self._awaits_approval or self._is_history_long)
             and self._next < self._ends[self._wave]
         )
 
     def _has_work(self) -> bool:
-        return bool(self._ended) or self._may_start or self._must_hand_over
+        return bool(self._ended) or self._may_start or self._must_continue_as_new
 
     def _start(self, position: int) -> None:
         self._attempts[position] = 1
-        task = self._tasks[position] = asyncio.create_task(self._see_through(position))
+        task = self._tasks[position] = asyncio.create_task(self._attempt_with_retries(position))
         task.add_done_callback(lambda _: self._ended.append(position))
 
-    async def _see_through(self, position: int) -> Report:
+    async def _attempt_with_retries(self, position: int) -> Report:
         """Retries are made here and not by Temporal, which would need an exception and would record its traceback."""
-        target = orders.decoded(self._lines[position])
+        target = limits.decoded(self._lines[position])
         while True:
             report, attempt = await self._attempt(position, target), self._attempts[position]
             if report.outcome == "cancelled" and not self._is_cancelled:
                 continue  # Its worker is shutting down, which is no fault of the app's.
-            if not report.is_transient or attempt >= self._order.max_attempts or self._is_cancelled:
+            if not report.is_transient or attempt >= self._request.max_attempts or self._is_cancelled:
                 return report
             with contextlib.suppress(asyncio.CancelledError):
                 await workflow.sleep(4 ** (attempt - 1))
@@ -187,11 +187,11 @@ class Waves:
     async def _attempt(self, position: int, target: Target) -> Report:
         try:
             answer = await workflow.execute_activity(
-                wire.OPERATE,
-                to_builtins(wire.Job(target=target, task=self._order.task)),
+                messages.OPERATE,
+                to_builtins(messages.AppRequest(target=target, task=self._request.task)),
                 activity_id=str(position),
                 start_to_close_timeout=_LONGEST_ATTEMPT,
-                heartbeat_timeout=timedelta(seconds=self._order.heartbeat_timeout),
+                heartbeat_timeout=timedelta(seconds=self._request.heartbeat_timeout),
                 retry_policy=_ONCE,
                 cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
             )
@@ -200,47 +200,47 @@ class Waves:
                 return Report(outcome="cancelled")
             return Report(outcome="failed", failure=Failure(app=target.app, reason="worker_lost"), is_transient=True)
         try:
-            return wire.read(answer, Report)
+            return messages.read(answer, Report)
         except Unreadable:  # Someone completed it by hand. To raise would jam the rollout for good.
             return Report(outcome="failed", failure=Failure(app=target.app, reason="unexpected"))
 
     def _record(self, position: int) -> None:
-        task, attempts, tally = self._tasks.pop(position), self._attempts.pop(position), self._tally
+        task, attempts, progress = self._tasks.pop(position), self._attempts.pop(position), self._progress
         report = Report(outcome="cancelled") if task.cancelled() else task.result()
         self._letters[position] = LETTERS[report.outcome]
         self._counts["pending"] -= 1
         self._counts[report.outcome] += 1
         for action, number in report.changes.items():
-            tally.changes[action] = tally.changes.get(action, 0) + number
-        if report.failure and len(tally.failures) < MOST_FAILURES_SHOWN:
-            app = orders.decoded(self._lines[position]).app
-            tally.failures.append(structs.replace(report.failure, app=app, attempts=attempts))
+            progress.changes[action] = progress.changes.get(action, 0) + number
+        if report.failure and len(progress.failures) < MOST_FAILURES_SHOWN:
+            app = limits.decoded(self._lines[position]).app
+            progress.failures.append(structs.replace(report.failure, app=app, attempts=attempts))
 
-    def _phase(self) -> wire.Phase:
+    def _phase(self) -> messages.Phase:
         if self._is_cancelled:
             return "cancelling" if self._tasks else "cancelled"
         if self._has_failed:
             return "stopping" if self._tasks else "stopped"
         if self._is_ending and not self._tasks:
             return "finished"
-        if self._tally.is_paused:
+        if self._progress.is_paused:
             return "paused"
         return "awaiting_approval" if self._awaits_approval else "running"
 
-    def _status(self) -> wire.Status:
+    def _status(self) -> messages.Status:
         counts: dict[Outcome, int] = {**self._counts, "pending": self._counts["pending"] - len(self._tasks)}
-        return wire.Status(
+        return messages.Status(
             id=workflow.info().workflow_id,
-            operation=self._order.task.operation,
+            operation=self._request.task.operation,
             phase=self._phase(),
             wave=self._wave,
             waves=len(self._ends) - 1,
             total=len(self._lines),
             counts={"running": len(self._tasks), **counts},  # type: ignore[dict-item]
-            changes=self._tally.changes,
+            changes=self._progress.changes,
             running=tuple(
-                Running(app=orders.decoded(self._lines[position]).app, position=position, attempt=attempt)
+                Running(app=limits.decoded(self._lines[position]).app, position=position, attempt=attempt)
                 for position, attempt in itertools.islice(self._attempts.items(), MOST_RUNNING_SHOWN)
             ),
-            failures=tuple(self._tally.failures),
+            failures=tuple(self._progress.failures),
         )

@@ -17,7 +17,7 @@ from reactiform.notebook import markup
 from reactiform.notebook.markup import (
     MOST_FIELDS,
     MOST_ROWS,
-    Content,
+    Html,
     View,
     badge,
     card,
@@ -52,12 +52,12 @@ def _expression(future: Future[Any]) -> Mark:
     return Mark("".join(literal + ("" if form is None else next(holes)) for literal, form in future.pieces))
 
 
-def _template(template: Any) -> Content:
+def _template(template: Any) -> Html:
     return markup.value(filled(template, _expression))
 
 
 def _last_deployed(declaration: Declaration) -> Values | None:
-    """Its attributes after its last run. A mere `load` will not do: it has not marked what is newly secret."""
+    """Its attributes after its last run. Never those from a `load`, which does not mask what is newly secret."""
     bindings = declaration._bindings
     if bindings is None or bindings.running or len(bindings.deployed) != 1:
         return None
@@ -91,7 +91,7 @@ def declaration_view(declaration: Declaration) -> View:
     return View(html, repr(declaration))
 
 
-def _options(options: Options) -> Content:
+def _options(options: Options) -> Html:
     given = {name: value for name, value in attrs.asdict(options, recurse=False).items() if value not in (None, ())}
     return [
         badge(f"{name}=False" if value is False else name, "note")
@@ -102,7 +102,7 @@ def _options(options: Options) -> Content:
 
 def future_view(future: Future[Any]) -> View:
     reads = sources(future)
-    rows: list[tuple[str, Content]] = []
+    rows: list[tuple[str, Html]] = []
     if isinstance(future, Field) and (deployed := _last_deployed(future.owner)) is not None:
         rows.append(("after its last deploy", markup.value(deployed.get(future.name, ABSENT))))
     elif reads and not isinstance(future, Field):

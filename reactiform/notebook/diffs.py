@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from reactiform.notebook import markup
-from reactiform.notebook.cautions import cautions
 from reactiform.notebook.markup import (
     MOST_ROWS,
-    Content,
+    Html,
     View,
     badge,
     block,
@@ -23,6 +22,7 @@ from reactiform.notebook.markup import (
     tag,
 )
 from reactiform.notebook.picture import picture
+from reactiform.notebook.stale_providers import stale_provider_warnings
 from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.render import text
@@ -49,7 +49,7 @@ def plan_view(plan: Plan) -> View:
         badge(f"{counts[action]:,} {words}", tone) for action, (_, words, tone) in LOOKS.items() if counts[action]
     ]
     badges += [badge(f"{counted(len(outputs), 'output')} to change", "note")] * bool(outputs)
-    warnings = [*(cautions(origin.setup.providers) if origin else ()), *plan.warnings]
+    warnings = [*(stale_provider_warnings(origin.setup.providers) if origin else ()), *plan.warnings]
     urgent = sorted(range(len(changes)), key=lambda number: _URGENCY[LOOKS[changes[number].action][2]])
     shown = [changes[number] for number in sorted(urgent[:MOST_ROWS])]
     html = card(
@@ -68,7 +68,7 @@ def plan_view(plan: Plan) -> View:
     return View(html, markup.plain((line.text for line in lines), last))
 
 
-def _graph(blueprint: Blueprint, changes: Sequence[Change]) -> Content:
+def _graph(blueprint: Blueprint, changes: Sequence[Change]) -> Html:
     graph = blueprint.declared if blueprint.scope.destroy else blueprint.graph
     return picture(outline(blueprint.ledger.app, graph, changes))
 
@@ -77,9 +77,9 @@ def _most_fields(shown: Sequence[object]) -> int:
     return min(2 * markup.MOST_FIELDS, _FIELD_ROWS // len(shown))
 
 
-def _change(change: Change, most: int) -> Content:
+def _change(change: Change, most: int) -> Html:
     tone = LOOKS[change.action][2]
-    values: Content = None
+    values: Html = None
     if change.before is None:
         after = change.after or {}
         rows = ((format_path((name,)), markup.value(value)) for name, value in after.items())
@@ -95,24 +95,24 @@ def _change(change: Change, most: int) -> Content:
     )
 
 
-def _differences(before: Values, after: Values, most: int) -> Content:
+def _differences(before: Values, after: Values, most: int) -> Html:
     paths = list(differences(before, after))
     rows = ((format_path(path), _arrow(value_at(before, path), value_at(after, path))) for path in paths)
     return markup.fields(rows, len(paths), most)
 
 
-def _arrow(before: Any, after: Any) -> Content:
+def _arrow(before: Any, after: Any) -> Html:
     lead, before, after = text.from_first_difference(before, after)
 
-    def side(name: str, value: Any, tone: Tone) -> Content:
+    def side(name: str, value: Any, tone: Tone) -> Html:
         style = f"text-decoration:none;padding:1px 3px;border-radius:3px;background-color:{markup.colour(tone, 0.2)}"
         return tag(name, lead, markup.value(value, is_on_tint=True), style=style)
 
     return side("del", before, "remove"), " → ", side("ins", after, "add")
 
 
-def _outputs(outputs: Sequence[OutputChange]) -> Content:
-    def rows() -> Iterator[tuple[str, Content]]:
+def _outputs(outputs: Sequence[OutputChange]) -> Html:
+    def rows() -> Iterator[tuple[str, Html]]:
         for output in outputs:
             if output.action == "update":
                 change = _arrow(output.before, output.after)
@@ -139,7 +139,7 @@ def drift_view(drift: Drift) -> View:
     return View(html, markup.plain((line.text for line in text.drift_lines(drift.app, drift.changes)), last))
 
 
-def _drifted(change: DriftChange, most: int) -> Content:
+def _drifted(change: DriftChange, most: int) -> Html:
     if change.after is None:
         return block("remove", badge("gone", "remove"), markup.resource(change.urn))
     heading = badge("changed", "change"), markup.resource(change.urn)

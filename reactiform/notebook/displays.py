@@ -38,6 +38,6 @@ def bundle(subject: object) -> dict[str, str]:
 
 def raised(error: ReactiformError, name: str) -> list[str]:
     """A traceback can only be text, so the timeline of a failed run goes out beside it."""
-    if (shell := running_shell()) and (view := failures.course_view(error, name)):
+    if (shell := running_shell()) and (view := failures.failed_run_view(error, name)):
         view.show(shell)
     return failures.traceback_lines(error, name)

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 
 from reactiform.notebook import markup
-from reactiform.notebook.markup import MOST_NOTICES, Content, View, badge, block, card, tag
+from reactiform.notebook.markup import MOST_NOTICES, Html, View, badge, block, card, tag
 from reactiform.notebook.timeline import badges, timeline
 from reactiform.render.frames import own_frames, without_strings
 from reactiform.render.timings import Timings
@@ -58,7 +58,7 @@ def _timings(error: ReactiformError) -> Timings | None:
 
 
 def error_view(error: ReactiformError) -> View:
-    def source(places: tuple[tuple[str, str], ...]) -> Content:
+    def source(places: tuple[tuple[str, str], ...]) -> Html:
         return [markup.footnote(place, ": ", markup.code(line)) for place, line in places]
 
     roots, timings = _roots(error), _timings(error)
@@ -73,7 +73,7 @@ def error_view(error: ReactiformError) -> View:
     return View(html, f"{error_name(error)}: " + "\n".join(_message(error)))
 
 
-def course_view(error: ReactiformError, name: str) -> View | None:
+def failed_run_view(error: ReactiformError, name: str) -> View | None:
     """What the run behind a raised error got done, unless the cell shows that already."""
     timings = _timings(error)
     if timings is None or timings.was_shown:

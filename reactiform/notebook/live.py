@@ -7,9 +7,9 @@ import uuid
 from typing import Any
 
 from reactiform.dispatch.progress import logger
-from reactiform.notebook.cautions import cautions
 from reactiform.notebook.markup import View, footnote
 from reactiform.notebook.runs import run_view
+from reactiform.notebook.stale_providers import stale_provider_warnings
 from reactiform.workspace.run import Run
 
 _INTERVAL = 0.25
@@ -42,7 +42,7 @@ class _Live:
         self._shell = shell
         self._run = run
         self._id = uuid.uuid4().hex
-        self._cautions = cautions(run._setup.providers)
+        self._warnings = stale_provider_warnings(run._setup.providers)
         self._loop = asyncio.get_running_loop()
         run_view(run).show(shell, self._id)
         self._timer = self._loop.call_later(_INTERVAL, self._tick)
@@ -59,7 +59,7 @@ class _Live:
 
     def _draw(self) -> bool:
         try:
-            run_view(self._run, self._cautions).show(self._shell, self._id, is_update=True)
+            run_view(self._run, self._warnings).show(self._shell, self._id, is_update=True)
         except Exception:
             logger.exception("Progress could not be shown, and the run goes on.")
             return False

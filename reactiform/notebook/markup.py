@@ -18,7 +18,7 @@ from reactiform.render.text import Tone
 from reactiform.values import urns
 from reactiform.values.text import printable, printable_lines
 
-Content: TypeAlias = "str | Element | Iterable[Content] | None"
+Html: TypeAlias = "str | Element | Iterable[Html] | None"
 
 MOST_ROWS = 50
 MOST_FIELDS = 20
@@ -56,13 +56,13 @@ def clipped(words: str, most: int = _LONGEST_TEXT) -> str:
     return words if len(words) <= most else words[: most - 1] + "…"
 
 
-def tag(name: str, /, *content: Content, **attributes: object) -> Element:
+def tag(name: str, /, *content: Html, **attributes: object) -> Element:
     element = Element(name, {key.rstrip("_").replace("_", "-"): str(value) for key, value in attributes.items()})
     _append(element, content)
     return element
 
 
-def _append(element: Element, content: Content) -> None:
+def _append(element: Element, content: Html) -> None:
     if isinstance(content, Element):
         element.append(content)
     elif isinstance(content, str):
@@ -80,7 +80,7 @@ def colour(tone: Tone, strength: float = 1) -> str:
     return f"rgba({_COLOURS[tone]},{strength:g})"
 
 
-def card(title: Content, aside: Content, *body: Content) -> Element:
+def card(title: Html, aside: Html, *body: Html) -> Element:
     return tag(
         "div",
         tag(
@@ -94,27 +94,27 @@ def card(title: Content, aside: Content, *body: Content) -> Element:
     )
 
 
-def quiet(*content: Content) -> Element:
+def quiet(*content: Html) -> Element:
     return tag("span", content, style="opacity:0.7")
 
 
-def code(*content: Content) -> Element:
+def code(*content: Html) -> Element:
     return tag("span", content, style=f"{MONO};white-space:pre-wrap")
 
 
-def badge(words: str, tone: Tone) -> Content:
+def badge(words: str, tone: Tone) -> Html:
     style = f"padding:1px 8px;border-radius:9px;font-size:12px;white-space:nowrap;background-color:{colour(tone, 0.25)}"
     return tag("span", words, style=style), " "
 
 
-def block(tone: Tone, *content: Content) -> Element:
+def block(tone: Tone, *content: Html) -> Element:
     style = (
         f"margin-top:6px;padding:4px 10px;border-left:3px solid {colour(tone)};background-color:{colour(tone, 0.07)}"
     )
     return tag("div", content, style=style)
 
 
-def footnote(*content: Content) -> Element:
+def footnote(*content: Html) -> Element:
     return tag("div", quiet(content), style="margin-top:4px;font-size:12px")
 
 
@@ -122,14 +122,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def left_out(number: int, noun: str, where: str = "") -> Content:
+def left_out(number: int, noun: str, where: str = "") -> Html:
     """Says that there is more than a display shows, and `where` all of it is."""
     if number <= 0:
         return None
     return footnote(f"{counted(number, f'more {noun}')} not shown.", where and (" See ", code(where), "."))
 
 
-def notices(heading: str, messages: Sequence[str], tone: Tone, where: str = "") -> Content:
+def notices(heading: str, messages: Sequence[str], tone: Tone, where: str = "") -> Html:
     shown = [
         block(tone, tag("strong", f"{heading}: "), tag("span", message, style="white-space:pre-wrap"))
         for message in messages[:MOST_NOTICES]
@@ -137,12 +137,12 @@ def notices(heading: str, messages: Sequence[str], tone: Tone, where: str = "") 
     return shown, left_out(len(messages) - MOST_NOTICES, heading.lower(), where)
 
 
-def section(title: Content, *content: Content, is_open: bool = True) -> Element:
+def section(title: Html, *content: Html, is_open: bool = True) -> Element:
     summary = tag("summary", title, style="cursor:pointer;font-weight:600")
     return tag("details", summary, content, style="margin-top:8px", **({"open": ""} if is_open else {}))
 
 
-def table(rows: Iterable[Iterable[Content]], widths: Sequence[int]) -> Element:
+def table(rows: Iterable[Iterable[Html]], widths: Sequence[int]) -> Element:
     """`widths` are percentages."""
     columns = tag("colgroup", (tag("col", style=f"width:{width}%") for width in widths))
     body = (tag("tr", (tag("td", cell, style=_CELL) for cell in row), style="background:transparent") for row in rows)
@@ -154,7 +154,7 @@ def name(words: str) -> str:
     return clipped(printable(words[: _LONGEST_NAME + 1]), _LONGEST_NAME)
 
 
-def resource(urn: str) -> Content:
+def resource(urn: str) -> Html:
     """Its id, type and place. The one stack of most apps is called main, which goes without saying."""
     parts = urns.parse(urn)
     place = "/".join(parts.groups if parts.stack == "main" else (parts.stack, *parts.groups))
@@ -171,7 +171,7 @@ def value(given: Any, *, is_on_tint: bool = False) -> Element:
     return code(tag("span", piece, style=style) if type(piece) is text.Mark else piece for piece in pieces)
 
 
-def fields(rows: Iterable[tuple[str, Content]], total: int, most: int = MOST_FIELDS) -> Content:
+def fields(rows: Iterable[tuple[str, Html]], total: int, most: int = MOST_FIELDS) -> Html:
     """A table of the first of `total` names, each with its value."""
     if not total:
         return None

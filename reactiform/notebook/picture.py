@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from reactiform.dsl.graph import topological_order
-from reactiform.notebook.markup import Content, footnote, left_out, tag
+from reactiform.notebook.markup import Html, footnote, left_out, tag
 from reactiform.render.graphs import Node, Outline
 from reactiform.render.text import LOOKS, Tone
 from reactiform.values.text import listing, printable
@@ -49,7 +49,7 @@ class _Slot(NamedTuple):
     shape: int
 
 
-def picture(outline: Outline) -> Content:
+def picture(outline: Outline) -> Html:
     if not outline.nodes:
         return None
     depths = _depths(outline)
@@ -90,7 +90,7 @@ def _depths(outline: Outline) -> list[int]:
 
 
 def _gathered(outline: Outline, numbers: list[int]) -> list[list[int]]:
-    """A column's nodes, put together as little as makes them fit. Those that change keep their own boxes longest."""
+    """Group a column's nodes into boxes, merging no more than is needed to fit. Unchanged nodes are merged first."""
     likenesses: tuple[Callable[[Node], Hashable], ...] = (
         lambda node: node.urn,
         lambda node: node.urn if node.action else (node.type, node.box),
@@ -190,7 +190,7 @@ def _drawing(shapes: list[_Shape], slots: list[_Slot], edges: list[tuple[_Slot, 
     )
 
 
-def _box(shape: _Shape, left: int, right: int, middle: int) -> Content:
+def _box(shape: _Shape, left: int, right: int, middle: int) -> Html:
     fill, stroke = _PAINT[shape.tone]
     paint = {"fill": fill, "stroke": stroke, "stroke_dasharray": "none" if shape.is_resource else "4 3"}
     top = middle - _HEIGHT // 2

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 
 from reactiform.notebook import markup
-from reactiform.notebook.markup import Content, View, card, colour, left_out, notices, quiet, tag
-from reactiform.notebook.timeline import badges, elapsed, tally, timeline
+from reactiform.notebook.markup import Html, View, card, colour, left_out, notices, quiet, tag
+from reactiform.notebook.timeline import badges, elapsed, outcome_counts, timeline
 from reactiform.render.text import Tone
 from reactiform.values import urns
 from reactiform.values.errors import AppError, ReactiformError
@@ -16,9 +16,9 @@ from reactiform.workspace.run import Run
 _MOST_RUNNING = 8
 
 
-def run_view(run: Run, cautions: list[str] | None = None) -> View:
+def run_view(run: Run, extra_warnings: list[str] | None = None) -> View:
     run._timings.update()
-    warnings = [*(cautions or ()), *run._timings.warnings]
+    warnings = [*(extra_warnings or ()), *run._timings.warnings]
     return _ended(run, warnings) if run._is_over else _under_way(run, warnings)
 
 
@@ -64,7 +64,7 @@ def _under_way(run: Run, warnings: list[str]) -> View:
     return View(html, markup.plain([f"{doing} app {quoted(run._app.name)}: {count}", *lines]))
 
 
-def _bar(parts: dict[Tone, int], total: int) -> Content:
+def _bar(parts: dict[Tone, int], total: int) -> Html:
     whole = max(total, sum(parts.values()))
     segments = (
         tag(
@@ -102,6 +102,6 @@ def _ended(run: Run, warnings: list[str]) -> View:
         # Closed, because the cell goes on to show the error, unless it catches it or has long ended.
         markup.section("Error", markup.code(reason), is_open=False) if error and not is_only_cancelled else None,
     )
-    counts = "".join(f", {words}" for words, _ in tally(timings))
+    counts = "".join(f", {words}" for words, _ in outcome_counts(timings))
     first = f"App {quoted(run._app.name)} {how} in {duration(elapsed(timings))}{counts}."
     return View(html, markup.plain([first, *path, *(f"Warning: {warning}" for warning in warnings)]))

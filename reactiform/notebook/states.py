@@ -9,7 +9,7 @@ from typing import Any
 from reactiform.notebook import markup
 from reactiform.notebook.markup import (
     MOST_ROWS,
-    Content,
+    Html,
     View,
     badge,
     card,
@@ -35,7 +35,7 @@ def _flat(outputs: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Any]]:
     return [(f"{stack}.{name}", value) for stack, values in outputs.items() for name, value in values.items()]
 
 
-def _outputs(outputs: list[tuple[str, Any]]) -> Content:
+def _outputs(outputs: list[tuple[str, Any]]) -> Html:
     rows = ((name, markup.value(value)) for name, value in outputs)
     return section("Outputs", markup.fields(rows, len(outputs), MOST_ROWS)) if outputs else None
 
@@ -61,7 +61,7 @@ def deployment_view(deployment: Deployment) -> View:
     )
 
 
-def _flags(record: Record) -> Content:
+def _flags(record: Record) -> Html:
     return (
         badge("tainted", "remove") if record.tainted else None,
         badge("drifted" if record.dirty == "drift" else "to be read again", "change") if record.dirty else None,
@@ -93,7 +93,7 @@ def state_view(state: State) -> View:
     return View(html, markup.plain(lines))
 
 
-def _record(record: Record, is_old: bool, most: int) -> Content:
+def _record(record: Record, is_old: bool, most: int) -> Html:
     heading = markup.resource(record.urn), " ", badge("awaits deletion", "remove") if is_old else None, _flags(record)
     rows = ((name, markup.value(value)) for name, value in record.outputs.items())
     summary = tag("summary", heading, style="cursor:pointer")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 
 from reactiform.notebook import markup
-from reactiform.notebook.markup import Content, badge, colour, counted, footnote, left_out, quiet, tag
+from reactiform.notebook.markup import Html, badge, colour, counted, footnote, left_out, quiet, tag
 from reactiform.render.text import Tone
 from reactiform.render.timings import Span, Timings
 from reactiform.values import urns
@@ -28,8 +28,8 @@ def elapsed(timings: Timings) -> float:
     return max(0, timings.latest.time - timings.first.time) if timings.first and timings.latest else 0
 
 
-def tally(timings: Timings) -> list[tuple[str, Tone]]:
-    """How many steps came to what."""
+def outcome_counts(timings: Timings) -> list[tuple[str, Tone]]:
+    """The number of steps with each outcome, in words such as "3 created"."""
     counts: collections.Counter[tuple[str, Tone]] = collections.Counter()
     for span in timings.ended:
         if span.outcome != "succeeded":
@@ -41,22 +41,22 @@ def tally(timings: Timings) -> list[tuple[str, Tone]]:
     return [(f"{counts[it]:,} {it[0]}", it[1]) for it in sorted(counts, key=lambda it: ranks.get(it[0], 0))]
 
 
-def badges(timings: Timings) -> Content:
-    return [badge(words, tone) for words, tone in tally(timings)], quiet(f"in {duration(elapsed(timings))}")
+def badges(timings: Timings) -> Html:
+    return [badge(words, tone) for words, tone in outcome_counts(timings)], quiet(f"in {duration(elapsed(timings))}")
 
 
-def timeline(timings: Timings, *, is_open: bool = True) -> tuple[Content, list[str]]:
+def timeline(timings: Timings, *, is_open: bool = True) -> tuple[Html, list[str]]:
     """As HTML, and as lines of text."""
     timings.update()
     if not timings.ended:
         return None, []
     path = timings.critical_path()
     critical = set(path)
-    telling = sorted(
+    ranked = sorted(
         timings.ended,
         key=lambda span: (span.outcome not in ("failed", "interrupted"), span not in critical, -span.seconds),
     )
-    shown = sorted(telling[:_MOST_BARS], key=lambda span: (span.is_undo, span.outcome == "skipped", span.start))
+    shown = sorted(ranked[:_MOST_BARS], key=lambda span: (span.is_undo, span.outcome == "skipped", span.start))
     begin = min(span.start for span in timings.ended)
     length = max(max(span.end for span in timings.ended) - begin, 1e-6)
     rows = [_row(span, span in critical, begin, length) for span in shown]
@@ -64,8 +64,8 @@ def timeline(timings: Timings, *, is_open: bool = True) -> tuple[Content, list[s
     html = markup.section(
         "Timeline",
         markup.table(rows, (32, 18, 39, 11)),
-        left_out(len(telling) - len(shown), "step"),
-        footnote("Those shown are the failed, the critical and the slowest.") if len(telling) > len(shown) else None,
+        left_out(len(ranked) - len(shown), "step"),
+        footnote("Those shown are the failed, the critical and the slowest.") if len(ranked) > len(shown) else None,
         footnote(f"{_CRITICAL} Critical path: {about}. " * bool(path), f"Before the first step: {duration(begin)}."),
         is_open=is_open,
     )
@@ -73,7 +73,7 @@ def timeline(timings: Timings, *, is_open: bool = True) -> tuple[Content, list[s
     return html, [f"Critical path ({about}): {names}"] * bool(path)
 
 
-def _row(span: Span, is_critical: bool, begin: float, length: float) -> list[Content]:
+def _row(span: Span, is_critical: bool, begin: float, length: float) -> list[Html]:
     action = f"{span.action} (undo)" if span.is_undo else span.action
     mark = tag(
         "span", _CRITICAL if is_critical else "", style=f"display:inline-block;width:16px;color:{colour('plain')}"

@@ -10,7 +10,7 @@ import time
 import pyte
 import pytest
 
-from reactiform.cli.progress import Board
+from reactiform.cli.progress import ProgressDisplay
 from reactiform.contracts.events import Event
 from tests.cli.support import CHAIN, PATIENCE, READING, finish
 
@@ -155,7 +155,7 @@ app = App("shop", Stack(
     found = project.records("deploy", "-y", *flags, status=len(flags) // 2)
     events = [Event(**record) for record in found if "seq" in record]
     assert {"create", "update", "delete", "read"} <= {event.action for event in events}
-    board = Board("Deploying")
+    board = ProgressDisplay("Deploying")
     times = [board.take(event) for event in events]
     assert sum(it is not None for it in times) == sum(event.kind == "step_started" for event in events)
     assert len(list(board.rows(60))) == 1

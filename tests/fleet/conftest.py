@@ -38,7 +38,7 @@ async def bucket(minio_url, monkeypatch):
 @pytest.fixture
 async def working(world, monkeypatch):
     """A world with a worker in this process, which no held create keeps from stopping."""
-    monkeypatch.setattr("reactiform.fleet.worker._LONGEST_PULSE", 0.25)  # Many tests wait for a heartbeat.
+    monkeypatch.setattr("reactiform.fleet.worker._LONGEST_HEARTBEAT_INTERVAL", 0.25)  # Many tests wait for a heartbeat.
     async with world.worker():
         try:
             yield world

@@ -15,7 +15,7 @@ from temporalio.client import Client, WorkflowHistory
 
 from benchmarks import parts
 from benchmarks.fleet import histories, temporal
-from reactiform.fleet import orders, wire
+from reactiform.fleet import limits, messages
 from tests.fleet.support import World, reached, until
 
 RECORDINGS = Path(__file__).absolute().with_name("recordings")
@@ -33,23 +33,23 @@ def payloads():
     found = []
     for history in recorded():
         started = history.events[0].workflow_execution_started_event_attributes
-        if started.workflow_type.name != wire.ROLLOUT:
+        if started.workflow_type.name != messages.ROLLOUT:
             continue
         order, _, tally = started.input.payloads
-        found += [(wire.Order, order), (wire.Tally, tally)]
+        found += [(messages.RolloutRequest, order), (messages.RolloutProgress, tally)]
         for event in history.events:
             for shape, given in [
-                (wire.Job, event.activity_task_scheduled_event_attributes.input),
-                (wire.Report, event.activity_task_completed_event_attributes.result),
-                (wire.Approval, event.workflow_execution_signaled_event_attributes.input),
-                (wire.Ending, event.workflow_execution_completed_event_attributes.result),
+                (messages.AppRequest, event.activity_task_scheduled_event_attributes.input),
+                (messages.Report, event.activity_task_completed_event_attributes.result),
+                (messages.Approval, event.workflow_execution_signaled_event_attributes.input),
+                (messages.RolloutResult, event.workflow_execution_completed_event_attributes.result),
             ]:
                 found += [(shape, payload) for payload in given.payloads]
     return [(shape, json.loads(payload.data)) for shape, payload in found]
 
 
 async def record(address):
-    orders.HISTORY_EVENTS = 50
+    limits.HISTORY_EVENTS = 50
     world = World(await Client.connect(address, identity="worker"), "reactiform", Path())
     targets = [*world.targets("pq", ids="a"), *world.targets("r", "broken", how="once"), *world.targets("stuvw")]
     world.set("fail-q.a", "hold-s.a", "hold-t.a", "hold-u.a", "hold-v.a")
@@ -86,7 +86,7 @@ async def record(address):
         await rollout.result()
 
         # Signals alone make this history long, and then a failure stops it.
-        orders.HISTORY_EVENTS = 16
+        limits.HISTORY_EVENTS = 16
         targets = world.targets("pqr", ids="a")
         rollout = await world.fleet.start("deploy", targets, id="signalled", approve_waves=True, max_running=1)
         await reached(rollout, lambda it: it.phase == "awaiting_approval")

@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from temporalio.converter import DataConverter
 
 from reactiform import DeclarationError
-from reactiform.fleet import FleetError, Target, orders, wire, workflows
+from reactiform.fleet import FleetError, Target, limits, messages, workflows
 from reactiform.fleet.factories import Factories
 from tests.fleet.recording import payloads
 
@@ -53,8 +53,8 @@ def test_every_recorded_field_is_still_understood():
     """A replay compares commands, and not their payloads."""
     assert len({shape for shape, _ in payloads()}) == 6
     for shape, old in payloads():
-        assert is_within(old, sent(to_builtins(wire.read(old, shape))))
-    assert "".join(wire.LETTERS.values()) == ".cufx"
+        assert is_within(old, sent(to_builtins(messages.read(old, shape))))
+    assert "".join(messages.LETTERS.values()) == ".cufx"
 
 
 def test_a_recorded_payload_with_any_one_part_damaged_is_refused_or_read_as_it_stands():
@@ -64,42 +64,42 @@ def test_a_recorded_payload_with_any_one_part_damaged_is_refused_or_read_as_it_s
     for shape, whole in {(it[0], it[1].get("outcome")): it for it in ranked}.values():
         for payload in damaged(whole):
             try:
-                found = wire.read(payload, shape)
+                found = messages.read(payload, shape)
             except FleetError:
                 refused += 1
                 continue
             assert is_within(payload, sent(to_builtins(found)))
-            if shape is wire.Order:
+            if shape is messages.RolloutRequest:
                 assert min(*found.wave_sizes, found.max_running) > 0
                 assert workflows.wave_ends(found, 7)[-1] == 7
-            elif shape is wire.Ending:
+            elif shape is messages.RolloutResult:
                 assert not found.status.succeeded
     assert refused > 1000
 
 
-@pytest.mark.parametrize("shape", [wire.Order, wire.Job, wire.Tally])
+@pytest.mark.parametrize("shape", [messages.RolloutRequest, messages.AppRequest, messages.RolloutProgress])
 def test_an_instruction_with_a_field_from_a_later_version_is_refused(shape):
     with pytest.raises(FleetError, match=r"unknown field `later`.* upgrade"):
-        wire.read(dict(payloads())[shape] | {"later": 1}, shape)
+        messages.read(dict(payloads())[shape] | {"later": 1}, shape)
 
 
-@pytest.mark.parametrize("shape", [wire.Report, wire.Ending])
+@pytest.mark.parametrize("shape", [messages.Report, messages.RolloutResult])
 def test_a_report_with_a_field_from_a_later_version_is_read(shape):
     payload = dict(payloads())[shape]
-    assert wire.read(payload | {"later": 1}, shape) == wire.read(payload, shape)
+    assert messages.read(payload | {"later": 1}, shape) == messages.read(payload, shape)
 
 
 def test_packed_targets_that_are_damaged_anywhere_are_refused_or_come_out_whole():
-    packed, _ = orders.pack(TARGETS)
+    packed, _ = limits.pack(TARGETS)
     flipped = [
         packed[:at] + bytes([it ^ 1 << bit]) + packed[at + 1 :] for at, it in enumerate(packed) for bit in range(8)
     ]
     lines = [b"", b"\xff", b'{"app":"\xff"}', b"{}", b'{"app":"p","factory":"f","parameters":{"a":' + b"[" * 100_000]
-    too_many = [b"\n" * orders.MOST_TARGETS, bytes(orders.LARGEST_LIST + 1)]
+    too_many = [b"\n" * limits.MOST_TARGETS, bytes(limits.LARGEST_LIST + 1)]
     cut = [packed[:end] for end in range(len(packed))]
     for data in (*flipped, *cut, packed + b"\0", *map(zlib.compress, lines + too_many)):
         try:
-            found = list(map(orders.decoded, orders.unpack(data)))
+            found = list(map(limits.decoded, limits.unpack(data)))
         except FleetError:
             continue
         assert (found, data in flipped) == (TARGETS, True)
@@ -108,11 +108,11 @@ def test_packed_targets_that_are_damaged_anywhere_are_refused_or_come_out_whole(
 @given(st.dictionaries(st.text(max_size=3), JSON, max_size=3))
 def test_parameters_reach_the_worker_exactly_or_are_refused_at_the_start(parameters):
     try:
-        packed, _ = orders.pack([Target("p", "tenant", parameters)])
+        packed, _ = limits.pack([Target("p", "tenant", parameters)])
     except DeclarationError:
         return
-    (target,) = map(orders.decoded, orders.unpack(sent(packed)))
-    arrived = wire.read(sent(to_builtins(target)), Target).parameters
+    (target,) = map(limits.decoded, limits.unpack(sent(packed)))
+    arrived = messages.read(sent(to_builtins(target)), Target).parameters
     assert json.dumps(arrived, sort_keys=True) == json.dumps(parameters, sort_keys=True)
 
 
@@ -121,9 +121,9 @@ def test_parameters_without_end_are_refused():
     for _ in range(15):
         shared = [shared] * 100
     with pytest.raises(DeclarationError, match="far past the limit"):
-        orders.pack([Target("p", "tenant", {"x": shared})])
+        limits.pack([Target("p", "tenant", {"x": shared})])
     with pytest.raises(DeclarationError, match="more than 64 bits"):
-        orders.pack([Target("p", "tenant", {"x": 10**5000})])
+        limits.pack([Target("p", "tenant", {"x": 10**5000})])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from msgspec import to_builtins
 from temporalio.worker import Worker
 
-from reactiform.fleet import Fleet, FleetError, client, orders, workflows
+from reactiform.fleet import Fleet, FleetError, client, limits, workflows
 from tests.fleet.support import counts, reached, until
 
 
@@ -19,7 +19,7 @@ def _no_preflight(monkeypatch):
 
 def deciding(world):
     """A worker that runs the workflow, and takes no app."""
-    return Worker(world.client, task_queue=world.queue, workflows=[workflows.Waves], max_cached_workflows=0)
+    return Worker(world.client, task_queue=world.queue, workflows=[workflows.RolloutWorkflow], max_cached_workflows=0)
 
 
 @contextlib.asynccontextmanager
@@ -40,7 +40,7 @@ async def between_tasks(world):
 @pytest.mark.parametrize("cancel_is_first", [False, True])
 async def test_an_app_that_ends_as_the_cancel_comes_keeps_its_outcome(world, monkeypatch, cancel_is_first):
     """The history is due to be continued too, which must not lose the cancel."""
-    monkeypatch.setattr(orders, "HISTORY_EVENTS", 6)
+    monkeypatch.setattr(limits, "HISTORY_EVENTS", 6)
     async with between_tasks(world) as (rollout, end):
         for step in (rollout.cancel, end) if cancel_is_first else (end, rollout.cancel):
             await step()
@@ -50,7 +50,7 @@ async def test_an_app_that_ends_as_the_cancel_comes_keeps_its_outcome(world, mon
 
 
 async def test_a_pause_that_comes_as_the_history_is_continued_holds(world, monkeypatch):
-    monkeypatch.setattr(orders, "HISTORY_EVENTS", 6)
+    monkeypatch.setattr(limits, "HISTORY_EVENTS", 6)
     async with between_tasks(world) as (rollout, end):
         handle = world.client.get_workflow_handle(rollout.id)
         first = (await handle.describe()).run_id
@@ -86,7 +86,7 @@ async def test_signals_that_are_sent_by_hand_in_the_wrong_shape_do_not_jam_the_r
 @pytest.mark.parametrize(("most_events", "left"), [(9, {"pending": 2}), (1000, {"cancelled": 1, "pending": 1})])
 async def test_a_cancel_that_comes_with_a_resume_holds_and_no_app_is_sent_out(world, monkeypatch, most_events, left):
     """The workflow acts on the signal before the SDK tells it of the cancel, which a new run does not inherit."""
-    monkeypatch.setattr(orders, "HISTORY_EVENTS", most_events)
+    monkeypatch.setattr(limits, "HISTORY_EVENTS", most_events)
     rollout = await world.fleet.start("deploy", world.targets("pq"))
     await rollout.pause()
     async with deciding(world):

@@ -16,7 +16,7 @@ from temporalio.converter import DataConverter
 
 from reactiform import App, DeclarationError, Workspace, secret
 from reactiform.backends import MemoryBackend
-from reactiform.fleet import FleetError, Target, client, connect, orders, rollout
+from reactiform.fleet import FleetError, Target, client, connect, limits, rollout
 from reactiform.fleet.factories import Factories
 from reactiform.values.marks import Secret
 from tests.fleet.support import reached, until
@@ -148,16 +148,16 @@ async def test_a_wrong_argument_is_refused_without_a_worker(world, targets, keyw
 
 
 def test_the_largest_order_that_is_accepted_fits_one_workflow_task():
-    each = orders.LARGEST_TARGET + 2 * orders.LARGEST_CONSENT + 1024
-    assert orders.MOST_RUNNING * each < 4 * 2**20
-    assert orders.LARGEST_PACKED + orders.MOST_TARGETS + 400_000 < 2 * 2**20
+    each = limits.LARGEST_TARGET + 2 * limits.LARGEST_CONSENT + 1024
+    assert limits.MOST_RUNNING * each < 4 * 2**20
+    assert limits.LARGEST_PACKED + limits.MOST_TARGETS + 400_000 < 2 * 2**20
 
 
 @pytest.mark.parametrize(("text", "kept"), [("a" * 40, 30), ("é" * 40, 5), ("🌳" * 40, 2), ('"' * 40, 15), ("ab", 2)])
 def test_sizes_are_those_of_temporals_payloads(text, kept):
     (payload,) = DataConverter.default.payload_converter.to_payloads([to_builtins(one(text=text))])
-    assert orders.size_of(one(text=text)) == len(payload.data)
-    assert orders.clipped(text, 30) == text[:kept]
+    assert limits.size_of(one(text=text)) == len(payload.data)
+    assert limits.clipped(text, 30) == text[:kept]
 
 
 @dataclasses.dataclass

@@ -7,7 +7,7 @@ import pytest
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from reactiform.fleet import orders, wire, workflows
+from reactiform.fleet import limits, messages, workflows
 from tests.fleet.recording import RECORDINGS, recorded
 
 
@@ -16,12 +16,12 @@ async def replay():
         for history in recorded():
             yield history
 
-    await Replayer(workflows=[workflows.Preflight, workflows.Waves]).replay_workflows(each())
+    await Replayer(workflows=[workflows.PreflightWorkflow, workflows.RolloutWorkflow]).replay_workflows(each())
 
 
 async def test_the_recorded_histories_replay_and_would_not_under_another_name(monkeypatch):
     await replay()
-    monkeypatch.setattr(wire, "OPERATE", "reactiform.renamed")
+    monkeypatch.setattr(messages, "OPERATE", "reactiform.renamed")
     with pytest.raises(NondeterminismError):
         await replay()
 
@@ -30,11 +30,11 @@ def test_the_recorded_signals_and_targets_are_still_understood():
     """A replay does not notice a signal that nothing handles."""
     events = [event for history in recorded() for event in history.events]
     signals = {event.workflow_execution_signaled_event_attributes.signal_name for event in events}
-    assert signals == {"", wire.PAUSE, wire.RESUME, wire.APPROVE}
-    assert (wire.STATUS, wire.OUTCOMES) == ("status", "outcomes")
+    assert signals == {"", messages.PAUSE, messages.RESUME, messages.APPROVE}
+    assert (messages.STATUS, messages.OUTCOMES) == ("status", "outcomes")
     for history in recorded():
         packed = history.events[0].workflow_execution_started_event_attributes.input.payloads[1].data
-        assert orders.decoded(orders.unpack(packed)[0]) == wire.Target("p", "tenant", {"folder": ".", "ids": "a"})
+        assert limits.decoded(limits.unpack(packed)[0]) == messages.Target("p", "tenant", {"folder": ".", "ids": "a"})
 
 
 def test_the_recordings_tell_nothing_of_the_machine_that_made_them():

@@ -10,7 +10,7 @@ from benchmarks import fleet as benchmark
 from benchmarks.fleet import histories
 from reactiform import App, Workspace
 from reactiform.backends import MemoryBackend
-from reactiform.fleet import Target, orders
+from reactiform.fleet import Target, limits
 from tests.fleet.support import reached
 
 EVENTS = 150
@@ -19,8 +19,8 @@ RUNNING = 20
 
 async def test_histories_payloads_and_status_do_not_grow_as_10000_targets_are_worked_through(world, monkeypatch):
     """The limit on events is lowered, so that 180 of the targets show several hand-overs."""
-    limit, seen, draw = orders.HISTORY_EVENTS, [], random.Random(1)
-    monkeypatch.setattr(orders, "HISTORY_EVENTS", EVENTS)
+    limit, seen, draw = limits.HISTORY_EVENTS, [], random.Random(1)
+    monkeypatch.setattr(limits, "HISTORY_EVENTS", EVENTS)
 
     async def cheap(name, account, region, fails):
         seen.append(name)
@@ -63,13 +63,13 @@ async def test_histories_payloads_and_status_do_not_grow_as_10000_targets_are_wo
     assert len(runs) > 4
     overshoot = max(len(run.events) for run in runs) - EVENTS
     assert overshoot <= 6 * RUNNING + 10
-    assert limit + overshoot * orders.MOST_RUNNING / RUNNING < 51_200 / 2
+    assert limit + overshoot * limits.MOST_RUNNING / RUNNING < 51_200 / 2
     largest = [max(event.ByteSize() for event in run.events) for run in runs]
     assert max(largest) < 2 * 2**20 / 3
     assert max(largest) - min(largest) < 20_000
     # Only a run's first and last events hold the targets.
     others = [event.ByteSize() for run in runs for event in run.events[1:-1]]
-    assert 2 * max(largest) + limit * sum(others) / len(others) < orders.HISTORY_BYTES
+    assert 2 * max(largest) + limit * sum(others) / len(others) < limits.HISTORY_BYTES
     tally = runs[-1].events[0].workflow_execution_started_event_attributes.input.payloads[2].data
     assert len(json.loads(tally)["outcomes"]) == 180
 

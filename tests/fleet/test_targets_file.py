@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from reactiform.cli import fleet_targets
 from reactiform.cli.failures import CommandError
-from reactiform.fleet import orders
+from reactiform.fleet import limits
 
 CLEAN = "app,factory,plan,note\ncafé,tenant,team,007\nelm,,free,\n"
 
@@ -54,7 +54,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
         ("app\np\u200b\n", r'"p\u200b", holds an invisible character'),
         ("app\ncafe\u0301\n", "has a detached accent"),
         ("app,seats\np,1\nq,2\nTotal,3\n", "line 4 looks like a total"),
-        pytest.param("app\n" + "p\n" * (orders.MOST_TARGETS + 1), "more than 100,000 targets", id="long"),
+        pytest.param("app\n" + "p\n" * (limits.MOST_TARGETS + 1), "more than 100,000 targets", id="long"),
         pytest.param(",".join(["app", *map(str, range(100_000)), "99999"]), 'columns named "99999"', id="wide"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

@@ -11,7 +11,7 @@ import anyio
 from reactiform import App, Plaintext, Stack, Workspace, terraform
 from reactiform.backends import FileBackend
 from reactiform.providers.terraform import TerraformProvider
-from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.folder_store import FolderStore
 
 PATIENCE = 120
 
@@ -69,14 +69,14 @@ class Place:
         """Without the two lines that every file begins with."""
         return self.text(path).split("\n", 3)[3]
 
-    async def shelf(self):
+    async def folder_store(self):
         store = self.ws._setup.store("shop")
         await store.load()
-        return await Shelf.load(store)
+        return await FolderStore.load(store)
 
     async def stored(self):
         """By folder, the addresses that the backend has."""
-        return {folder: sorted(state.resources) for folder, state in (await self.shelf()).states.items()}
+        return {folder: sorted(state.resources) for folder, state in (await self.folder_store()).states.items()}
 
     def by_hand(self, *command, folder=".", secrets=None, status=0):
         environment = os.environ | {name: secret.reveal() for name, secret in (secrets or {}).items()}

@@ -11,12 +11,12 @@ import pytest
 from reactiform import App, Passphrase, StateError, Workspace, terraform
 from reactiform.backends import MemoryBackend
 from reactiform.contracts.backend import LoadRequest
-from reactiform.terraform.folders import bookkeeping
+from reactiform.terraform.folders import recording
 from reactiform.terraform.folders.checkout import Checkout
-from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.directory import RenderDirectory
+from reactiform.terraform.folders.folder_state import FolderState
+from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.terraform.folders.manifest import FolderRecord
-from reactiform.terraform.folders.shelf import Shelf
-from reactiform.terraform.folders.snapshots import Snapshot
 from reactiform.workspace.session import Locking, Session
 from tests.folders.support import state
 
@@ -47,14 +47,14 @@ class Bench:
 
     @contextlib.asynccontextmanager
     async def run(self, *folders, where="here"):
-        directory = Directory(self.root / where, "shop")
+        directory = RenderDirectory(self.root / where, "shop")
         async with Session(self.ws._setup, App("shop")) as session, session.locked("test", Locking(0, None)):
             await session.store.open(await session.load())
-            shelf = await Shelf.load(session.store)
-            shelf.index.folders.update({folder: FolderRecord(folder) for folder in folders})
+            folder_store = await FolderStore.load(session.store)
+            folder_store.index.folders.update({folder: FolderRecord(folder) for folder in folders})
             async with directory.claimed(0):
                 directory.prepare_work()
-                checkout = Checkout(directory, shelf, self.warnings.append)
+                checkout = Checkout(directory, folder_store, self.warnings.append)
                 await checkout.check_out(folders)
                 yield checkout
 
@@ -67,7 +67,7 @@ class Bench:
     async def serials(self):
         store = self.ws._setup.store("shop")
         await store.load()
-        return {folder: it.serial for folder, it in (await Shelf.load(store)).states.items()}
+        return {folder: it.serial for folder, it in (await FolderStore.load(store)).states.items()}
 
     async def history(self, folder):
         return [json.loads(data)["serial"] for data in await terraform.history(self.ws, "shop", folder)]
@@ -201,7 +201,7 @@ async def test_taking_over_from_another_directory_keeps_what_only_this_one_has(b
     bench.path("a").write_bytes(own := state("a", "by_hand", serial=2))
     bench.path("a", "killed").write_bytes(state("a", "b", serial=3))
     async with bench.run("a") as checkout:
-        await checkout.take_from(Directory(bench.root / "killed", "shop"))
+        await checkout.take_from(RenderDirectory(bench.root / "killed", "shop"))
         assert checkout.states["a"].serial == 3
     assert bench.backups("a") == [own]
     assert ["the interrupted run's state" in it for it in bench.warnings] == [True]
@@ -254,15 +254,15 @@ async def test_a_tick_is_skipped_while_a_check_in_is_running(bench, monkeypatch)
         await (anyio.sleep_forever() if is_done.is_set() else anyio.lowlevel.checkpoint())
 
     async def held(save):
-        async with books.kept(7):
+        async with recorder.checking_in(7):
             await is_done.wait()
         return await save()
 
     async with bench.run("a") as checkout:
-        books = bookkeeping.Books(None, None, checkout._shelf, checkout, None)
-        monkeypatch.setattr(books, "check_in", lambda: started.append(True) or anyio.lowlevel.checkpoint())
+        recorder = recording.RunRecorder(None, None, checkout._folder_store, checkout, None)
+        monkeypatch.setattr(recorder, "check_in", lambda: started.append(True) or anyio.lowlevel.checkpoint())
         hasty = SimpleNamespace(sleep=sleep, CancelScope=anyio.CancelScope, create_task_group=anyio.create_task_group)
-        monkeypatch.setattr(bookkeeping, "anyio", hasty)
+        monkeypatch.setattr(recording, "anyio", hasty)
         bench.backend.around = held
         await checkout.check_in()
     assert (ticks, started) == ([7] * 5, [])
@@ -300,7 +300,9 @@ async def test_after_a_crash_in_a_move_the_object_is_in_exactly_one_state(bench,
     with pytest.raises(StateError):  # noqa: PT012
         async with bench.run("a", "b") as checkout:
             bench.backend.around = crashing
-            await checkout.commit({"a": Snapshot.parse(state(serial=2)), "b": Snapshot.parse(state("it", lineage="b"))})
+            await checkout.commit(
+                {"a": FolderState.parse(state(serial=2)), "b": FolderState.parse(state("it", lineage="b"))}
+            )
     async with bench.run("a", "b") as checkout:
         assert [folder for folder, it in checkout.states.items() if it.resources] == ["b" if was_made else "a"]
 

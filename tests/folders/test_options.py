@@ -67,7 +67,7 @@ async def test_each_option_does_in_terraform_what_it_does_in_a_deploy(place):
     assert '+/- resource "random_pet" "first"' in str(plans[0])
     assert second.outputs == first.outputs
     assert place.made == ["kept"]
-    entries = (await place.shelf()).states["main"].resources
+    entries = (await place.folder_store()).states["main"].resources
     assert entries["random_integer.imported"]["instances"][0]["attributes"]["result"] == 5
     assert len(entries["random_pet.ignoring"]["instances"][0]["dependencies"]) == 8
     assert "depends_on = [local.members_of__many]" in place.text("main/main.tf")

@@ -23,7 +23,7 @@ from reactiform import (
     secret,
     stack_output,
 )
-from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.directory import RenderDirectory
 from reactiform.terraform.folders.folder_runs import FolderRun
 from tests.folders.support import Gate, shop, state, until
 
@@ -66,7 +66,7 @@ async def test_cancelling_lets_the_call_in_flight_finish_and_checks_it_in(place,
     with pytest.raises(asyncio.CancelledError):
         await task
     assert await place.stored() == {"main": ["local_file.first", "local_file.slow"]}
-    assert (await place.shelf()).running is None
+    assert (await place.folder_store()).running is None
     assert await place.ws.locked("shop") is None
     assert (place.dir / "main" / "terraform.tfstate").stat().st_mode & 0o777 == 0o600
     assert [path.name for path in place.dir.rglob("*") if path.suffix in (".tfplan", ".backup")] == []
@@ -87,7 +87,7 @@ async def test_cancelling_twice_abandons_the_call_and_the_next_run_is_told(place
         await place.apply(
             place.app, on_interrupted="retry", lock_id="mine", review=lambda plan: place.ws.unlock("shop", "mine")
         )
-    assert Directory(place.dir, "shop").cut_off() == ["main"]
+    assert RenderDirectory(place.dir, "shop").cut_off() == ["main"]
 
 
 @pytest.mark.parametrize("name", ["tofu", "terraform"])
@@ -179,9 +179,9 @@ async def test_a_state_that_does_not_fit_on_the_disk_reaches_the_backend_and_no_
     word = place.kit.random.Password("word", length=20, special=False)
     with pytest.raises(AppError, match="Failed to save state") as caught:
         await place.apply(shop(word), program=cramped)
-    (instance,) = (await place.shelf()).states["main"].resources["random_password.word"]["instances"]
+    (instance,) = (await place.folder_store()).states["main"].resources["random_password.word"]["instances"]
     assert instance["attributes"]["result"] not in str(caught.value)
-    assert Directory(place.dir, "shop").cut_off() == ["main"]
+    assert RenderDirectory(place.dir, "shop").cut_off() == ["main"]
 
 
 async def test_a_secret_that_the_environment_cannot_hold_is_named(place):

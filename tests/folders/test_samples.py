@@ -52,7 +52,7 @@ async def test_the_guards_the_providers_and_the_history_outlast_the_program(kept
     rendering = await kept.render(App("shop"))
     assert rendering.emptied == ("Data", "base")
     assert 'alias = "spare"' in (rendering.folders["Data"] / "main.tf").read_text()
-    index = (await kept.shelf()).index
+    index = (await kept.folder_store()).index
     assert {guards for folder in index.folders.values() for guards in folder.resources.values()} == {
         Guards(URN + "{base}:resource:random_pet:{team}", protect=True),
         Guards(URN + '{base}:group:{site}:resource:random_pet:{odd["a"]}', retain=True),

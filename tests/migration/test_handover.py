@@ -10,7 +10,7 @@ from reactiform.state.entries import Begin
 from reactiform.state.records import Intent
 from reactiform.terraform import export_terraform, import_terraform
 from reactiform.terraform.folders import manifest
-from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.workspace import upkeep
 from reactiform.workspace.session import Locking
 from tests.migration.support import edited, shop
@@ -126,10 +126,10 @@ async def test_nothing_changes_hands_after_an_interrupted_run_of_terraform(pets,
 
     async def cut_off(session):
         ledger = await session.load()
-        shelf = await Shelf.load(session.store)
+        folder_store = await FolderStore.load(session.store)
         await session.store.open(ledger)
-        shelf.running = manifest.Running(manifest.VERSION, "host", str(tmp_path), "id")
-        await shelf.save({})
+        folder_store.running = manifest.RunMarker(manifest.VERSION, "host", str(tmp_path), "id")
+        await folder_store.save({})
 
     await ws._changing(app, "apply", Locking(0, None), cut_off)
 

@@ -9,7 +9,7 @@ import pytest
 from reactiform import App, ReactiformError, StateError, Workspace, terraform
 from reactiform.backends import MemoryBackend
 from reactiform.terraform.folders import manifest
-from reactiform.terraform.folders.manifest import Index, Running
+from reactiform.terraform.folders.manifest import Index, RunMarker
 from tests.folders.test_samples import SAMPLE
 from tests.parsing.damage import damaged
 
@@ -34,7 +34,7 @@ async def test_the_manifest(random, rounds, outcomes, tmp_path):
         assert (await terraform.render(ws, App("shop"), directory)).folders == rendering.folders
 
 
-@pytest.mark.parametrize(("name", "shape"), [("index.json", Index), ("running.json", Running)])
+@pytest.mark.parametrize(("name", "shape"), [("index.json", Index), ("running.json", RunMarker)])
 def test_the_backends_bookkeeping(random, rounds, outcomes, name, shape):
     sound = json.loads((SAMPLE / "backend/terraform" / name).read_bytes())["body"]
     for _ in rounds(500):

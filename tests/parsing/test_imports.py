@@ -8,7 +8,7 @@ from reactiform import ReactiformError, StateError
 from reactiform.terraform import declarations, import_terraforge
 from reactiform.terraform.folders import statefile
 from reactiform.terraform.folders.attributes import sensitive_names
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.migration.from_terraforge import read_terraforge
 from reactiform.terraform.migration.from_terraform import read_terraform
 from tests.migration.support import applied, loaded, workspace
@@ -106,12 +106,12 @@ def test_a_folders_state_is_stored_as_it_is_or_refused(random, rounds, outcomes)
     for _ in rounds(1500):
         data = damaged(random, TERRAFORM)
         try:
-            state = Snapshot.parse(data)
+            state = FolderState.parse(data)
         except StateError:
             outcomes["refused"] += 1
             continue
         outcomes["read"] += 1
-        assert json.loads(state.data) == json.loads(Snapshot.parse(state.as_file()).data) == json.loads(data)
+        assert json.loads(state.data) == json.loads(FolderState.parse(state.as_file()).data) == json.loads(data)
         instances = [it for entry in state.resources.values() for it in entry["instances"]]
         assert len(instances) == sum(len(entry["instances"]) for entry in json.loads(data)["resources"])
         assert all(type(name) is str for it in instances for name in sensitive_names(it))

@@ -8,22 +8,25 @@ import msgspec
 from reactiform import Action, LockHolder, Secret
 from reactiform.cli import failures, records
 from reactiform.dispatch import tracing
-from reactiform.fleet import Failure, Running, wire
+from reactiform.fleet import Failure, Running, messages
 from tests.surface.commands import mentioned
 
 
 def _values():
     own_errors = failures.CommandError(), failures.ProgramError()
     return {
-        "reactiform.fleet.Failure.reason": get_args(wire.Reason),
-        "reactiform.fleet.Running.stage": get_args(wire.Stage),
-        "a key of reactiform.fleet.Status.counts": [*wire.LETTERS, *mentioned(r'\{"(\w+)", \*LETTERS\}', "wire.py")],
+        "reactiform.fleet.Failure.reason": get_args(messages.Reason),
+        "reactiform.fleet.Running.stage": get_args(messages.Stage),
+        "a key of reactiform.fleet.Status.counts": [
+            *messages.LETTERS,
+            *mentioned(r'\{"(\w+)", \*LETTERS\}', "messages.py"),
+        ],
         "a key of reactiform.fleet.Status.changes": [
             *get_args(Action),
             *mentioned(r'_changes\["(\w+)"\]', "attempts.py"),
         ],
-        "JSON line resource or record: an item of marks": get_args(records.Mark),
-        "JSON line state_change: action": get_args(records.Edit),
+        "JSON line resource or record: an item of marks": get_args(records.ResourceMark),
+        "JSON line state_change: action": get_args(records.EditAction),
         "JSON line interrupted or tainted: action": get_args(records.Repair),
         "JSON line error: type": [
             *(failures.record(error)["type"] for error in own_errors),

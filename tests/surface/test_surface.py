@@ -13,7 +13,7 @@ import pytest
 
 from reactiform import Action, Input, LockError, LockHolder, Resource, StateError, optional, required
 from reactiform.backends import Lock
-from reactiform.fleet import wire
+from reactiform.fleet import messages
 from reactiform.providers.aws import Key
 from reactiform.providers.local import RandomId
 from reactiform.testing import BackendConformance
@@ -90,8 +90,8 @@ def test_the_manual_has_the_strings_that_programs_branch_on(request):
 
 
 def test_a_newer_workers_reason_and_stage_are_read():
-    assert wire.read({"app": "shop", "reason": "new"}, wire.Failure).reason == "new"
-    assert wire.read({"stage": "new"}, wire.Pulse).stage == "new"
+    assert messages.read({"app": "shop", "reason": "new"}, messages.Failure).reason == "new"
+    assert messages.read({"stage": "new"}, messages.Heartbeat).stage == "new"
 
 
 @pytest.mark.parametrize("package", api.PACKAGES)

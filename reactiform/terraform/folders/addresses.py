@@ -45,7 +45,7 @@ def folder_of(stack: str) -> str:
 
 
 def is_folder(name: str) -> bool:
-    """Whether `folder_of` could have given it, so that it leads nowhere else."""
+    """Whether `folder_of` could have returned `name`. Such a name cannot be a path out of the directory."""
     return re.fullmatch("[a-z][a-z0-9_-]*", name) is not None
 
 

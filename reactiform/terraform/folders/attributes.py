@@ -15,8 +15,8 @@ from reactiform.state.entries import Put
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record, Settings, StackValue
 from reactiform.terraform.folders.addresses import folder_of, label
-from reactiform.terraform.folders.references import Target
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.folder_state import FolderState
+from reactiform.terraform.folders.references import ReferenceTarget
 from reactiform.terraform.folders.statefile import sensitive_paths
 from reactiform.values.errors import StateError
 from reactiform.values.intake import BadValue
@@ -26,13 +26,13 @@ from reactiform.values.paths import ABSENT, child
 _ANY = Block(attributes={"it": Attribute(type=Type("dynamic"))})
 
 
-def current_instance(target: Target, states: Mapping[str, Snapshot]) -> Mapping[str, Any] | None:
+def current_instance(target: ReferenceTarget, states: Mapping[str, FolderState]) -> Mapping[str, Any] | None:
     state = states.get(target.address.folder)
     entry = state.resources.get(str(target.address)) if state else None
     return next((it for it in entry["instances"] if not it.get("deposed")), None) if entry else None
 
 
-def attributes_of(target: Target, instance: Mapping[str, Any]) -> Values:
+def attributes_of(target: ReferenceTarget, instance: Mapping[str, Any]) -> Values:
     """An attribute with any sensitive part is secret as a whole."""
     block = target.block
     attributes = instance.get("attributes") or {}
@@ -45,8 +45,8 @@ def attributes_of(target: Target, instance: Mapping[str, Any]) -> Values:
     return {name: Secret(it) if name in marked else it for name, it in values.items() if it is not None}
 
 
-def ledger_of(app: App, targets: Mapping[Declaration, Target], states: Mapping[str, Snapshot]) -> Ledger:
-    """Enough of one to answer Futures and give the outputs."""
+def ledger_of(app: App, targets: Mapping[Declaration, ReferenceTarget], states: Mapping[str, FolderState]) -> Ledger:
+    """A ledger made from the folders' states, with only what it takes to answer Futures and give the outputs."""
     ledger, graph = Ledger(app.name), app._graph
     for declaration, target in targets.items():
         if instance := current_instance(target, states):
@@ -62,7 +62,7 @@ def ledger_of(app: App, targets: Mapping[Declaration, Target], states: Mapping[s
 
 
 def stack_outputs(
-    app: App, targets: Mapping[Declaration, Target], states: Mapping[str, Snapshot]
+    app: App, targets: Mapping[Declaration, ReferenceTarget], states: Mapping[str, FolderState]
 ) -> dict[tuple[str, str], StackValue]:
     found: dict[tuple[str, str], StackValue] = {}
     for stack, name, _, needs in app._graph.outputs:

@@ -19,7 +19,7 @@ from reactiform.terraform.folders.expressions import (
     is_sensitive,
     opened,
 )
-from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.hcl import Expression
 from reactiform.terraform.folders.references import Reference
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import UNKNOWN, Secret, Values, unwrapped
@@ -67,7 +67,7 @@ def check(block: Block, values: Values, site: Site) -> None:
 
 
 def _up_to_a_secret(path: Path, value: Any) -> Path:
-    """The keys inside one are secret too."""
+    """`path`, cut off at the first secret. The keys inside a secret are secret too, and must not be in an error."""
     for length, key in enumerate(path):
         if type(value) in (Secret, SecretKeys):
             return path[:length]
@@ -81,7 +81,7 @@ def _as_planned(value: Any) -> Any:
         return {key: _as_planned(item) for key, item in value.items()}
     if type(value) is list:
         return [_as_planned(item) for item in value]
-    return UNKNOWN if type(value) in (Code, Reference) else value
+    return UNKNOWN if type(value) in (Expression, Reference) else value
 
 
 class Body:
@@ -136,7 +136,7 @@ class Body:
 
     def _blocks(self, name: str, nested: Nested, value: Any, site: Site) -> list[str]:
         value = opened(value)
-        if type(value) in (Code, Reference):
+        if type(value) in (Expression, Reference):
             return [_dynamic(name, nested, self._settled(name, value, site))]
         if nested.nesting in ("single", "group"):
             return [self._block(name, nested.block, None, value, site)]
@@ -147,7 +147,7 @@ class Body:
         return [self._block(name, nested.block, None, item, site.at(index)) for index, item in enumerate(value)]
 
     def _block(self, name: str, block: Block, key: str | None, item: Any, site: Site) -> str:
-        if type(item) in (Code, Reference):
+        if type(item) in (Expression, Reference):
             return _dynamic(name, Nested(block=block, nesting="single"), self._settled(name, item, site), key)
         body = Body(self._translator, block, opened(item), site)
         if body.sensitive:
@@ -163,7 +163,7 @@ def _has_write_only(block: Block) -> bool:
     return any(it.write_only or (it.nested and _has_write_only(it.nested.block)) for it in block.attributes.values())
 
 
-def _dynamic(name: str, nested: Nested, code: Code, key: str | None = None) -> str:
+def _dynamic(name: str, nested: Nested, code: Expression, key: str | None = None) -> str:
     """Blocks from a value that only Terraform will know. With `key`, it is the one block with that label."""
     if nested.nesting == "map":
         raise BadValue(f"takes the labels of {name} from a provider's value, which Terraform cannot. Write them out.")
@@ -181,7 +181,9 @@ def _dynamic(name: str, nested: Nested, code: Code, key: str | None = None) -> s
         for field, attribute in nested.block.attributes.items()
         if attribute.is_input
     ]
-    blocks = [_dynamic(field, it, Code(part(field), None, code.sensitive)) for field, it in nested.block.blocks.items()]
+    blocks = [
+        _dynamic(field, it, Expression(part(field), None, code.sensitive)) for field, it in nested.block.blocks.items()
+    ]
     content = hcl.block("content", hcl.attributes(arguments), *blocks)
     return hcl.block(f"dynamic {hcl.string(name)}", hcl.attributes(loop), content)
 

@@ -1,4 +1,4 @@
-"""`Directory`: the folders on disk. Its methods block, except `claimed`."""
+"""`RenderDirectory`: the folders on disk. Its methods block, except `claimed`."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _IGNORED = f"""\
 """
 
 
-class Directory:
+class RenderDirectory:
     def __init__(self, path: Path, app: str) -> None:
         self.path = path
         self.app = app
@@ -48,8 +48,8 @@ class Directory:
         """Inside `claimed`, a descriptor that keeps others out for as long as any process has it open."""
 
     @contextlib.asynccontextmanager
-    async def claimed(self, patience: float) -> AsyncIterator[None]:
-        deadline = time.monotonic() + patience
+    async def claimed(self, max_wait: float) -> AsyncIterator[None]:
+        deadline = time.monotonic() + max_wait
         with self.explaining():
             await anyio.to_thread.run_sync(lambda: self.path.mkdir(parents=True, exist_ok=True))
             self.claim = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)

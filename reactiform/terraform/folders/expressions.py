@@ -1,8 +1,8 @@
 """Futures as HCL expressions.
 
-A value is first *lowered*: to lists, mappings and plain values, with a `Secret`, a `Reference` or `Code` wherever there
-was more. It is *settled* where it is used, which turns secrets and references into `Code` too. Between the two, its
-structure can still be matched with a schema's blocks.
+A value is first *lowered*: its Futures are replaced, which leaves lists, mappings and plain values, with `Secret`s,
+`Reference`s and `Expression`s among them. It is *settled* where it is used, which turns secrets and references into
+expressions too. Between the two, its structure can still be matched with a schema's blocks.
 """
 
 from __future__ import annotations
@@ -29,8 +29,8 @@ from reactiform.dsl.futures import (
     to_json,
 )
 from reactiform.terraform.folders import hcl
-from reactiform.terraform.folders.hcl import STRING, Code
-from reactiform.terraform.folders.module import Hidden, Module
+from reactiform.terraform.folders.hcl import STRING, Expression
+from reactiform.terraform.folders.module import Module, SecretVariable
 from reactiform.terraform.folders.references import Reference, References, item
 from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue, check_shape
@@ -120,14 +120,14 @@ class Translator:
             whole = replace(whole, type=STRING)
         return item(whole, key if type(key) in (str, int, slice) else self._operand(key, site))
 
-    def _interpolated(self, node: Interpolated, args: list[Any], site: Site) -> Code:
-        pieces: list[str | Code] = []
+    def _interpolated(self, node: Interpolated, args: list[Any], site: Site) -> Expression:
+        pieces: list[str | Expression] = []
         rest = iter(args)
         for text, form in node.pieces:
             pieces += [text] if form is None else [text, self._formatted(next(rest), form, site)]
         return _joined(pieces)
 
-    def _formatted(self, value: Any, form: str, site: Site) -> str | Code:
+    def _formatted(self, value: Any, form: str, site: Site) -> str | Expression:
         if is_constant(value):
             if value is None:
                 raise BadValue("interpolates None. Give the placeholder a value.")
@@ -145,7 +145,7 @@ class Translator:
         if form in ("{:}", "{!s:}", "{:s}"):
             return replace(code, text=f"title({code.text})", type=STRING) if kind == "bool" else code
         if kind != "string" and (match := _WHOLE_NUMBER.fullmatch(form)):
-            return Code(f'format("%{match[1] or ""}d", {code.text})', STRING, code.sensitive)
+            return Expression(f'format("%{match[1] or ""}d", {code.text})', STRING, code.sensitive)
         raise BadValue(
             f"interpolates a provider's value with the format {quoted(form)}. Terraform has the same only for whole "
             "numbers, as in {:03d}."
@@ -158,11 +158,11 @@ class Translator:
             plain = self.settled(value, site)
             code = self._operand(plain, site, may_hoist=False)
             spread = f"jsonencode({hcl.spread(plain)})" if isinstance(plain, dict | list) else None
-            return Code(f"jsonencode({code.text})", STRING, code.sensitive, spread)
+            return Expression(f"jsonencode({code.text})", STRING, code.sensitive, spread)
         return _encoded(value) if is_constant(value) else _joined(list(self._json_pieces(value, site)))
 
-    def _json_pieces(self, value: Any, site: Site) -> Iterator[str | Code]:
-        """For what `jsonencode` would spell otherwise than `to_json`, and so look like a change."""
+    def _json_pieces(self, value: Any, site: Site) -> Iterator[str | Expression]:
+        """JSON text put together by hand, for values that `jsonencode` and `to_json` would encode differently."""
         if is_constant(value):
             text = _encoded(reveal(value))
             yield self._operand(Secret(text), site) if has_secret(value) else text
@@ -175,16 +175,16 @@ class Translator:
             yield "}" if is_mapping else "]"
         else:
             code = self._operand(value, site)
-            yield Code(f"jsonencode({code.text})", STRING, code.sensitive)
+            yield Expression(f"jsonencode({code.text})", STRING, code.sensitive)
 
-    def _operand(self, value: Any, site: Site, *, may_hoist: bool = True) -> Code:
-        """A long one becomes a local, so that building on an expression never copies much of it."""
+    def _operand(self, value: Any, site: Site, *, may_hoist: bool = True) -> Expression:
+        """`value` as one expression. A long one becomes a local, so that its text is not repeated at every use."""
         plain = self.settled(value, site)
-        code = plain if type(plain) is Code else Code(hcl.inline(plain), None, is_sensitive(plain))
+        code = plain if type(plain) is Expression else Expression(hcl.inline(plain), None, is_sensitive(plain))
         if may_hoist and len(code.text) > _LONGEST_OPERAND:
             name = f"value_{hashlib.sha256(code.text.encode()).hexdigest()[:16]}"
             self._module.locals[name] = hcl.spread(plain)
-            return Code(f"local.{name}", code.type, code.sensitive)
+            return Expression(f"local.{name}", code.type, code.sensitive)
         return code
 
     def settled(self, value: Any, site: Site, *, is_marked: bool = False) -> Any:
@@ -206,14 +206,14 @@ class Translator:
             return {key: self.settled(inner, site.at(key), is_marked=is_marked) for key, inner in value.items()}
         return value
 
-    def _variable(self, secret: Secret[Any], site: Site) -> Code:
+    def _variable(self, secret: Secret[Any], site: Site) -> Expression:
         value = secret.reveal()
         # The environment can hold any text but a null character, which JSON escapes.
         is_text = type(value) is str and "\0" not in value
         text = value if is_text else _encoded(value)
         name = self._references.names.of((site, text), *site.name, *site.path)
-        self._module.secrets[name] = Hidden(f"{site}{'' if is_text else ', as JSON'}", text, site.is_ephemeral)
-        return Code(f"var.{name}" if is_text else f"jsondecode(var.{name})", STRING if is_text else None, True)
+        self._module.secrets[name] = SecretVariable(f"{site}{'' if is_text else ', as JSON'}", text, site.is_ephemeral)
+        return Expression(f"var.{name}" if is_text else f"jsondecode(var.{name})", STRING if is_text else None, True)
 
 
 def concealed(value: Any) -> Any:
@@ -221,8 +221,8 @@ def concealed(value: Any) -> Any:
         return None if value is None else Secret(value)
     if type(value) is Reference:
         return replace(value, concealed=True)
-    if type(value) is Code:
-        return value if value.sensitive else Code(f"sensitive({value.text})", value.type, True)
+    if type(value) is Expression:
+        return value if value.sensitive else Expression(f"sensitive({value.text})", value.type, True)
     if isinstance(value, dict):
         return SecretKeys({key: concealed(inner) for key, inner in value.items()})
     return [concealed(inner) for inner in value]
@@ -249,11 +249,11 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def is_constant(value: Any) -> bool:
-    return not any(type(leaf) in (Reference, Code) for leaf in _leaves(value))
+    return not any(type(leaf) in (Reference, Expression) for leaf in _leaves(value))
 
 
 def is_sensitive(settled: Any) -> bool:
-    return any(type(leaf) is Code and leaf.sensitive for leaf in _leaves(settled))
+    return any(type(leaf) is Expression and leaf.sensitive for leaf in _leaves(settled))
 
 
 def _is_encoded_otherwise(leaf: Any) -> bool:
@@ -261,7 +261,7 @@ def _is_encoded_otherwise(leaf: Any) -> bool:
         return True
     if type(leaf) is str:
         return _ENCODED_OTHERWISE.search(leaf) is not None
-    return leaf is not None and type(leaf) not in (bool, Reference, Code) and not _is_plain_number(leaf)
+    return leaf is not None and type(leaf) not in (bool, Reference, Expression) and not _is_plain_number(leaf)
 
 
 def _is_plain_number(value: Any) -> bool:
@@ -275,13 +275,13 @@ def _encoded(value: Any) -> str:
         raise BadValue("holds bytes, which Terraform has no type for. Decode them, or encode them in base64.") from None
 
 
-def _joined(pieces: list[str | Code]) -> Code:
+def _joined(pieces: list[str | Expression]) -> Expression:
     pieces = [piece for piece in pieces if piece != ""]
     sensitive = is_sensitive(pieces)
-    if len(pieces) == 1 and type(only := pieces[0]) is Code:
-        # Alone between quotes it would keep its own type.
-        return only if only.type == STRING else Code(f"tostring({only.text})", STRING, sensitive)
-    return Code(hcl.template(pieces), STRING, sensitive)
+    if len(pieces) == 1 and type(only := pieces[0]) is Expression:
+        # HCL gives "${x}" the type of x, so a lone expression must be converted.
+        return only if only.type == STRING else Expression(f"tostring({only.text})", STRING, sensitive)
+    return Expression(hcl.template(pieces), STRING, sensitive)
 
 
 def explained(error: BadValue | EvaluationError, site: Site) -> Exception:

@@ -12,17 +12,17 @@ from reactiform.plan.selection import Names
 from reactiform.providers.terraform.bindings.well_known import HOLDS_DATA
 from reactiform.state.ledger import Ledger
 from reactiform.terraform.folders.attributes import sensitive_names
+from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.folders.layout import Layout
 from reactiform.terraform.folders.manifest import Guards
 from reactiform.terraform.folders.module import Module
-from reactiform.terraform.folders.review import Action, FolderChange, Shown
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.review import FolderAction, FolderChange, JsonPlan
 from reactiform.values import urns
 from reactiform.values.text import printable, quoted
 from reactiform.values.wording import spelled
 from reactiform.workspace.approval import Consent, _consent
 
-_DONE: dict[Action, str] = {"delete": "deleted", "replace": "replaced", "forget": "forgotten"}
+_DONE: dict[FolderAction, str] = {"delete": "deleted", "replace": "replaced", "forget": "forgotten"}
 
 
 @attrs.frozen
@@ -31,7 +31,7 @@ class Consents:
     may_lose_data: Callable[[str], bool]
 
 
-class _Remembered(Ledger):
+class _FolderUrns(Ledger):
     """Lets an orphan be named, as the engine's state would."""
 
     def __init__(self, layout: Layout) -> None:
@@ -44,17 +44,17 @@ class _Remembered(Ledger):
 
 
 def consents_for(app: App, layout: Layout, allow_delete: Consent, allow_data_loss: Consent) -> Consents:
-    names = Names(app._graph, _Remembered(layout))
+    names = Names(app._graph, _FolderUrns(layout))
     may_lose_data = _consent(allow_data_loss, names, spelled("allow_data_loss="))
     return Consents(_consent(allow_delete, names, "allow_delete="), may_lose_data)
 
 
-def unencrypted(shown: Shown | None, module: Module, app: str, state: Snapshot | None) -> list[Refusal]:
+def unencrypted(json_plan: JsonPlan | None, module: Module, app: str, state: FolderState | None) -> list[Refusal]:
     """For a workspace without `encryption=`."""
-    secrets = (hidden.description for hidden in module.secrets.values() if not hidden.is_ephemeral)
+    secrets = (secret.description for secret in module.secrets.values() if not secret.is_ephemeral)
     entries = state.resources.items() if state else ()
     stored = (address for address, entry in entries if any(map(sensitive_names, entry["instances"])))
-    if not (holder := next(secrets, None) or next(stored, None) or (shown and shown.holder_of_secret())):
+    if not (holder := next(secrets, None) or next(stored, None) or (json_plan and json_plan.holder_of_secret())):
         return []
     message = (
         f"Stack {quoted(module.stack)} holds a secret ({printable(holder)}), and the state is not encrypted. Give the "
@@ -103,8 +103,8 @@ def _holds_data(change: FolderChange, guards: Guards | None) -> bool:
     return guards.holds_data and not guards.retain if guards else not HOLDS_DATA.isdisjoint(change.address.split("."))
 
 
-def replaced_imports(shown: Shown | None, module: Module, app: str) -> list[Refusal]:
+def replaced_imports(json_plan: JsonPlan | None, module: Module, app: str) -> list[Refusal]:
     problem = "would be imported only to be replaced. Declare it as it is, and change it afterwards."
-    changes = shown.resource_changes if shown else ()
+    changes = json_plan.resource_changes if json_plan else ()
     addresses = (it.address for it in changes if it.change.importing and "delete" in it.change.actions)
     return [Refusal(urns.of_stack(app, module.stack), f"{printable(address)} {problem}") for address in addresses]

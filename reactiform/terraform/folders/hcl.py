@@ -24,7 +24,7 @@ _BARE_KEY = re.compile(r"(?!(?:for|null|true|false)\Z)[A-Za-z_][A-Za-z0-9_]*")
 _JOINING = re.compile("[^ -~\u00c0-\u024f\u0391-\u0482\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fff\uac00-\ud7a3]")
 
 
-class Code(Struct, frozen=True, eq=False):
+class Expression(Struct, frozen=True, eq=False):
     """An expression. `text` is one line; `spread` is the same on several, where that reads better."""
 
     text: str
@@ -40,7 +40,7 @@ def _code_point(char: str) -> str:
 def escaped(text: str) -> str:
     """`text` for between quotes."""
     text = _UNUSUAL.sub(lambda it: _ESCAPES.get(it[0]) or (it[0] if it[0].isprintable() else _code_point(it[0])), text)
-    # The sign is doubled to escape it, which says something else after another sign.
+    # "${" is escaped as "$${", and "%{" alike. After another $ or % that is ambiguous, so code points are used.
     return _OPENING.sub(lambda it: (it[1] * 2 if len(it[1]) == 1 else "".join(map(_code_point, it[1]))) + "{", text)
 
 
@@ -48,7 +48,7 @@ def string(text: str) -> str:
     return f'"{escaped(text)}"'
 
 
-def template(pieces: Iterable[str | Code]) -> str:
+def template(pieces: Iterable[str | Expression]) -> str:
     """Text with expressions in it."""
     parts, text = [], ""
     for piece in pieces:
@@ -62,11 +62,11 @@ def template(pieces: Iterable[str | Code]) -> str:
 
 
 def inline(value: Any) -> str:
-    """A plain value, in which `Code` may occur, on one line."""
+    """A plain value, in which `Expression` may occur, on one line."""
     kind = type(value)
     if kind is str:
         return string(value)
-    if kind is Code:
+    if kind is Expression:
         return str(value.text)
     if value is None or kind is bool:
         return {None: "null", True: "true", False: "false"}[value]
@@ -82,7 +82,7 @@ def inline(value: Any) -> str:
 
 def spread(value: Any) -> str:
     """Like `inline`, with a line for each item of a mapping or of a long list."""
-    if type(value) is Code:
+    if type(value) is Expression:
         return value.spread or value.text
     if type(value) is dict and value:
         return _braced("", attributes([(_key(key), spread(item)) for key, item in value.items()]))
@@ -105,8 +105,8 @@ def argument(value: Any) -> str:
     return spread(value)
 
 
-def _key(key: str | Code) -> str:
-    if isinstance(key, Code):
+def _key(key: str | Expression) -> str:
+    if isinstance(key, Expression):
         return f"({key.text})"
     return key if _BARE_KEY.fullmatch(key) else _JOINING.sub(lambda it: _code_point(it[0]), string(key))
 

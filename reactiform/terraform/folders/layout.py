@@ -16,14 +16,14 @@ from reactiform.system.pacing import Pace
 from reactiform.terraform.folders import hcl
 from reactiform.terraform.folders.addresses import address_of, alias_of, folder_of, label
 from reactiform.terraform.folders.expressions import Site, Translator, explained, is_sensitive
+from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.folders.manifest import FolderRecord, Guards
-from reactiform.terraform.folders.module import Export, Module
+from reactiform.terraform.folders.module import Module, ModuleOutput
 from reactiform.terraform.folders.moves import Moves
-from reactiform.terraform.folders.ordering import Waits, in_order
-from reactiform.terraform.folders.provider_blocks import Plugged, Providers, local_name
-from reactiform.terraform.folders.references import References, Target
+from reactiform.terraform.folders.ordering import DependsOn, in_order
+from reactiform.terraform.folders.provider_blocks import LoadedProvider, Providers, local_name
+from reactiform.terraform.folders.references import References, ReferenceTarget
 from reactiform.terraform.folders.resource_blocks import ResourceBlocks, guards_of
-from reactiform.terraform.folders.snapshots import Snapshot
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue
@@ -34,10 +34,10 @@ _NO_RECORD = FolderRecord("")
 
 
 @attrs.frozen(kw_only=True)
-class Past:
-    """Each mapping but `moves` goes by folder."""
+class PriorFolders:
+    """What earlier renderings and runs have left. Each mapping but `moves` goes by folder."""
 
-    states: Mapping[str, Snapshot] = attrs.Factory(dict)
+    states: Mapping[str, FolderState] = attrs.Factory(dict)
     applied: Mapping[str, FolderRecord] = attrs.Factory(dict)
     """The backend's records."""
     rendered: Mapping[str, FolderRecord] = attrs.Factory(dict)
@@ -45,7 +45,7 @@ class Past:
     moves: Mapping[str, str] = attrs.Factory(dict)
     destroyed: frozenset[str] = frozenset()
     """The folders that are known to hold nothing."""
-    outdated: Mapping[str, Snapshot] = attrs.Factory(dict)
+    outdated: Mapping[str, FolderState] = attrs.Factory(dict)
     """The files that a check-out would replace, and that Terraform run by hand would use."""
 
 
@@ -55,32 +55,32 @@ class Layout:
     modules: Mapping[str, Module]
     """By folder, each after those that it must follow."""
     moves: Mapping[str, str]
-    moved: Mapping[str, Snapshot]
+    moved: Mapping[str, FolderState]
     """The states that `moves` change, as they will be."""
-    targets: Mapping[Declaration, Target]
+    targets: Mapping[Declaration, ReferenceTarget]
     providers: Providers
     warnings: tuple[str, ...]
 
 
-async def lay_out(session: Session, past: Past | None = None, *, emptied: bool = False) -> Layout:
+async def lay_out(session: Session, prior: PriorFolders | None = None, *, emptied: bool = False) -> Layout:
     """With `emptied`, as if the app had no stacks, so that applying the folders destroys it."""
     graph = Graph(session.app.name, ()) if emptied else session.connections.link(session.app._graph)
-    return await _Builder(session, graph, past or Past()).build()
+    return await _Builder(session, graph, prior or PriorFolders()).build()
 
 
 class _Builder:
-    def __init__(self, session: Session, graph: Graph, past: Past) -> None:
+    def __init__(self, session: Session, graph: Graph, prior: PriorFolders) -> None:
         self._session = session
         self._graph = graph
-        self._past = past
+        self._prior = prior
         stacks = [urns.parse(placed.urn) for placed in graph.containers.values()]
         self._modules = {folder_of(it.stack): Module(folder_of(it.stack), it.stack) for it in stacks if not it.groups}
-        self._targets: dict[Declaration, Target] = {}
+        self._targets: dict[Declaration, ReferenceTarget] = {}
         self._references = References(self._targets, self._modules)
         self._providers = Providers(session.connections, session.memory, self._targets)
         self._evaluator = Evaluator(session.memory, {})
         self._translators: dict[str, Translator] = {}
-        self._moves = Moves(graph, past.moves, past.states)
+        self._moves = Moves(graph, prior.moves, prior.states)
         self._pace = Pace()
 
     def _translator(self, module: Module) -> Translator:
@@ -89,7 +89,7 @@ class _Builder:
         return self._translators[module.folder]
 
     async def build(self) -> Layout:
-        graph, past, modules = self._graph, self._past, self._modules
+        graph, prior, modules = self._graph, self._prior, self._modules
         nodes = graph.nodes[: graph.declared]
         for node in nodes:
             await self._add_target(node)
@@ -98,16 +98,16 @@ class _Builder:
         suffixes: dict[str, list[str]] = {}
         for module in modules.values():
             for name in sorted(module.used_providers):
-                await self._providers.use(self._providers.plugged[name], module, self._translator(module))
+                await self._providers.use(self._providers.loaded[name], module, self._translator(module))
             for trigger in module.triggers.values():
                 suffixes.setdefault(trigger.urn, []).append(trigger.suffix)
-        for folder, record in sorted({**past.rendered, **past.applied}.items()):
-            if folder not in modules and folder not in past.destroyed:
+        for folder, record in sorted({**prior.rendered, **prior.applied}.items()):
+            if folder not in modules and folder not in prior.destroyed:
                 modules[folder] = Module(folder, record.stack, is_declared=False)
         moved = self._moves.moved_states(suffixes)
         for module in modules.values():
             module.awaits_move = module.folder in moved
-            await self._add_past(module, {**past.states, **moved})
+            await self._add_prior(module, {**prior.states, **moved})
         self._add_vacated()
         timed = sum(node.options.timeout is not None for node in nodes)
         warning = f"The option timeout of {counted(timed, 'resource')} has no effect in Terraform."
@@ -124,23 +124,23 @@ class _Builder:
     async def _add_target(self, node: Placed) -> None:
         await self._pace.keep()
         name, schema = provider_name(node), node.declaration._schema
-        if (plugged := await self._providers.named(name)) is None:
+        if (loaded := await self._providers.named(name)) is None:
             raise DeclarationError(
                 f"{urns.label(node.urn, type(node.member).__name__)}, option provider: {quoted(name)} runs in Python, "
                 "so Terraform cannot manage this. Use a TerraformProvider, or keep it in an app of its own."
             )
-        blocks = plugged.schema.data_sources if schema.kind == "data" else plugged.schema.resources
+        blocks = loaded.schema.data_sources if schema.kind == "data" else loaded.schema.resources
         if schema.type not in blocks:
             kind = "data source" if schema.kind == "data" else "resource"
             raise DeclarationError(
-                f"{urns.label(node.urn)}: {plugged.plugin.source} {plugged.plugin.version} has no {kind} "
+                f"{urns.label(node.urn)}: {loaded.plugin.source} {loaded.plugin.version} has no {kind} "
                 f"{quoted(schema.type)}.{suggestion(schema.type, blocks)}"
             )
-        self._targets[node.declaration] = Target(address_of(node.urn), blocks[schema.type])
+        self._targets[node.declaration] = ReferenceTarget(address_of(node.urn), blocks[schema.type])
 
     async def _add_resources(self, nodes: list[Placed]) -> None:
         targets = [self._targets[node.declaration] for node in nodes]
-        waits = Waits(self._graph, [target.address for target in targets], self._modules)
+        depends_on = DependsOn(self._graph, [target.address for target in targets], self._modules)
         written: dict[int, list[str]] = {}
         # A reference is sensitive if the input behind it is, so that is worked out first.
         for index in self._graph.order:
@@ -148,10 +148,10 @@ class _Builder:
                 await self._pace.keep()
                 node, target = nodes[index], targets[index]
                 module = self._modules[target.address.folder]
-                provider = _provider_argument(self._providers.plugged[provider_name(node)], target, module)
+                provider = _provider_argument(self._providers.loaded[provider_name(node)], target, module)
                 former = self._moves.within_folder(node.urn, target.address)
                 blocks = ResourceBlocks(node, target, module, self._translator(module))
-                written[index] = await blocks.written(provider, waits.of(index), former)
+                written[index] = await blocks.written(provider, depends_on.of(index), former)
         for index, (node, target) in enumerate(zip(nodes, targets, strict=True)):
             module = self._modules[target.address.folder]
             module.blocks += written[index]
@@ -165,29 +165,31 @@ class _Builder:
             site = Site(f"Stack {quoted(stack)}, output {quoted(name)}", (module.folder, "output", name))
             try:
                 value = translator.settled(await translator.lowered(future, site), site)
-                module.outputs[label(name)] = Export(future, is_sensitive(value), False, hcl.argument(value), True)
+                module.outputs[label(name)] = ModuleOutput(
+                    future, is_sensitive(value), False, hcl.argument(value), True
+                )
             except (BadValue, EvaluationError) as error:
                 raise explained(error, site) from error.__cause__
 
-    async def _add_past(self, module: Module, states: Mapping[str, Snapshot]) -> None:
+    async def _add_prior(self, module: Module, states: Mapping[str, FolderState]) -> None:
         """Its guards, its orphans and their providers, and what it used to depend on."""
-        past, folder = self._past, module.folder
-        applied, rendered = past.applied.get(folder, _NO_RECORD), past.rendered.get(folder, _NO_RECORD)
+        prior, folder = self._prior, module.folder
+        applied, rendered = prior.applied.get(folder, _NO_RECORD), prior.rendered.get(folder, _NO_RECORD)
         renamed = set()
         for address, guards in module.resources.items():
             guards |= applied.resources.get(address)
             for old in map(address_of, self._moves.former.get(guards.urn, ())):
-                guards |= past.applied.get(old.folder, _NO_RECORD).resources.get(str(old))
+                guards |= prior.applied.get(old.folder, _NO_RECORD).resources.get(str(old))
                 renamed.add((old.folder, str(old)))
             module.in_force[address] = guards
         earlier = {**rendered.providers, **applied.providers}
         module.kept = {key: earlier[key] for key in module.provider_blocks if key in earlier}
         await self._providers.freeze(module, states)
         addresses: AbstractSet[str]
-        if folder in states or folder in past.destroyed:
+        if folder in states or folder in prior.destroyed:
             addresses = states[folder].resources.keys() if folder in states else set()
             # `init` reads the state as it is before any move, and looks in tofu's registry for what is not required.
-            both = (it[folder] for it in (past.states, states) if folder in it)
+            both = (it[folder] for it in (prior.states, states) if folder in it)
             keys = {entry.get("provider", "") for state in both for entry in state.resources.values()}
         else:  # With no state in sight, it may hold all that it ever declared.
             addresses, keys = {**rendered.resources, **applied.resources}.keys(), set(earlier)
@@ -205,15 +207,15 @@ class _Builder:
 
     def _add_vacated(self) -> None:
         """Until a move is made, the object is guarded where it was: a destroy, which knows no moves, finds it there."""
-        past = self._past
+        prior = self._prior
         for urn, sources in self._moves.former.items():
             new = address_of(urn)
             for old in map(address_of, sources):
                 if (module := self._modules.get(old.folder)) is None:
                     continue
-                state, outdated = past.states.get(old.folder), past.outdated.get(old.folder)
-                known = state or past.rendered.get(old.folder, _NO_RECORD)
-                if old.folder not in past.destroyed and str(old) in known.resources:
+                state, outdated = prior.states.get(old.folder), prior.outdated.get(old.folder)
+                known = state or prior.rendered.get(old.folder, _NO_RECORD)
+                if old.folder not in prior.destroyed and str(old) in known.resources:
                     module.vacated[str(old)] = self._modules[new.folder].in_force[str(new)]
                 if old.folder != new.folder and outdated and str(old) in outdated.resources:
                     module.awaits_move = True
@@ -226,8 +228,8 @@ class _Builder:
                 module.blocks.append(hcl.block("removed", f"from = {address}", lifecycle))
 
 
-def _provider_argument(plugged: Plugged, target: Target, module: Module) -> str | None:
-    name, plugin = plugged.provider.name, plugged.plugin
+def _provider_argument(loaded: LoadedProvider, target: ReferenceTarget, module: Module) -> str | None:
+    name, plugin = loaded.provider.name, loaded.plugin
     module.used_providers.add(name)
     local, alias = local_name(module, plugin.source, plugin.version), alias_of(name, plugin.source)
     if alias:

@@ -7,7 +7,7 @@ from typing import Any
 
 from reactiform.providers.terraform.schema import Block, Type
 from reactiform.terraform.folders import hcl
-from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.hcl import Expression
 from reactiform.terraform.folders.references import Reference, type_of
 from reactiform.values.intake import BadValue
 from reactiform.values.marks import Values
@@ -15,7 +15,7 @@ from reactiform.values.paths import ABSENT, Path, Pattern, child, format_path, k
 
 
 def trimmed(pattern: Pattern) -> Pattern:
-    """Every part of a value is the same as the value."""
+    """Without wildcards at the end: `tags.*` selects the same as `tags`."""
     while pattern and pattern[-1] is ...:
         pattern = pattern[:-1]
     return pattern
@@ -26,7 +26,7 @@ def ignored(block: Block, values: Values, patterns: tuple[Pattern, ...]) -> str:
     if not all(map(trimmed, patterns)):
         return "all"
     paths = (path for pattern in patterns for path in _expanded(trimmed(pattern), values, ()))
-    return hcl.spread([Code(text) for text in dict.fromkeys(_traversal(block, path) for path in paths)])
+    return hcl.spread([Expression(text) for text in dict.fromkeys(_traversal(block, path) for path in paths)])
 
 
 def _expanded(pattern: Pattern, value: Any, path: Path) -> Iterator[Path]:
@@ -34,11 +34,11 @@ def _expanded(pattern: Pattern, value: Any, path: Path) -> Iterator[Path]:
         yield path
         return
     head = pattern[0]
-    if head is ... and type(value) in (Code, Reference):
+    if head is ... and type(value) in (Expression, Reference):
         raise BadValue(f"has a * in {format_path(path)}, whose items only Terraform will know. Name the whole field.")
     value = dict(value) if isinstance(value, dict) else value
     for key in keys_of(value) if head is ... else [head]:
-        inner = value if type(value) in (Code, Reference) else child(value, _index(key, value))
+        inner = value if type(value) in (Expression, Reference) else child(value, _index(key, value))
         yield from _expanded(pattern[1:], inner, (*path, key))
 
 
@@ -63,7 +63,7 @@ def watched(pattern: Pattern, value: Any) -> Any:
     if not pattern:
         return value
     head = pattern[0]
-    if type(value) in (Code, Reference):
+    if type(value) in (Expression, Reference):
         raise BadValue("reaches into a value that only Terraform will know. Name the whole field.")
     value = dict(value) if isinstance(value, dict) else value
     if head is ...:

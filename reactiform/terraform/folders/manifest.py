@@ -68,7 +68,7 @@ class Manifest(Stored, frozen=True):
     """From URN to URN: the moves between folders that the states do not show yet."""
 
 
-class Running(Stored, frozen=True):
+class RunMarker(Stored, frozen=True):
     """Where Terraform is at work, or was when its run ended without a final check-in."""
 
     version: int
@@ -88,18 +88,18 @@ class Index(Stored, frozen=True):
     """The last serial of each lineage whose state was deleted, by which a stale copy is known."""
 
 
-class _Versioned(Struct):
+class _VersionField(Struct):
     version: Annotated[int, Meta(ge=1)]
 
 
-T = TypeVar("T", Manifest, Running, Index)
+T = TypeVar("T", Manifest, RunMarker, Index)
 
 
 def read(data: bytes, shape: type[T], where: str) -> T:
     """`where` names the file in errors, at the start of a sentence."""
     try:
         document = strict_json.load(data)
-        if (version := msgspec.convert(document, _Versioned).version) > VERSION:
+        if (version := msgspec.convert(document, _VersionField).version) > VERSION:
             raise StateError(f"{where} has version {version}, and this reactiform reads up to {VERSION}. Upgrade it.")
         found = msgspec.convert(document, shape)
     except strict_json.BadJson as error:
@@ -112,9 +112,9 @@ def read(data: bytes, shape: type[T], where: str) -> T:
     return found
 
 
-def _checks(document: Manifest | Running | Index) -> Iterator[tuple[str, object, str]]:
+def _checks(document: Manifest | RunMarker | Index) -> Iterator[tuple[str, object, str]]:
     """For all that becomes a path or a part of HCL, or is taken apart later."""
-    if isinstance(document, Running):
+    if isinstance(document, RunMarker):
         yield document.directory, "\0" not in document.directory, "a path"
         return
     for folder, record in document.folders.items():

@@ -12,7 +12,7 @@ from reactiform.dsl.futures import Future
 from reactiform.terraform.folders.manifest import FolderRecord, Guards, KeptProvider
 
 
-class Export(NamedTuple):
+class ModuleOutput(NamedTuple):
     """An output. With `is_json` it is the JSON of the future's value."""
 
     future: Future[Any]
@@ -23,7 +23,7 @@ class Export(NamedTuple):
     """Whether the stack declares it, as opposed to another stack reading it."""
 
 
-class Wire(NamedTuple):
+class DependencyVariable(NamedTuple):
     """A variable that takes an output of another folder, and `mock` until there is one."""
 
     folder: str
@@ -32,7 +32,7 @@ class Wire(NamedTuple):
     sensitive: bool
 
 
-class Hidden(NamedTuple):
+class SecretVariable(NamedTuple):
     """A variable that takes a secret from the environment."""
 
     description: str
@@ -68,9 +68,9 @@ class Module:
     """The names of those that declared resources use."""
     blocks: list[str] = attrs.Factory(list)
     locals: dict[str, str] = attrs.Factory(dict)
-    wires: dict[str, Wire] = attrs.Factory(dict)
-    secrets: dict[str, Hidden] = attrs.Factory(dict)
-    outputs: dict[str, Export] = attrs.Factory(dict)
+    inputs: dict[str, DependencyVariable] = attrs.Factory(dict)
+    secrets: dict[str, SecretVariable] = attrs.Factory(dict)
+    outputs: dict[str, ModuleOutput] = attrs.Factory(dict)
     triggers: dict[str, Trigger] = attrs.Factory(dict)
     needs: dict[str, str] = attrs.Factory(dict)
     """The folders that it depends on, each with a reason."""
@@ -87,9 +87,9 @@ class Module:
     """`needs`, and what the deleting of emptied folders adds."""
     awaits_move: bool = False
 
-    def wires_of_providers(self) -> list[Wire]:
+    def inputs_of_providers(self) -> list[DependencyVariable]:
         names = set(re.findall(r"\bvar\.(\w+)", "\n".join(self.provider_blocks.values())))
-        return [wire for name, wire in self.wires.items() if name in names]
+        return [variable for name, variable in self.inputs.items() if name in names]
 
     def record(self) -> FolderRecord:
         needs = tuple(sorted(self.former_needs.union(self.needs)))

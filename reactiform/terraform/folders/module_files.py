@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from reactiform.terraform.folders import hcl
-from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.hcl import Expression
 from reactiform.terraform.folders.module import Module
 from reactiform.values.text import quoted
 
@@ -42,7 +42,7 @@ def files_of(app: str, module: Module) -> dict[str, str]:
 
 def _main(module: Module) -> Iterator[str]:
     required = [(name, hcl.spread(it._asdict())) for name, it in sorted(module.required.items())]
-    has_ephemeral = any(hidden.is_ephemeral for hidden in module.secrets.values())
+    has_ephemeral = any(secret.is_ephemeral for secret in module.secrets.values())
     if required:
         yield hcl.block(
             "terraform",
@@ -67,17 +67,19 @@ def _variables(module: Module) -> Iterator[str]:
             "Do not set this. Resources move between this folder and another, and without their states Terraform "
             "would destroy them and make them again. `reactiform terraform apply` moves the states.",
         )
-    for name, wire in sorted(module.wires.items()):
-        yield _variable(name, f"The output {wire.output} of ../{wire.folder}", *["sensitive"] * wire.sensitive)
-    for name, hidden in sorted(module.secrets.items()):
-        yield _variable(name, hidden.description, "sensitive", *["ephemeral"] * hidden.is_ephemeral)
+    for name, variable in sorted(module.inputs.items()):
+        yield _variable(
+            name, f"The output {variable.output} of ../{variable.folder}", *["sensitive"] * variable.sensitive
+        )
+    for name, secret in sorted(module.secrets.items()):
+        yield _variable(name, secret.description, "sensitive", *["ephemeral"] * secret.is_ephemeral)
 
 
 def _outputs(module: Module) -> Iterator[str]:
     declared = [pair for pair in module.outputs.items() if pair[1].is_declared]
     shared = sorted((pair for pair in module.outputs.items() if not pair[1].is_declared), key=lambda pair: pair[0])
-    for name, export in (*declared, *shared):
-        pairs = [("value", export.expression), *[("sensitive", "true")] * export.sensitive]
+    for name, output in (*declared, *shared):
+        pairs = [("value", output.expression), *[("sensitive", "true")] * output.sensitive]
         block = hcl.block(f"output {hcl.string(name)}", hcl.attributes(pairs))
         yield f"# What other folders read.\n\n{block}" if shared and name == shared[0][0] else block
 
@@ -85,8 +87,8 @@ def _outputs(module: Module) -> Iterator[str]:
 def _terragrunt(module: Module) -> Iterator[str]:
     yield _LOCAL_STATE
     mocks: dict[str, dict[str, str]] = {}
-    for _, wire in sorted(module.wires.items()):
-        mocks.setdefault(wire.folder, {})[wire.output] = wire.mock
+    for _, variable in sorted(module.inputs.items()):
+        mocks.setdefault(variable.folder, {})[variable.output] = variable.mock
     if waits := sorted(module.after - mocks.keys()):
         yield hcl.block("dependencies", hcl.attributes([("paths", hcl.spread([f"../{name}" for name in waits]))]))
     for folder, outputs in sorted(mocks.items()):
@@ -97,8 +99,9 @@ def _terragrunt(module: Module) -> Iterator[str]:
         ]
         path = hcl.attributes([("config_path", hcl.string(f"../{folder}"))])
         yield hcl.block(f"dependency {hcl.string(folder)}", path, hcl.attributes(mocking))
-    if module.wires:
+    if module.inputs:
         inputs = {
-            name: Code(f"dependency.{it.folder}.outputs.{it.output}") for name, it in sorted(module.wires.items())
+            name: Expression(f"dependency.{it.folder}.outputs.{it.output}")
+            for name, it in sorted(module.inputs.items())
         }
         yield hcl.attributes([("inputs", hcl.spread(inputs))])

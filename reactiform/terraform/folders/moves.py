@@ -9,7 +9,7 @@ from typing import Any
 
 from reactiform.dsl.graph import Graph
 from reactiform.terraform.folders.addresses import Address, address_of
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.values import urns
 from reactiform.values.errors import UnsafeChangeError
 
@@ -27,7 +27,7 @@ def is_trigger(address: str) -> bool:
 class Moves:
     """`recorded` are the moves of an earlier rendering, which hold even if the program no longer says so."""
 
-    def __init__(self, graph: Graph | None, recorded: Mapping[str, str], states: Mapping[str, Snapshot]) -> None:
+    def __init__(self, graph: Graph | None, recorded: Mapping[str, str], states: Mapping[str, FolderState]) -> None:
         self._states = states
         self.former: dict[str, list[str]] = {}
         """By URN, the URNs that a declared resource has had."""
@@ -63,7 +63,7 @@ class Moves:
     def within_folder(self, urn: str, address: Address) -> list[Address]:
         return [old for old in map(address_of, self.former.get(urn, ())) if old.folder == address.folder]
 
-    def moved_states(self, suffixes: Mapping[str, Sequence[str]]) -> dict[str, Snapshot]:
+    def moved_states(self, suffixes: Mapping[str, Sequence[str]]) -> dict[str, FolderState]:
         """The states that the pending moves change. `suffixes` names, by URN, the triggers that go along."""
         pairs: dict[Address, Address] = {}
         for source, target in self.pending.items():
@@ -86,9 +86,9 @@ class Moves:
                 used = (by_text.get((old.folder, name)) for name in instance.pop("dependencies", ()))
                 instance["dependencies"] = [str(it) for it in used if it and it.folder == new.folder]
             documents[new.folder]["resources"].append(entry)
-        return {folder: Snapshot.of(document) for folder, document in documents.items()}
+        return {folder: FolderState.of(document) for folder, document in documents.items()}
 
-    def _next_document(self, folder: str, source: Snapshot) -> dict[str, Any]:
+    def _next_document(self, folder: str, source: FolderState) -> dict[str, Any]:
         if state := self._states.get(folder):
             return {**state.document, "serial": state.serial + 1}
         version = source.document.get("terraform_version", "")

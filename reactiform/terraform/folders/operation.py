@@ -1,4 +1,4 @@
-"""`Operation`: one plan, apply or destroy of an app's folders, from the lock to the final check-in."""
+"""`FolderOperation`: one plan, apply or destroy of an app's folders, from the lock to the final check-in."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from reactiform.plan.blueprint import Refusal
 from reactiform.state.ledger import Ledger
 from reactiform.system.tasks import outlast
 from reactiform.terraform.folders.attributes import ledger_of
-from reactiform.terraform.folders.bookkeeping import PATIENCE, Books, take_over
 from reactiform.terraform.folders.checkout import Checkout
-from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.directory import RenderDirectory
 from reactiform.terraform.folders.folder_runs import FolderRun
+from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.terraform.folders.guards import (
     Consents,
     consents_for,
@@ -31,11 +31,11 @@ from reactiform.terraform.folders.guards import (
     unforeseen,
 )
 from reactiform.terraform.folders.layout import Layout, lay_out
-from reactiform.terraform.folders.module import Wire
-from reactiform.terraform.folders.programs import Program, Programs
-from reactiform.terraform.folders.rendering import known_folders, past_of
+from reactiform.terraform.folders.module import DependencyVariable
+from reactiform.terraform.folders.recording import STOP_TIMEOUT, RunRecorder, take_over
+from reactiform.terraform.folders.rendering import known_folders, read_prior
 from reactiform.terraform.folders.review import FolderPlan, moves_in
-from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.runner import Executable, TerraformRunner
 from reactiform.values import urns
 from reactiform.values.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
 from reactiform.values.promises import made
@@ -52,11 +52,11 @@ _FOLDERS_AT_ONCE = 4
 
 
 @attrs.frozen(kw_only=True)
-class Terms:
+class FolderOptions:
     name: str
     destroy: bool
-    program: Program | None
-    terragrunt: bool | Program
+    program: Executable | None
+    terragrunt: bool | Executable
     locking: Locking
     on_warning: Callable[[str], object] | None
     allow_delete: Consent = True
@@ -67,15 +67,15 @@ class Terms:
     review: Callable[[FolderPlan], object] | None = None
 
 
-class Operation:
-    def __init__(self, setup: Setup, app: App, directory: Directory, terms: Terms) -> None:
+class FolderOperation:
+    def __init__(self, setup: Setup, app: App, directory: RenderDirectory, options: FolderOptions) -> None:
         self._session = Session(setup, app)
         self._directory = directory
-        self._terms = terms
+        self._options = options
         self._warnings: list[str] = []
         self._refusals: list[Refusal] = []
         """Those that concern no folder's plan."""
-        self._programs: Programs | None = None
+        self._runner: TerraformRunner | None = None
         self._runs: dict[str, FolderRun] = {}
         self._errors: dict[str, ReactiformError] = {}
         self._skipped: list[str] = []
@@ -84,18 +84,18 @@ class Operation:
         async def work() -> FolderPlan:
             return await self._preview(Consents(lambda urn: True, lambda urn: False))
 
-        return await self._attended(work)
+        return await self._in_own_task(work)
 
     async def apply(self) -> Deployment:
-        return await self._attended(self._apply)
+        return await self._in_own_task(self._apply)
 
     def _warn(self, message: str) -> None:
         logger.warning("%s", message)
         self._warnings.append(message)
-        _tell(self._terms.on_warning, message)
+        _notify(self._options.on_warning, message)
 
-    async def _attended(self, work: Callable[[], Awaitable[T]]) -> T:
-        """In a task of its own, for the reason that `workspace.jobs` gives. A second cancellation hurries Terraform."""
+    async def _in_own_task(self, work: Callable[[], Awaitable[T]]) -> T:
+        """A cancellation waits for Terraform to stop and the states to be saved. A second one cuts its calls off."""
         scope = anyio.CancelScope()
         hurrying: list[asyncio.Task[None]] = []
 
@@ -106,8 +106,8 @@ class Operation:
             raise asyncio.CancelledError
 
         def hurry() -> None:
-            if self._programs:
-                hurrying.append(asyncio.create_task(self._programs.hurry()))
+            if self._runner:
+                hurrying.append(asyncio.create_task(self._runner.hurry()))
 
         task = asyncio.create_task(main())
         await outlast(task, scope.cancel, hurry)
@@ -115,29 +115,29 @@ class Operation:
 
     @contextlib.asynccontextmanager
     async def _opened(self) -> AsyncIterator[None]:
-        session, directory, terms = self._session, self._directory, self._terms
-        self._programs = await anyio.to_thread.run_sync(Programs, directory, terms.program, terms.terragrunt)
+        session, directory, options = self._session, self._directory, self._options
+        self._runner = await anyio.to_thread.run_sync(TerraformRunner, directory, options.program, options.terragrunt)
         async with (
             session,
-            session.locked(f"terraform {terms.name}", terms.locking),
-            directory.claimed(max(terms.locking.timeout, PATIENCE)),
+            session.locked(f"terraform {options.name}", options.locking),
+            directory.claimed(max(options.locking.timeout, STOP_TIMEOUT)),
         ):
             self._ledger = await session.load()
             self._check_owner(self._ledger)
-            self._shelf = await Shelf.load(session.store)
-            self._checkout = Checkout(directory, self._shelf, self._warn)
-            self._folders = await anyio.to_thread.run_sync(known_folders, directory, session.app, self._shelf)
+            self._folder_store = await FolderStore.load(session.store)
+            self._checkout = Checkout(directory, self._folder_store, self._warn)
+            self._folders = await anyio.to_thread.run_sync(known_folders, directory, session.app, self._folder_store)
             self._declared = self._layout = await self._render()
             for warning in (*session.store.warnings, *self._layout.warnings):
                 self._warn(warning)
             await anyio.to_thread.run_sync(directory.prepare_work)
             try:
                 await self._check_out()
-                if terms.destroy:
+                if options.destroy:
                     self._layout = await self._render(emptied=True)
                 modules = self._layout.modules
                 self._runs = {
-                    name: FolderRun(it, self._layout, directory, self._programs) for name, it in modules.items()
+                    name: FolderRun(it, self._layout, directory, self._runner) for name, it in modules.items()
                 }
                 yield
             finally:
@@ -152,27 +152,27 @@ class Operation:
                 f"The engine's state holds {counted(len(held), 'object')} of app {quoted(ledger.app)}, and one object "
                 "must not have two managers. Hand them over with `reactiform state export-terraform`."
             )
-            if self._terms.name != "plan":
+            if self._options.name != "plan":
                 raise UnsafeChangeError(message, urns=held)
             self._refusals.append(Refusal(held[0], message))
 
     async def _render(self, *, emptied: bool = False) -> Layout:
         session, directory = self._session, self._directory
-        past = await anyio.to_thread.run_sync(past_of, directory, session.app, self._shelf, True)
-        layout = await lay_out(session, past, emptied=emptied)
+        prior = await anyio.to_thread.run_sync(read_prior, directory, session.app, self._folder_store, True)
+        layout = await lay_out(session, prior, emptied=emptied)
         # A move that is recorded must outlast a destroy that does not finish.
-        await anyio.to_thread.run_sync(directory.write, attrs.evolve(layout, moves=past.moves) if emptied else layout)
+        await anyio.to_thread.run_sync(directory.write, attrs.evolve(layout, moves=prior.moves) if emptied else layout)
         return layout
 
     async def _check_out(self) -> None:
         await self._checkout.check_out(self._folders)
-        if problem := await take_over(self._directory, self._shelf, self._checkout):
-            if self._terms.on_interrupted == "retry":
+        if problem := await take_over(self._directory, self._folder_store, self._checkout):
+            if self._options.on_interrupted == "retry":
                 self._warn(problem)
             else:
                 retry = spelled('on_interrupted="retry"')
                 self._refusals.append(Refusal("", f"{problem} To go on as things are, pass {retry}."))
-        if self._shelf.running:
+        if self._folder_store.running:
             self._declared = self._layout = await self._render()
 
     async def _in_order(self, work: Callable[[FolderRun], Awaitable[None]]) -> None:
@@ -203,9 +203,9 @@ class Operation:
     def _refusals_in(self, run: FolderRun, consents: Consents) -> list[Refusal]:
         app = self._session.app.name
         found = list(refusals_of(run.changes, run.module, app, consents, run.is_provisional))
-        found += replaced_imports(run.shown, run.module, app)
+        found += replaced_imports(run.json_plan, run.module, app)
         if self._session.setup.encryption is None:
-            found += unencrypted(run.shown, run.module, app, self._checkout.states.get(run.module.folder))
+            found += unencrypted(run.json_plan, run.module, app, self._checkout.states.get(run.module.folder))
         return found
 
     async def _preview(self, consents: Consents) -> FolderPlan:
@@ -214,12 +214,14 @@ class Operation:
 
         async def work(run: FolderRun) -> None:
             before = {name: runs[name] for name in run.module.needs}
-            outputs = {name: other.shown.known_outputs() if other.shown else {} for name, other in before.items()}
+            outputs = {
+                name: other.json_plan.known_outputs() if other.json_plan else {} for name, other in before.items()
+            }
             run.is_provisional = any(other.is_changing for other in before.values()) or run.needs_mocks(outputs)
-            for wire in run.module.wires_of_providers():
+            for variable in run.module.inputs_of_providers():
                 # A provider would take a mock for an address, and send its credentials there.
-                if (last := self._output(wire)) is not None:
-                    outputs[wire.folder].setdefault(wire.output, last)
+                if (last := self._output(variable)) is not None:
+                    outputs[variable.folder].setdefault(variable.output, last)
             await run.plan(outputs, self._layout.moved.get(run.module.folder))
             refusals.extend(found := self._refusals_in(run, consents))
             if run.failure and not found:
@@ -240,10 +242,10 @@ class Operation:
             warnings=tuple(self._warnings),
         )
 
-    def _output(self, wire: Wire) -> object:
+    def _output(self, variable: DependencyVariable) -> object:
         """As the state has it now, which leaves out one that is null."""
-        state = self._checkout.states.get(wire.folder)
-        return state.outputs.get(wire.output, {}).get("value") if state else None
+        state = self._checkout.states.get(variable.folder)
+        return state.outputs.get(variable.output, {}).get("value") if state else None
 
     def _refused(self, refusals: list[Refusal], outcome: str) -> UnsafeChangeError:
         lines = listing([refusal.message for refusal in refusals], most=20, separator="\n- ")
@@ -251,59 +253,59 @@ class Operation:
         return UnsafeChangeError(message, urns=list(dict.fromkeys(it.urn for it in refusals if it.urn)))
 
     async def _apply(self) -> Deployment:
-        session, terms = self._session, self._terms
+        session, options = self._session, self._options
         unchanged = f"App {quoted(session.app.name)} was not changed"
-        consents = consents_for(session.app, self._layout, terms.allow_delete, terms.allow_data_loss)
+        consents = consents_for(session.app, self._layout, options.allow_delete, options.allow_data_loss)
         if self._refusals:
             raise self._refused(self._refusals, unchanged)
         plan = await self._preview(consents)
         if self._refusals:
             raise self._refused(self._refusals, unchanged)
-        if terms.review and inspect.isawaitable(outcome := terms.review(plan)):
+        if options.review and inspect.isawaitable(outcome := options.review(plan)):
             await outcome
-        books = Books(session, self._directory, self._shelf, self._checkout, self._layout)
-        await books.open(self._ledger)
+        recorder = RunRecorder(session, self._directory, self._folder_store, self._checkout, self._layout)
+        await recorder.open(self._ledger)
         try:
-            async with books.kept(terms.check_in_interval):
+            async with recorder.checking_in(options.check_in_interval):
                 with anyio.CancelScope() as scope:
                     session.store.on_lost = scope.cancel
-                    await self._in_order(lambda run: self._apply_folder(run, books, consents))
+                    await self._in_order(lambda run: self._apply_folder(run, recorder, consents))
         except BaseException:
-            # What is raised is the cancellation, so this is the one place to say it.
-            if failure := await self._finish(books):
+            # The cancellation is raised again below, so a failed check-in can only be reported as a warning.
+            if failure := await self._finish(recorder):
                 self._warn(str(failure))
             raise
-        return await self._result(await self._finish(books))
+        return await self._result(await self._finish(recorder))
 
-    async def _apply_folder(self, run: FolderRun, books: Books, consents: Consents) -> None:
+    async def _apply_folder(self, run: FolderRun, recorder: RunRecorder, consents: Consents) -> None:
         module = run.module
         if run.is_provisional:
             seen = {(change.address, change.action) for change in run.changes}
             outputs: dict[str, dict[str, object]] = {name: {} for name in module.needs}
-            for wire in module.wires.values():
-                outputs[wire.folder][wire.output] = self._output(wire)
+            for variable in module.inputs.values():
+                outputs[variable.folder][variable.output] = self._output(variable)
             run.is_provisional = False
             await run.plan(outputs)
             refusals = self._refusals_in(run, consents)
-            if self._terms.review:
+            if self._options.review:
                 refusals += unforeseen([it for it in run.changes if (it.address, it.action) not in seen])
             if refusals:
                 raise self._refused(refusals, f"Stack {quoted(module.stack)} was not changed")
         if run.failure:
             raise run.failure
         try:
-            await run.apply(lambda line: _tell(self._terms.on_output, module.stack, line))
+            await run.apply(lambda line: _notify(self._options.on_output, module.stack, line))
         finally:
             if run.unsaved:
                 self._checkout.rescued[module.folder] = run.unsaved
-        books.note_applied(module)
-        await books.check_in()
+        recorder.note_applied(module)
+        await recorder.check_in()
         if problem := self._checkout.unreadable.get(module.folder):
             raise ResourceError(str(problem), urn=urns.of_stack(self._layout.app, module.stack), operation="apply")
 
-    async def _finish(self, books: Books) -> ReactiformError | None:
+    async def _finish(self, recorder: RunRecorder) -> ReactiformError | None:
         with anyio.CancelScope(shield=True):
-            if failure := await books.close(self._ledger, self._declared, self._warn):
+            if failure := await recorder.close(self._ledger, self._declared, self._warn):
                 return failure
             try:
                 self._declared = self._layout = await self._render()
@@ -322,14 +324,14 @@ class Operation:
         deployment = made(Deployment, _Reading(app, ledger, self._session.memory, unfinished), None)
         if errors := [*filter(None, [failure]), *self._errors.values()]:
             skipped = [self._runs[folder].module.stack for folder in self._skipped]
-            lines = [f"The {self._terms.name} of app {quoted(app.name)} did not finish.", *map(str, errors)]
+            lines = [f"The {self._options.name} of app {quoted(app.name)} did not finish.", *map(str, errors)]
             lines += [f"Not attempted: {listing([f'stack {quoted(name)}' for name in skipped])}."] * bool(skipped)
             stacks = [urns.of_stack(app.name, name) for name in skipped]
             raise AppError("\n\n".join(lines), errors=errors, deployment=deployment, skipped=stacks)
         return deployment
 
 
-def _tell(listener: Callable[..., object] | None, *news: str) -> None:
+def _notify(listener: Callable[..., object] | None, *news: str) -> None:
     try:
         if listener:
             listener(*news)

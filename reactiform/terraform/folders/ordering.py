@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from reactiform.dsl.graph import Graph, topological_order
 from reactiform.terraform.folders import hcl
 from reactiform.terraform.folders.addresses import Address, folder_of, label
-from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.hcl import Expression
 from reactiform.terraform.folders.module import Module
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
@@ -17,7 +17,7 @@ from reactiform.values.text import printable
 _MOST_LISTED = 5
 
 
-class Waits:
+class DependsOn:
     """What each node stands for in a `depends_on`. A large group is one local, so that it is listed once."""
 
     def __init__(self, graph: Graph, addresses: Sequence[Address], modules: Mapping[str, Module]) -> None:
@@ -39,12 +39,12 @@ class Waits:
     def _of_container(self, index: int) -> list[str]:
         graph, node = self._graph, self._graph.nodes[index]
         outer = {graph.number[target] for target in node.options.depends_on}
-        # Its members wait for what it waits for, so that matters only if it has none.
+        # Members inherit the group's own `depends_on`, so it is listed here only for an empty group.
         items = self._of(index, (need for need in graph.needs[index] if need not in outer)) or self.of(index)
         if len(items) <= _MOST_LISTED:
             return items
         name = label("members_of", *urns.parse(node.urn).groups)
-        self._modules[self._folders[index]].locals[name] = hcl.spread([Code(item) for item in items])
+        self._modules[self._folders[index]].locals[name] = hcl.spread([Expression(item) for item in items])
         return [f"local.{name}"]
 
     def of(self, index: int) -> list[str]:
@@ -68,7 +68,7 @@ class Waits:
 
 
 def in_order(modules: Mapping[str, Module]) -> dict[str, Module]:
-    """Each after those that it must follow, which this fills in."""
+    """Fill in each module's `after`, and return the modules in an order that respects it."""
     for module in modules.values():
         module.after = set(module.needs)
     if stuck := modules.keys() - _sorted(modules).keys():

@@ -19,10 +19,10 @@ from reactiform.terraform.folders.addresses import alias_of, label, provider_in_
 from reactiform.terraform.folders.attributes import attributes_of, current_instance
 from reactiform.terraform.folders.bodies import Body, check, lowered_fields, with_secrets
 from reactiform.terraform.folders.expressions import Site, Translator
+from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.folders.manifest import KeptProvider
-from reactiform.terraform.folders.module import Hidden, Module, Required
-from reactiform.terraform.folders.references import References, Target
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.module import Module, Required, SecretVariable
+from reactiform.terraform.folders.references import References, ReferenceTarget
 from reactiform.values.errors import DeclarationError
 from reactiform.values.marks import Secret, Values
 from reactiform.values.paths import format_path
@@ -30,7 +30,7 @@ from reactiform.values.text import quoted
 
 
 @attrs.frozen(eq=False, repr=False)
-class Plugged:
+class LoadedProvider:
     provider: TerraformProvider
     plugin: Plugin
     schema: ProviderSchema
@@ -46,34 +46,36 @@ class Plugged:
 
 
 class Providers:
-    def __init__(self, connections: Connections, memory: Memory, targets: Mapping[Declaration, Target]) -> None:
+    def __init__(
+        self, connections: Connections, memory: Memory, targets: Mapping[Declaration, ReferenceTarget]
+    ) -> None:
         self._connections = connections
         self._memory = memory
         self._targets = targets
-        self.plugged: dict[str, Plugged] = {}
+        self.loaded: dict[str, LoadedProvider] = {}
 
-    async def named(self, name: str) -> Plugged | None:
+    async def named(self, name: str) -> LoadedProvider | None:
         """`None` if the program has no Terraform provider of that name."""
         provider = self._connections._providers.get(name)
-        if name not in self.plugged and isinstance(provider, TerraformProvider):
+        if name not in self.loaded and isinstance(provider, TerraformProvider):
             plugin, schema = await provider._find(), await provider._schema()
             if path := next(exposed(schema.provider, provider.config), None):
                 raise DeclarationError(
                     f"The config of provider {quoted(name)}, field {format_path(path)}: is sensitive, and would be "
                     "written into the folders. Move it to credentials=, or wrap it in secret()."
                 )
-            self.plugged[name] = Plugged(provider, plugin, schema, await provider._fresh_credentials())
-        return self.plugged.get(name)
+            self.loaded[name] = LoadedProvider(provider, plugin, schema, await provider._fresh_credentials())
+        return self.loaded.get(name)
 
-    async def use(self, plugged: Plugged, module: Module, translator: Translator) -> None:
+    async def use(self, loaded: LoadedProvider, module: Module, translator: Translator) -> None:
         """Add its block, as the program configures it."""
-        template = self._connections._template(plugged.provider)[0]
-        config = await lowered_fields(translator, template, plugged.site)
-        check(plugged.schema.provider, config | plugged.credentials, plugged.site)
-        settings = _settings(plugged, translator, config, plugged.site)
-        plugin = plugged.plugin
-        kept = KeptProvider(plugged.provider.name, plugin.source, plugin.version, settings)
-        _add_block(module, kept, _credentials(plugged, translator))
+        template = self._connections._template(loaded.provider)[0]
+        config = await lowered_fields(translator, template, loaded.site)
+        check(loaded.schema.provider, config | loaded.credentials, loaded.site)
+        settings = _settings(loaded, translator, config, loaded.site)
+        plugin = loaded.plugin
+        kept = KeptProvider(loaded.provider.name, plugin.source, plugin.version, settings)
+        _add_block(module, kept, _credentials(loaded, translator))
 
     async def keep(
         self,
@@ -81,37 +83,39 @@ class Providers:
         kept: KeptProvider | None,
         module: Module,
         translator: Translator,
-        states: Mapping[str, Snapshot],
+        states: Mapping[str, FolderState],
     ) -> None:
         """Add the block that a state calls `key`, as it was last recorded, with the credentials of today."""
-        plugged = await self._by_key(key)
-        today = await self.frozen(plugged, states) if plugged else None
+        loaded = await self._by_key(key)
+        today = await self.frozen(loaded, states) if loaded else None
         if (kept := kept or today) is None:
             return
         # The directory records no secret.
         secrets = {name: value or (today.secrets.get(name) if today else None) for name, value in kept.secrets.items()}
-        version = plugged.plugin.version if plugged else kept.version
+        version = loaded.plugin.version if loaded else kept.version
         if same := [it.version for it in module.required.values() if it.source == kept.source]:
             version = same[0]
         kept = module.kept[key] = KeptProvider(kept.name, kept.source, version, kept.settings, secrets)
         for name, value in secrets.items():
-            module.secrets[name] = Hidden(f"A secret that provider {quoted(kept.name)} was last used with", value)
-        _add_block(module, kept, _credentials(plugged, translator) if plugged else "")
+            module.secrets[name] = SecretVariable(
+                f"A secret that provider {quoted(kept.name)} was last used with", value
+            )
+        _add_block(module, kept, _credentials(loaded, translator) if loaded else "")
 
-    async def _by_key(self, key: str) -> Plugged | None:
+    async def _by_key(self, key: str) -> LoadedProvider | None:
         for name, provider in self._connections._providers.items():
             if isinstance(provider, TerraformProvider):
                 kind = provider.source.rpartition("/")[2].lower()
                 # Finding a plugin may mean downloading it, so only a provider that could be the one is asked.
                 if key.endswith(provider_in_state(name, f"/{kind}").removeprefix('provider["')):
-                    plugged = await self.named(name)
-                    if plugged and plugged.key == key:
-                        return plugged
+                    loaded = await self.named(name)
+                    if loaded and loaded.key == key:
+                        return loaded
         return None
 
-    async def frozen(self, plugged: Plugged, states: Mapping[str, Snapshot]) -> KeptProvider | None:
+    async def frozen(self, loaded: LoadedProvider, states: Mapping[str, FolderState]) -> KeptProvider | None:
         """With the values that `states` give its references, or `None` while they lack one."""
-        template, holes = self._connections._template(plugged.provider)
+        template, holes = self._connections._template(loaded.provider)
         known: dict[Declaration, Values] = {}
         for source in (source for future in holes for source in sources(future)):
             target = self._targets.get(source)
@@ -123,29 +127,29 @@ class Providers:
             config = await evaluator.fields(template, holes, template)
         except FieldError:
             return None  # The states are older than the program, and the next check-in tries again.
-        name, scratch = plugged.provider.name, Module("", "")
+        name, scratch = loaded.provider.name, Module("", "")
         translator = Translator(scratch, References({}, {}), evaluator)
-        site = plugged.site._replace(name=("kept_provider", label(name).replace("-", "__")))
-        settings = _settings(plugged, translator, config, site)
-        secrets = {variable: hidden.value for variable, hidden in scratch.secrets.items()}
-        return KeptProvider(name, plugged.plugin.source, plugged.plugin.version, settings, secrets)
+        site = loaded.site._replace(name=("kept_provider", label(name).replace("-", "__")))
+        settings = _settings(loaded, translator, config, site)
+        secrets = {variable: secret.value for variable, secret in scratch.secrets.items()}
+        return KeptProvider(name, loaded.plugin.source, loaded.plugin.version, settings, secrets)
 
-    async def freeze(self, module: Module, states: Mapping[str, Snapshot]) -> None:
+    async def freeze(self, module: Module, states: Mapping[str, FolderState]) -> None:
         """Bring `module.kept` up to date for the providers that it declares resources of."""
         for name in module.used_providers:
-            if kept := await self.frozen(self.plugged[name], states):
-                module.kept[self.plugged[name].key] = kept
+            if kept := await self.frozen(self.loaded[name], states):
+                module.kept[self.loaded[name].key] = kept
 
 
-def _settings(plugged: Plugged, translator: Translator, config: Values, site: Site) -> str:
-    block = plugged.schema.provider
+def _settings(loaded: LoadedProvider, translator: Translator, config: Values, site: Site) -> str:
+    block = loaded.schema.provider
     return Body(translator, block, with_secrets(block, config), site).text
 
 
-def _credentials(plugged: Plugged, translator: Translator) -> str:
-    values = {name: Secret(value) for name, value in plugged.credentials.items()}
-    subject = f"The credentials of provider {quoted(plugged.provider.name)}"
-    return Body(translator, plugged.schema.provider, values, Site(subject, plugged.site.name, (), True)).text
+def _credentials(loaded: LoadedProvider, translator: Translator) -> str:
+    values = {name: Secret(value) for name, value in loaded.credentials.items()}
+    subject = f"The credentials of provider {quoted(loaded.provider.name)}"
+    return Body(translator, loaded.schema.provider, values, Site(subject, loaded.site.name, (), True)).text
 
 
 def _add_block(module: Module, provider: KeptProvider, credentials: str) -> None:

@@ -13,15 +13,15 @@ from reactiform.dsl.resources import Declaration
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.terraform.folders import hcl
 from reactiform.terraform.folders.addresses import Address
-from reactiform.terraform.folders.hcl import STRING, Code
-from reactiform.terraform.folders.module import Export, Module, VariableNames, Wire
+from reactiform.terraform.folders.hcl import STRING, Expression
+from reactiform.terraform.folders.module import DependencyVariable, Module, ModuleOutput, VariableNames
 from reactiform.values.intake import BadValue
 from reactiform.values.paths import Path
 from reactiform.values.text import quoted
 
 
 @attrs.define(eq=False)
-class Target:
+class ReferenceTarget:
     """A resource or a data source, as far as references to it go."""
 
     address: Address
@@ -38,16 +38,16 @@ class Reference(Struct, frozen=True):
 
 
 class References:
-    def __init__(self, targets: Mapping[Declaration, Target], modules: Mapping[str, Module]) -> None:
+    def __init__(self, targets: Mapping[Declaration, ReferenceTarget], modules: Mapping[str, Module]) -> None:
         self._targets = targets
         self._modules = modules
         self.names = VariableNames()
 
-    def code(self, reference: Reference, user: Module, subject: str) -> Code:
+    def code(self, reference: Reference, user: Module, subject: str) -> Expression:
         target = self._targets[reference.owner]
         address, name = target.address, str(reference.path[0])
         sensitive = name in target.secret_inputs or _is_sensitive(target.block, name)
-        code = Code(f"{address}.{name}", type_of(target.block, name), sensitive)
+        code = Expression(f"{address}.{name}", type_of(target.block, name), sensitive)
         for key in reference.path[1:]:
             code = item(code, key)
         if address.folder == user.folder:
@@ -58,16 +58,18 @@ class References:
         variable = self.names.of((*identity, "variable"), address.folder, *parts)
         # Only text passes through the environment as it is, and a state keeps no output that is null.
         is_json = code.type != STRING or _may_be_unset(target.block, name)
-        if variable not in user.wires:
+        if variable not in user.inputs:
             future: Future[Any] = Field(reference.owner, name)
             for key in reference.path[1:]:
                 future = future[key]
             expression = f"jsonencode({code.text})" if is_json else code.text
-            self._modules[address.folder].outputs[output] = Export(future, sensitive, is_json, expression)
+            self._modules[address.folder].outputs[output] = ModuleOutput(future, sensitive, is_json, expression)
             mock = _stand_in(reference, code.type, sensitive)
-            user.wires[variable] = Wire(address.folder, output, to_json(mock) if is_json else mock, sensitive)
+            user.inputs[variable] = DependencyVariable(
+                address.folder, output, to_json(mock) if is_json else mock, sensitive
+            )
             user.needs.setdefault(address.folder, f"{subject} reads {address}.{name}")
-        return Code(f"jsondecode(var.{variable})" if is_json else f"var.{variable}", code.type, sensitive)
+        return Expression(f"jsondecode(var.{variable})" if is_json else f"var.{variable}", code.type, sensitive)
 
 
 def type_of(block: Block, name: str) -> Type:
@@ -94,11 +96,11 @@ def _may_be_unset(block: Block, name: str) -> bool:
     return attribute is None or not (attribute.required or attribute.computed)
 
 
-def item(source: Code, key: str | int | slice | Code) -> Code:
+def item(source: Expression, key: str | int | slice | Expression) -> Expression:
     """`source[key]`, as Python means it."""
     text, whole = source.text, source.type
     kind = whole.kind if whole else "dynamic"
-    sensitive = source.sensitive or (isinstance(key, Code) and key.sensitive)
+    sensitive = source.sensitive or (isinstance(key, Expression) and key.sensitive)
     element = whole.element if whole else None
     if kind in ("number", "bool"):
         raise BadValue(f"takes an item of a {kind}, which has none.")
@@ -107,15 +109,15 @@ def item(source: Code, key: str | int | slice | Code) -> Code:
             raise BadValue("takes an item of a set of objects, whose order Terraform does not promise.")
         text = f"tolist({text})"
     if isinstance(key, slice):
-        return Code(_sliced(text, key, kind == "string"), Type("list", element) if element else whole, sensitive)
+        return Expression(_sliced(text, key, kind == "string"), Type("list", element) if element else whole, sensitive)
     if kind == "string":
-        return Code(f"substr({text}, {hcl.inline(key)}, 1)", STRING, sensitive)
+        return Expression(f"substr({text}, {hcl.inline(key)}, 1)", STRING, sensitive)
     if isinstance(key, int) and key < 0:
-        return Code(f"reverse({text})[{-key - 1}]", element, sensitive)
-    if isinstance(key, Code):
-        return Code(f"{text}[{key.text}]", element, sensitive)
+        return Expression(f"reverse({text})[{-key - 1}]", element, sensitive)
+    if isinstance(key, Expression):
+        return Expression(f"{text}[{key.text}]", element, sensitive)
     inner = whole.fields.get(key) if whole and kind == "object" and isinstance(key, str) else element
-    return Code(text + hcl.step(key, is_attribute=kind == "object"), inner, sensitive)
+    return Expression(text + hcl.step(key, is_attribute=kind == "object"), inner, sensitive)
 
 
 def _sliced(text: str, key: slice, is_text: bool) -> str:

@@ -13,10 +13,10 @@ import attrs
 from reactiform.dsl.app import App
 from reactiform.system.tasks import protected
 from reactiform.terraform.folders.addresses import folder_of
-from reactiform.terraform.folders.checkout import on_disk, prevailing
-from reactiform.terraform.folders.directory import Directory
-from reactiform.terraform.folders.layout import Layout, Past, lay_out
-from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.checkout import effective_state, on_disk
+from reactiform.terraform.folders.directory import RenderDirectory
+from reactiform.terraform.folders.folder_store import FolderStore
+from reactiform.terraform.folders.layout import Layout, PriorFolders, lay_out
 from reactiform.values.errors import DeclarationError
 from reactiform.values.marks import Secret
 from reactiform.values.text import listing
@@ -44,60 +44,60 @@ async def render(workspace: Workspace, app: App, directory: str | os.PathLike[st
     check_kind("The app to render", app, App, "an App")
     place = directory_for(workspace, app, directory)
 
-    async def work() -> tuple[Layout, Past]:
+    async def work() -> tuple[Layout, PriorFolders]:
         async with Session(workspace._setup, app) as session, place.claimed(0):
             await session.load()
-            shelf = await Shelf.load(session.store)
-            past = await anyio.to_thread.run_sync(past_of, place, app, shelf)
-            layout = await lay_out(session, past)
+            folder_store = await FolderStore.load(session.store)
+            prior = await anyio.to_thread.run_sync(read_prior, place, app, folder_store)
+            layout = await lay_out(session, prior)
             await anyio.to_thread.run_sync(place.write, layout)
-            return layout, past
+            return layout, prior
 
-    layout, past = await protected(work)
+    layout, prior = await protected(work)
     modules = layout.modules.values()
-    secrets = {name: hidden.value for module in modules for name, hidden in module.secrets.items()}
+    secrets = {name: secret.value for module in modules for name, secret in module.secrets.items()}
     moving = "Resources move between folders, and only apply() moves their states. Until then Terraform will not plan."
     outdated = (
-        f"The state in {listing(list(past.outdated))} is not the backend's. Before you run Terraform there yourself, "
+        f"The state in {listing(list(prior.outdated))} is not the backend's. Before you run Terraform there yourself, "
         "let `reactiform terraform plan` check that out."
     )
     return Rendering(
         folders={module.stack: place.path / module.folder for module in modules},
         emptied=tuple(module.stack for module in modules if not module.is_declared),
         environment={f"TF_VAR_{name}": Secret(value) for name, value in sorted(secrets.items()) if value is not None},
-        warnings=(*layout.warnings, *[moving] * bool(layout.moves), *[outdated] * bool(past.outdated)),
+        warnings=(*layout.warnings, *[moving] * bool(layout.moves), *[outdated] * bool(prior.outdated)),
     )
 
 
-def directory_for(workspace: Workspace, app: App, directory: str | os.PathLike[str]) -> Directory:
+def directory_for(workspace: Workspace, app: App, directory: str | os.PathLike[str]) -> RenderDirectory:
     check_kind("The workspace", workspace, Workspace, "a Workspace")
     check_kind("The directory", directory, str | os.PathLike, "a path")
     if not os.fspath(directory) or "\0" in os.fspath(directory):
         raise DeclarationError("The directory must be a path, but is empty or holds a null character.")
-    return Directory(Path(directory).absolute(), app.name)
+    return RenderDirectory(Path(directory).absolute(), app.name)
 
 
-def known_folders(directory: Directory, app: App, shelf: Shelf) -> list[str]:
+def known_folders(directory: RenderDirectory, app: App, folder_store: FolderStore) -> list[str]:
     declared = (folder_of(stack.name) for stack in app.stacks)
-    return sorted({*declared, *directory.manifest().folders, *shelf.index.folders})
+    return sorted({*declared, *directory.manifest().folders, *folder_store.index.folders})
 
 
-def past_of(directory: Directory, app: App, shelf: Shelf, is_run: bool = False) -> Past:
+def read_prior(directory: RenderDirectory, app: App, folder_store: FolderStore, is_run: bool = False) -> PriorFolders:
     """With the states that a check-out would leave. This blocks."""
     manifest = directory.manifest()
     states, outdated, destroyed = {}, {}, set()
-    for folder in known_folders(directory, app, shelf):
+    for folder in known_folders(directory, app, folder_store):
         found = on_disk(directory, folder)
-        if state := prevailing(found, shelf.states.get(folder), shelf.index.ended):
+        if state := effective_state(found, folder_store.states.get(folder), folder_store.index.ended):
             states[folder] = state
         if not is_run and found.state and found.state.resources != (state.resources if state else {}):
             outdated[folder] = found.state
         # With no state in sight it may have been applied elsewhere, and only a run says otherwise.
         if (found.state or is_run) and (state is None or state.is_blank):
             destroyed.add(folder)
-    return Past(
+    return PriorFolders(
         states=states,
-        applied=shelf.index.folders,
+        applied=folder_store.index.folders,
         rendered=manifest.folders,
         moves=manifest.moves,
         destroyed=frozenset(destroyed),

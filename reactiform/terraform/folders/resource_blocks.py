@@ -12,11 +12,11 @@ from reactiform.terraform.folders import hcl, lifecycle
 from reactiform.terraform.folders.addresses import Address, label
 from reactiform.terraform.folders.bodies import Body, check, lowered_fields, with_secrets
 from reactiform.terraform.folders.expressions import Site, Translator
-from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.hcl import Expression
 from reactiform.terraform.folders.manifest import Guards
 from reactiform.terraform.folders.module import Module, Trigger
 from reactiform.terraform.folders.moves import trigger_of
-from reactiform.terraform.folders.references import Target
+from reactiform.terraform.folders.references import ReferenceTarget
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue
@@ -31,7 +31,7 @@ def guards_of(node: Placed) -> Guards:
 
 
 class ResourceBlocks:
-    def __init__(self, node: Placed, target: Target, module: Module, translator: Translator) -> None:
+    def __init__(self, node: Placed, target: ReferenceTarget, module: Module, translator: Translator) -> None:
         self._node = node
         self._target = target
         self._module = module
@@ -54,7 +54,9 @@ class ResourceBlocks:
             f"{'data' if is_data else 'resource'} {hcl.string(address.type)} {hcl.string(address.name)}",
             hcl.attributes([("provider", provider)] if provider else []),
             body.text,
-            hcl.attributes([("depends_on", hcl.spread([Code(item) for item in depends_on]))] if depends_on else []),
+            hcl.attributes(
+                [("depends_on", hcl.spread([Expression(item) for item in depends_on]))] if depends_on else []
+            ),
             "" if is_data else self._lifecycle(values),
         )
         blocks = [main, *self._triggers.values()]
@@ -85,7 +87,7 @@ class ResourceBlocks:
             raise DeclarationError(f"{self._site}, option {option}: {error.problem}") from None
         return hcl.block("lifecycle", hcl.attributes(pairs)) if pairs else ""
 
-    def _add_triggers(self, values: Values) -> list[Code]:
+    def _add_triggers(self, values: Values) -> list[Expression]:
         """One for each path, since making or dropping a trigger replaces nothing and changing one does."""
         declaration = self._node.declaration
         inputs = Constant(declaration._inputs, declaration._holes)
@@ -99,7 +101,7 @@ class ResourceBlocks:
             self._triggers[suffix] = hcl.block(f'resource "terraform_data" {hcl.string(address.name)}', body)
             future = Call(functools.partial(lifecycle.watched, pattern), (inputs,))
             self._module.triggers[address.name] = Trigger(future, self._node.urn, suffix)
-            found.append(Code(str(address)))
+            found.append(Expression(str(address)))
         return found
 
 

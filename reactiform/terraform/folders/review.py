@@ -17,10 +17,10 @@ from reactiform.values import urns
 from reactiform.values.errors import ResourceError
 from reactiform.values.text import counted, printable, printable_lines, quoted
 
-Action = Literal["create", "update", "replace", "delete", "forget", "import", "move"]
+FolderAction = Literal["create", "update", "replace", "delete", "forget", "import", "move"]
 
 
-class _Change(Struct):
+class _JsonChange(Struct):
     actions: list[str]
     after: Any = None
     after_unknown: Any = None
@@ -28,49 +28,49 @@ class _Change(Struct):
     importing: Any = None
 
 
-class _ResourceChange(Struct):
+class _JsonResourceChange(Struct):
     address: str
     mode: str
-    change: _Change
+    change: _JsonChange
     previous_address: str = ""
     deposed: str = ""
 
 
-class _Resource(Struct):
+class _JsonResource(Struct):
     address: str
     values: Any = None
     sensitive_values: Any = None
 
 
-class _Module(Struct):
-    resources: list[_Resource] = []
+class _JsonModule(Struct):
+    resources: list[_JsonResource] = []
 
 
-class _Values(Struct):
-    root_module: _Module = msgspec.field(default_factory=_Module)
+class _JsonValues(Struct):
+    root_module: _JsonModule = msgspec.field(default_factory=_JsonModule)
 
 
-class _State(Struct):
-    values: _Values = msgspec.field(default_factory=_Values)
+class _JsonState(Struct):
+    values: _JsonValues = msgspec.field(default_factory=_JsonValues)
 
 
-class Shown(Struct):
+class JsonPlan(Struct):
     """The parts of `tofu show -json` that are needed here."""
 
     format_version: str
-    resource_changes: list[_ResourceChange] = []
-    output_changes: dict[str, _Change] = {}
-    prior_state: _State = msgspec.field(default_factory=_State)
+    resource_changes: list[_JsonResourceChange] = []
+    output_changes: dict[str, _JsonChange] = {}
+    prior_state: _JsonState = msgspec.field(default_factory=_JsonState)
 
     @classmethod
-    def parse(cls, data: bytes) -> Shown:
+    def parse(cls, data: bytes) -> JsonPlan:
         try:
-            shown = msgspec.json.Decoder(cls, float_hook=str).decode(data)
+            json_plan = msgspec.json.Decoder(cls, float_hook=str).decode(data)
         except msgspec.DecodeError as error:
             raise ResourceError(f"The plan cannot be read, and so is not applied: {error}.") from None
-        if not shown.format_version.startswith("1."):
-            raise ResourceError(f"The plan has the format {quoted(shown.format_version)}, and only 1 can be read.")
-        return shown
+        if not json_plan.format_version.startswith("1."):
+            raise ResourceError(f"The plan has the format {quoted(json_plan.format_version)}, and only 1 can be read.")
+        return json_plan
 
     @property
     def changes_outputs(self) -> bool:
@@ -105,7 +105,7 @@ class FolderChange:
     stack: str
     address: str
     urn: str | None
-    action: Action
+    action: FolderAction
 
 
 @final
@@ -144,9 +144,9 @@ class FolderPlan:
         return (change for change in self.changes if change.action == "move")
 
 
-def changes_in(shown: Shown, module: Module) -> list[FolderChange]:
+def changes_in(json_plan: JsonPlan, module: Module) -> list[FolderChange]:
     found = []
-    for it in shown.resource_changes:
+    for it in json_plan.resource_changes:
         urn = module.in_force[it.address].urn if it.address in module.in_force else None
         if it.mode == "managed" and not is_trigger(it.address) and (action := _action(it)):
             found.append(FolderChange(stack=module.stack, address=it.address, urn=urn, action=action))
@@ -161,7 +161,7 @@ def moves_in(layout: Layout) -> list[FolderChange]:
     ]
 
 
-def _action(it: _ResourceChange) -> Action | None:
+def _action(it: _JsonResourceChange) -> FolderAction | None:
     actions = it.change.actions
     if "delete" in actions:
         return "replace" if "create" in actions else "delete"

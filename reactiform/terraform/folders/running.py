@@ -8,11 +8,11 @@ from collections.abc import Callable
 from reactiform.dsl.app import App
 from reactiform.system.tasks import protected
 from reactiform.terraform.folders.addresses import folder_of
-from reactiform.terraform.folders.operation import Operation, Terms
-from reactiform.terraform.folders.programs import Program
+from reactiform.terraform.folders.folder_store import FolderStore
+from reactiform.terraform.folders.operation import FolderOperation, FolderOptions
 from reactiform.terraform.folders.rendering import directory_for
 from reactiform.terraform.folders.review import FolderPlan
-from reactiform.terraform.folders.shelf import Shelf
+from reactiform.terraform.folders.runner import Executable
 from reactiform.values.errors import DeclarationError
 from reactiform.values.urns import check_name
 from reactiform.workspace.approval import Consent, OnInterrupted
@@ -28,8 +28,8 @@ async def plan(
     directory: str | os.PathLike[str],
     *,
     destroy: bool = False,
-    program: Program | None = None,
-    terragrunt: bool | Program = False,
+    program: Executable | None = None,
+    terragrunt: bool | Executable = False,
     on_warning: Callable[[str], object] | None = None,
     lock_timeout: float = 0,
     lock_id: str | None = None,
@@ -37,10 +37,10 @@ async def plan(
     """Render, check out, and plan every folder. It changes no object and no stored state, and shows refusals."""
     check_kind("destroy=", destroy, bool, "True or False")
     locking = Locking(lock_timeout, lock_id)
-    terms = Terms(
+    options = FolderOptions(
         name="plan", destroy=destroy, program=program, terragrunt=terragrunt, locking=locking, on_warning=on_warning
     )
-    return await _operation(workspace, app, directory, terms).plan()
+    return await _operation(workspace, app, directory, options).plan()
 
 
 async def apply(
@@ -53,8 +53,8 @@ async def apply(
     on_interrupted: OnInterrupted = "error",
     review: Callable[[FolderPlan], object] | None = None,
     check_in_interval: float = 5,
-    program: Program | None = None,
-    terragrunt: bool | Program = False,
+    program: Executable | None = None,
+    terragrunt: bool | Executable = False,
     on_output: Callable[[str, str], object] | None = None,
     on_warning: Callable[[str], object] | None = None,
     lock_timeout: float = 0,
@@ -65,7 +65,7 @@ async def apply(
     `review`, sync or async, sees the plan before anything changes, and declines it by raising. `on_output` gets a stack
     and a line that Terraform printed for it.
     """
-    terms = Terms(
+    options = FolderOptions(
         name="apply",
         destroy=False,
         allow_delete=allow_delete,
@@ -79,7 +79,7 @@ async def apply(
         on_warning=on_warning,
         locking=Locking(lock_timeout, lock_id),
     )
-    return await _operation(workspace, app, directory, terms).apply()
+    return await _operation(workspace, app, directory, options).apply()
 
 
 async def destroy(
@@ -91,15 +91,15 @@ async def destroy(
     on_interrupted: OnInterrupted = "error",
     review: Callable[[FolderPlan], object] | None = None,
     check_in_interval: float = 5,
-    program: Program | None = None,
-    terragrunt: bool | Program = False,
+    program: Executable | None = None,
+    terragrunt: bool | Executable = False,
     on_output: Callable[[str, str], object] | None = None,
     on_warning: Callable[[str], object] | None = None,
     lock_timeout: float = 0,
     lock_id: str | None = None,
 ) -> Deployment:
     """Delete what the folders' states hold, and forget what is retained. The keywords are those of `apply`."""
-    terms = Terms(
+    options = FolderOptions(
         name="destroy",
         destroy=True,
         allow_data_loss=allow_data_loss,
@@ -112,7 +112,7 @@ async def destroy(
         on_warning=on_warning,
         locking=Locking(lock_timeout, lock_id),
     )
-    return await _operation(workspace, app, directory, terms).apply()
+    return await _operation(workspace, app, directory, options).apply()
 
 
 async def history(workspace: Workspace, app: App | str, stack: str) -> list[bytes]:
@@ -123,18 +123,20 @@ async def history(workspace: Workspace, app: App | str, stack: str) -> list[byte
     async def work() -> list[bytes]:
         async with Session(workspace._setup, as_app(app)) as session:
             await session.store.fetch()
-            return [state.as_file() for state in await Shelf(session.store).earlier(folder)]
+            return [state.as_file() for state in await FolderStore(session.store).earlier(folder)]
 
     return await protected(work)
 
 
-def _operation(workspace: Workspace, app: App, directory: str | os.PathLike[str], terms: Terms) -> Operation:
-    check_kind(f"The app to {terms.name}", app, App, "an App")
-    check_choice("on_interrupted", terms.on_interrupted, OnInterrupted)
-    check_seconds("check_in_interval", terms.check_in_interval)
-    if not terms.check_in_interval:
+def _operation(
+    workspace: Workspace, app: App, directory: str | os.PathLike[str], options: FolderOptions
+) -> FolderOperation:
+    check_kind(f"The app to {options.name}", app, App, "an App")
+    check_choice("on_interrupted", options.on_interrupted, OnInterrupted)
+    check_seconds("check_in_interval", options.check_in_interval)
+    if not options.check_in_interval:
         raise DeclarationError("check_in_interval must be more than zero seconds.")
     for keyword in ("review", "on_output", "on_warning"):
-        check_kind(f"{keyword}=", getattr(terms, keyword), Callable | None, "a function")
+        check_kind(f"{keyword}=", getattr(options, keyword), Callable | None, "a function")
     place = directory_for(workspace, app, directory)
-    return Operation(workspace._setup, app, place, terms)
+    return FolderOperation(workspace._setup, app, place, options)

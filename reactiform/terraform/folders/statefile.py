@@ -46,7 +46,7 @@ class Instance(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     create_before_destroy: bool = False
 
 
-class Resource(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+class ResourceEntry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One `resource` or `data` block, in one instance of a module."""
 
     module: str = ""
@@ -66,24 +66,24 @@ class Resource(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return ".".join(filter(None, (self.module, "data" * (self.mode == "data"), self.type, self.name)))
 
 
-class Output(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class OutputEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     value: Any
     type: Any
     sensitive: bool = False
 
 
-class State(Struct, frozen=True, kw_only=True):
+class StateDocument(Struct, frozen=True, kw_only=True):
     version: Literal[4] = 4
     terraform_version: str = ""
     serial: int
     lineage: str
-    outputs: dict[str, Output] = {}
-    resources: list[Resource]
+    outputs: dict[str, OutputEntry] = {}
+    resources: list[ResourceEntry]
     check_results: Any = None
 
 
-def write(state: State | Mapping[str, Any]) -> bytes:
-    """UTF-8. A `State` lacks the fields that this module does not know; a document from `load` keeps them."""
+def write(state: StateDocument | Mapping[str, Any]) -> bytes:
+    """UTF-8. A `StateDocument` lacks the fields that this module does not know; a document from `load` keeps them."""
     return msgspec.json.format(_ENCODER.encode(state), indent=2) + b"\n"
 
 
@@ -100,7 +100,7 @@ def load(data: bytes, name: str) -> dict[str, Any]:
     return document
 
 
-def from_document(document: Mapping[str, Any], name: str) -> State:
+def from_document(document: Mapping[str, Any], name: str) -> StateDocument:
     if "encrypted_data" in document:
         _refuse(name, f"is encrypted by OpenTofu. In its own folder, {_PULL} it decrypted.")
     if "format_version" in document:
@@ -117,7 +117,7 @@ def from_document(document: Mapping[str, Any], name: str) -> State:
         advice = " Terraform 0.13 upgrades it with `terraform refresh`." if version < 4 else ""
         _refuse(name, f"is a state of version {version}, and only version 4 can be read.{advice}")
     try:
-        state = msgspec.convert(document, State)
+        state = msgspec.convert(document, StateDocument)
     except msgspec.ValidationError as error:
         _refuse(name, f"is not a valid Terraform state: {printable(str(error))}.")
     for address, count in collections.Counter(resource.address for resource in state.resources).most_common(1):

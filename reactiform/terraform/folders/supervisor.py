@@ -22,7 +22,7 @@ import time
 from pathlib import Path
 
 # What Terraform says when it abandons its calls in flight, loses a plugin during one, or cannot write its state.
-_DISORDER = (
+_UNCLEAN_EXIT = (
     b"Two interrupts received",
     b"Error: Plugin did not respond",
     b"Error: Request cancelled",
@@ -37,7 +37,7 @@ _TO_PAUSE = 1
 _TO_END = 10
 
 
-class _Keeper:
+class _StateFileGuard:
     """Keeps a state from being lost because the program writes it in place, through a file that it opens once.
 
     A second interrupt ends the program at once, even between emptying the file and filling it again. That is just when
@@ -51,7 +51,7 @@ class _Keeper:
         self._first = self._stamp()
         self._whole = b""
         self._has_ended = threading.Event()
-        self._at_rest = threading.Event()
+        self._idle = threading.Event()
 
     def watch(self) -> None:
         """Call this before the first interrupt."""
@@ -62,17 +62,17 @@ class _Keeper:
         while not self._has_ended.wait(0.01):
             if (stamp := self._stamp()) != kept:
                 if stamp != before:
-                    self._at_rest.clear()
+                    self._idle.clear()
                 if data := self._read_whole():
                     self._whole, kept = data, stamp
                     due = due if stamp == before else time.monotonic() + _TO_PAUSE
             if stamp in (before, kept) and time.monotonic() > due:
-                self._at_rest.set()
+                self._idle.set()
 
-    def await_rest(self) -> None:
-        self._at_rest.wait(_TO_END)
+    def wait_until_idle(self) -> None:
+        self._idle.wait(_TO_END)
 
-    def mend(self) -> bool:
+    def repair(self) -> bool:
         """Once the program has ended, put the last whole state in the place of a torn one. Says whether it did."""
         self._has_ended.set()
         if is_torn := bool(self._whole) and not self._read_whole():
@@ -106,13 +106,13 @@ class _Keeper:
 
 
 def main(mark: str, state: str, *command: str) -> int:
-    signalled, stopping, disorder = threading.Event(), threading.Event(), threading.Event()
+    signalled, stopping, unclean = threading.Event(), threading.Event(), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # Not SIG_IGN, which the program would inherit.
         signal.signal(number, lambda *_: signalled.set())
     pipe = subprocess.PIPE
     try:
-        keeper = _Keeper(Path(state)) if state else None
+        guard = _StateFileGuard(Path(state)) if state else None
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, process_group=0)
     except OSError as error:
         os.write(2, f"Error: {error}\n".encode())
@@ -123,10 +123,10 @@ def main(mark: str, state: str, *command: str) -> int:
     def listen() -> None:
         nonlocal interrupts
         while os.read(0, 1) or not interrupts:
-            if keeper and interrupts == 0:
-                keeper.watch()
-            elif keeper and interrupts == 1:
-                keeper.await_rest()
+            if guard and interrupts == 0:
+                guard.watch()
+            elif guard and interrupts == 1:
+                guard.wait_until_idle()
             interrupts += 1
             # A service manager signals every process, so the program may have had its first interrupt already.
             if interrupts == 1 and signalled.wait(_TO_SPREAD) and stopping.wait(_TO_BEGIN):
@@ -136,26 +136,26 @@ def main(mark: str, state: str, *command: str) -> int:
 
     assert child.stdout
     assert child.stderr
-    signs = {_STOPPING: stopping} | dict.fromkeys(_DISORDER, disorder)
+    signs = {_STOPPING: stopping} | dict.fromkeys(_UNCLEAN_EXIT, unclean)
     streams = ((child.stdout.fileno(), 1, signs), (child.stderr.fileno(), 2, signs))
     relays = [threading.Thread(target=_relay, args=it, daemon=True) for it in streams]
     for thread in (*relays, threading.Thread(target=listen, daemon=True)):
         thread.start()
     status = child.wait()
-    # Any other is a crash, or terragrunt's word for a Terraform that was killed.
+    # Any status but 0 and 1 is a crash, or terragrunt reporting that Terraform was killed.
     has_crashed = status not in (0, 1)
     if has_crashed:
         with contextlib.suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)  # Its plugins, which nothing else would end.
     for thread in relays:
         thread.join()
-    is_lost = bool(keeper and keeper.mend())
-    if keeper and (problem := keeper.rescue()):
+    is_lost = bool(guard and guard.repair())
+    if guard and (problem := guard.rescue()):
         is_lost, status = True, status or 1
         with contextlib.suppress(OSError):
             os.write(2, f"Error: {problem}\n".encode())
-    # Counting is not enough, as terragrunt sends a second interrupt of its own.
-    if not (has_crashed or is_lost or (status and (interrupts > 1 or disorder.is_set()))):
+    # Terragrunt sends a second interrupt of its own, so the output is checked as well as our count of interrupts.
+    if not (has_crashed or is_lost or (status and (interrupts > 1 or unclean.is_set()))):
         _remove(mark)
     return status if status >= 0 else 128 - status
 

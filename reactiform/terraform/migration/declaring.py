@@ -13,8 +13,8 @@ from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
 from reactiform.system.pacing import aside
 from reactiform.system.tasks import protected
 from reactiform.terraform.migration import files
-from reactiform.terraform.migration.estate import Estate
 from reactiform.terraform.migration.files import FilePath
+from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.terraform.migration.results import Declarations
 from reactiform.values.urns import check_name
 from reactiform.workspace.setup import check_kind
@@ -27,19 +27,19 @@ async def declarations(
 
     `name` defaults to terraforge's name for the app, or to that of the folder which the state is in.
     """
-    estate = await anyio.to_thread.run_sync(files.read_estate, state_file, files.read_either)
-    return await program_for(estate, default_name(estate, state_file) if name is None else name, plugin_dirs)
+    foreign = await anyio.to_thread.run_sync(files.read_foreign_state, state_file, files.read_either)
+    return await program_for(foreign, default_name(foreign, state_file) if name is None else name, plugin_dirs)
 
 
-def default_name(estate: Estate, state_file: FilePath) -> str:
-    return estate.name or os.path.basename(os.path.dirname(os.path.abspath(state_file))) or "app"
+def default_name(foreign: ForeignState, state_file: FilePath) -> str:
+    return foreign.name or os.path.basename(os.path.dirname(os.path.abspath(state_file))) or "app"
 
 
-async def program_for(estate: Estate, name: str, plugin_dirs: Iterable[FilePath]) -> Declarations:
+async def program_for(foreign: ForeignState, name: str, plugin_dirs: Iterable[FilePath]) -> Declarations:
     # These load gRPC.
     from reactiform.providers.terraform.foreign import Unconfigured
-    from reactiform.terraform.migration.program.source import Program
-    from reactiform.terraform.migration.program.subjects import subjects_of
+    from reactiform.terraform.migration.program.drafts import drafts_of
+    from reactiform.terraform.migration.program.source import ProgramWriter
 
     check_name(name, "The name of the app")
     check_kind("plugin_dirs=", None if isinstance(plugin_dirs, str) else plugin_dirs, Iterable, "a list of folders")
@@ -48,13 +48,13 @@ async def program_for(estate: Estate, name: str, plugin_dirs: Iterable[FilePath]
     async def work() -> Declarations:
         plugins = {}
         async with contextlib.AsyncExitStack() as cleanup:
-            for source in sorted({found.plugin for found in estate.objects if found.plugin}):
+            for source in sorted({found.plugin for found in foreign.objects if found.plugin}):
                 plugins[source] = await Unconfigured.of(TerraformProvider(_findable(source), plugin_dirs=folders))
                 cleanup.push_async_callback(plugins[source].close)
-            subjects, left = await subjects_of(estate, plugins)
-        left |= estate.unusable
-        program = await aside(len(subjects), Program, estate, subjects, plugins, folders)
-        source = await aside(len(subjects), program.source, name, left)
+            drafts, left = await drafts_of(foreign, plugins)
+        left |= foreign.unusable
+        program = await aside(len(drafts), ProgramWriter, foreign, drafts, plugins, folders)
+        source = await aside(len(drafts), program.source, name, left)
         secrets = {variable: value for variable, (_, value) in program.secrets.items()}
         return Declarations(source=source, secrets=secrets, undeclared=left)
 

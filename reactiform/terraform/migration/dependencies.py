@@ -12,39 +12,39 @@ from reactiform.plan.edges import named_on_cycles
 from reactiform.state.entries import Barrier, Entry, Put
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
-from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.values.text import listing
 
 _MOST_PARTS = 8
 
 
-def memberships(estate: Estate) -> dict[int, list[Hashable]]:
+def memberships(foreign: ForeignState) -> dict[int, list[Hashable]]:
     """For each object, the sets that it is in."""
     found: dict[int, list[Hashable]] = {}
-    for key, positions in estate.sets.items():
+    for key, positions in foreign.sets.items():
         for position in positions:
             found.setdefault(position, []).append(key)
     return found
 
 
-def _undeclared(estate: Estate, graph: Graph, pairs: Mapping[int, int]) -> Iterator[tuple[int, list[Hashable]]]:
+def _undeclared(foreign: ForeignState, graph: Graph, pairs: Mapping[int, int]) -> Iterator[tuple[int, list[Hashable]]]:
     """Nodes, each with the sets that its object depends on and that its declaration does not reach.
 
     Terraform lists indirect dependencies too, so one step through the graph is enough to tell.
     """
-    member_of = memberships(estate)
+    member_of = memberships(foreign)
     through: dict[int, list[set[Hashable]]] = {}  # In parts, so that many which wait for a group share its set.
     for index in graph.order:
         position = pairs.get(index)
-        if position is None or estate.objects[position].kind == "data":
+        if position is None or foreign.objects[position].kind == "data":
             # Terraform does not record what a data source depends on.
             own = [] if position is None else [set(member_of[position])]
             parts = {id(part): part for need in graph.needs[index] for part in through[need]}
             through[index] = _few([*own, *parts.values()])
             continue
-        needs = estate.objects[position].needs
+        needs = foreign.objects[position].needs
         through[index] = [{*needs, *member_of[position]}]
-        lacking = {key for key in needs if key in estate.sets}
+        lacking = {key for key in needs if key in foreign.sets}
         for part in (part for need in graph.needs[index] for part in through[need]):
             lacking -= lacking & part  # Unlike a plain difference, this walks only the smaller set.
         if lacking:
@@ -57,21 +57,21 @@ def _few(parts: list[set[Hashable]]) -> list[set[Hashable]]:
     return parts if len(parts) <= _MOST_PARTS else [*parts[: _MOST_PARTS // 2], set().union(*parts[_MOST_PARTS // 2 :])]
 
 
-def created_first(estate: Estate) -> set[str]:
+def created_first(foreign: ForeignState) -> set[str]:
     """The addresses that were given `create_before_destroy`. Terraform also sets it on all that those depend on."""
-    flagged = [found for found in estate.objects if found.create_before_delete]
+    flagged = [found for found in foreign.objects if found.create_before_delete]
     needed = {key for found in flagged for key in found.needs}
-    heirs = {estate.objects[position].address for key in needed for position in estate.sets.get(key, ())}
+    heirs = {foreign.objects[position].address for key in needed for position in foreign.sets.get(key, ())}
     return {found.address for found in flagged} - heirs
 
 
 class Edges:
     """Go through `graph` in its order, and give each node its place in `instances` or `pass_through` it."""
 
-    def __init__(self, ledger: Ledger, graph: Graph, estate: Estate, pairs: Mapping[int, int]) -> None:
+    def __init__(self, ledger: Ledger, graph: Graph, foreign: ForeignState, pairs: Mapping[int, int]) -> None:
         self._ledger = ledger
         self._graph = graph
-        self._estate = estate
+        self._foreign = foreign
         self._pairs = pairs
         self.instances: dict[int, str] = {}
         """Of the nodes that have a record, old or new."""
@@ -98,7 +98,7 @@ class Edges:
         """The entries for the `new` records and for the edges to them, and warnings."""
         if not new:
             return [], []
-        # An estate may come in parts, and those that came earlier could not name what comes now.
+        # A state may be imported in parts. Records of an earlier import may need edges to the objects of this one.
         earlier = {
             index: record
             for index, instance in self.instances.items()
@@ -106,7 +106,7 @@ class Edges:
         }
         records, warnings = earlier | dict(new), []
         more = {index: list(self.of(index)) for index in earlier}
-        for index, lacking in _undeclared(self._estate, self._graph, self._pairs):
+        for index, lacking in _undeclared(self._foreign, self._graph, self._pairs):
             if index not in records:
                 continue
             had = set(records[index].edges)
@@ -124,10 +124,10 @@ class Edges:
         return [*entries, *(Barrier(*item) for item in self._barriers.items())], warnings
 
     def _to_set(self, key: Hashable) -> tuple[str, int] | None:
-        """One edge for a whole set, so that a thousand that wait for a thousand are not a million, and a member."""
+        """An edge to a whole set, and one member to name in warnings. An edge to each member would be quadratic."""
         if key not in self._to_sets:
-            objects = self._estate.objects
-            nodes = (self._nodes.get(it, -1) for it in self._estate.sets[key] if objects[it].kind == "resource")
+            objects = self._foreign.objects
+            nodes = (self._nodes.get(it, -1) for it in self._foreign.sets[key] if objects[it].kind == "resource")
             members = [index for index in nodes if index in self.instances]
             edges = tuple(self.instances[index] for index in members)
             self._to_sets[key] = (self._barrier(edges) if edges[1:] else edges[0], members[0]) if edges else None

@@ -14,7 +14,7 @@ from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import numeral
 from reactiform.terraform.folders.bodies import lowered_fields
 from reactiform.terraform.folders.expressions import SecretKeys, Site, Translator, opened
-from reactiform.terraform.folders.hcl import Code
+from reactiform.terraform.folders.hcl import Expression
 from reactiform.terraform.folders.layout import Layout
 from reactiform.terraform.folders.module import Module
 from reactiform.terraform.folders.references import Reference, References, type_of
@@ -77,7 +77,7 @@ class Evaluation:
             yield from (path[size:] for path in marked if path[:size] == value.path[: len(path)])
         elif type(value) is Reference:
             yield from [()] * (value.concealed or self._code(value, folder).sensitive)
-        elif type(value) in (Secret, SecretKeys) or (type(value) is Code and value.sensitive):
+        elif type(value) in (Secret, SecretKeys) or (type(value) is Expression and value.sensitive):
             yield ()
         elif type(value) in (dict, list):
             for key, item in value.items() if type(value) is dict else enumerate(value):
@@ -86,7 +86,7 @@ class Evaluation:
     def _is_in(self, reference: Reference, folder: str) -> bool:
         return self._targets[reference.owner].address.folder == folder
 
-    def _code(self, reference: Reference, folder: str) -> Code:
+    def _code(self, reference: Reference, folder: str) -> Expression:
         return self._references.code(reference, self._modules[folder], "")
 
     def _type(self, lowered: Any, value: Any, folder: str) -> Any:
@@ -97,7 +97,7 @@ class Evaluation:
             return ["tuple", [self._type(*pair, folder) for pair in zip(lowered, value, strict=True)]]
         code = self._code(lowered, folder) if type(lowered) is Reference else lowered
         # What has come through JSON has the type of its literal.
-        kind = code.type if type(code) is Code and "jsondecode(" not in code.text else None
+        kind = code.type if type(code) is Expression and "jsondecode(" not in code.text else None
         return _spelled(kind or _DYNAMIC, value)
 
 

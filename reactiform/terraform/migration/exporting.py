@@ -23,11 +23,11 @@ from reactiform.system.pacing import aside
 from reactiform.terraform.folders import statefile
 from reactiform.terraform.folders.addresses import address_of
 from reactiform.terraform.folders.checkout import Checkout
-from reactiform.terraform.folders.directory import Directory
-from reactiform.terraform.folders.layout import Layout, Past, lay_out
-from reactiform.terraform.folders.rendering import directory_for, past_of
-from reactiform.terraform.folders.shelf import Shelf
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.directory import RenderDirectory
+from reactiform.terraform.folders.folder_state import FolderState
+from reactiform.terraform.folders.folder_store import FolderStore
+from reactiform.terraform.folders.layout import Layout, PriorFolders, lay_out
+from reactiform.terraform.folders.rendering import directory_for, read_prior
 from reactiform.terraform.migration import handover
 from reactiform.terraform.migration.files import FilePath
 from reactiform.terraform.migration.importing import check_arguments
@@ -59,22 +59,22 @@ async def export_terraform(
     place = None if directory is None else directory_for(workspace, app, directory)
 
     async def look(session: Session, ledger: Ledger) -> Export:
-        return (await _worked_out(session, ledger, await Shelf.load(session.store), place))[0]
+        return (await _prepare(session, ledger, await FolderStore.load(session.store), place))[0]
 
     async def hand_over(session: Session) -> Export:
         async with place.claimed(lock_timeout) if place else contextlib.nullcontext():
             ledger = await session.load()
-            shelf = await Shelf.load(session.store)
-            result, layout, states = await _worked_out(session, ledger, shelf, place)
+            folder_store = await FolderStore.load(session.store)
+            result, layout, states = await _prepare(session, ledger, folder_store, place)
             if place:
                 await anyio.to_thread.run_sync(place.write, layout)
-            shelf.index.folders.update({folder: layout.modules[folder].record() for folder in states})
+            folder_store.index.folders.update({folder: layout.modules[folder].record() for folder in states})
             # The stacks' outputs stay, for other apps to read. Terraform's runs keep them up to date.
-            await handover.commit_with(shelf, states, ledger, [*map(Drop, ledger.objects)])
+            await handover.commit_with(folder_store, states, ledger, [*map(Drop, ledger.objects)])
             if place:
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(place.prepare_work)
-                    await Checkout(place, shelf, session.calls.progress.warn).check_out(states)
+                    await Checkout(place, folder_store, session.calls.progress.warn).check_out(states)
             return result
 
     if preview:
@@ -82,15 +82,15 @@ async def export_terraform(
     return await workspace._changing(app, "export", Locking(lock_timeout, lock_id), hand_over)
 
 
-async def _worked_out(
-    session: Session, ledger: Ledger, shelf: Shelf, place: Directory | None
-) -> tuple[Export, Layout, dict[str, Snapshot]]:
-    from reactiform.terraform.migration.folder_states import FolderStates  # It loads gRPC.
+async def _prepare(
+    session: Session, ledger: Ledger, folder_store: FolderStore, place: RenderDirectory | None
+) -> tuple[Export, Layout, dict[str, FolderState]]:
+    from reactiform.terraform.migration.state_builder import StateBuilder  # It loads gRPC.
 
     app, graph = session.app, session.connections.link(session.app._graph)
-    handover.check_at_rest(shelf, "exported")
+    handover.check_not_interrupted(folder_store, "exported")
     if not any(record.kind == "resource" for record in ledger.records().values()):
-        if shelf.states:
+        if folder_store.states:
             advice = "`reactiform terraform plan` puts its states in the folders."
             raise NotDeployedError(f"App {quoted(app.name)} is Terraform's already. {advice}")
         raise NotDeployedError(f"App {quoted(app.name)} has no resources in its state, so there is nothing to export.")
@@ -98,30 +98,36 @@ async def _worked_out(
     if problems := dict(_unfinished(blueprint, await _configs(session, blueprint))):
         lines = listing([f"{urns.label(urn)} {problem}." for urn, problem in problems.items()], separator="\n- ")
         raise UnsafeChangeError(f"Nothing was exported. Deploy the app first, since:\n- {lines}", urns=list(problems))
-    past = await anyio.to_thread.run_sync(past_of, place, app, shelf) if place else Past(states=shelf.states)
-    layout = await lay_out(session, past)
-    states = await FolderStates(graph, blueprint.ledger, layout, session.memory).build()
+    prior = (
+        await anyio.to_thread.run_sync(read_prior, place, app, folder_store)
+        if place
+        else PriorFolders(states=folder_store.states)
+    )
+    layout = await lay_out(session, prior)
+    states = await StateBuilder(graph, blueprint.ledger, layout, session.memory).build()
     current = blueprint.ledger.current
     # An app that was taken back only in part has folders that never left Terraform.
-    leaving = {address_of(urn).folder for urn in current} if shelf.states else set()
-    states = {folder: state for folder, state in states.items() if folder in leaving or folder not in shelf.states}
-    if taken := [quoted(it) for it, state in past.states.items() if it in states and not state.is_empty]:
+    leaving = {address_of(urn).folder for urn in current} if folder_store.states else set()
+    states = {
+        folder: state for folder, state in states.items() if folder in leaving or folder not in folder_store.states
+    }
+    if taken := [quoted(it) for it, state in prior.states.items() if it in states and not state.is_empty]:
         raise UnsafeChangeError(
             f"Nothing was exported: there is a Terraform state for the folder {listing(taken)} already, which would "
             "be lost. Import it first, or move it away."
         )
     size = len(graph.nodes)
     files = await aside(size, lambda: {folder: statefile.write(state) for folder, state in states.items()})
-    snapshots = await aside(size, lambda: {folder: Snapshot.parse(data) for folder, data in files.items()})
+    parsed = await aside(size, lambda: {folder: FolderState.parse(data) for folder, data in files.items()})
     declared = [node for node in graph.nodes[: graph.declared] if node.declaration._schema.kind == "resource"]
     addresses = {node.urn: address_of(node.urn) for node in declared if node.urn in current}
     result = Export(
         app=app.name,
         exported={urn: f"{address.folder}/{address}" for urn, address in addresses.items()},
         states=files,
-        warnings=(*_warnings(declared, current, handover.held(shelf)), *layout.warnings),
+        warnings=(*_warnings(declared, current, handover.held(folder_store)), *layout.warnings),
     )
-    return result, layout, snapshots
+    return result, layout, parsed
 
 
 def _warnings(declared: list[Placed], current: Mapping[str, Record], held: set[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from reactiform.terraform.folders import statefile
-from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.terraform.migration.from_terraforge import read_terraforge
 from reactiform.terraform.migration.from_terraform import read_terraform
 from reactiform.values import strict_json
@@ -18,14 +18,14 @@ from reactiform.values.text import kind_of, printable
 MAX_FILE_SIZE = 2**30
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Reader: TypeAlias = Callable[[dict[str, Any], str], Estate]
+Reader: TypeAlias = Callable[[dict[str, Any], str], ForeignState]
 
 
-def read_either(document: dict[str, Any], name: str) -> Estate:
+def read_either(document: dict[str, Any], name: str) -> ForeignState:
     return (read_terraforge if "stacks" in document else read_terraform)(document, name)
 
 
-def read_estate(path: FilePath, reader: Reader) -> Estate:
+def read_foreign_state(path: FilePath, reader: Reader) -> ForeignState:
     data = _contents(path, "The state file", StateError)
     return reader(statefile.load(data, os.fspath(path)), os.fspath(path))
 

@@ -1,4 +1,4 @@
-"""A terraforge state, in any of its three layouts, as an `Estate`."""
+"""A terraforge state, in any of its three layouts, as an `ForeignState`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from reactiform.terraform.migration.estate import Estate, Found, check_depth, distinct, numbered, plain_numbers
+from reactiform.terraform.migration.foreign_state import (
+    ForeignObject,
+    ForeignState,
+    check_depth,
+    distinct,
+    numbered,
+    plain_numbers,
+)
 from reactiform.values.errors import StateError
 from reactiform.values.text import printable, quoted
 
@@ -19,7 +26,7 @@ class _Lifecycle(Struct, rename="camel"):
     retain_on_delete: bool | None = None
 
 
-class _Resource(Struct, kw_only=True):
+class _ForgeResource(Struct, kw_only=True):
     type: str
     provider: str
     input: dict[str, Any] | None = None
@@ -28,38 +35,38 @@ class _Resource(Struct, kw_only=True):
     lifecycle: _Lifecycle | None = None
 
 
-class _Node(_Resource):
+class _ForgeNode(_ForgeResource):
     tag: Literal["resource", "data"]
 
 
-class _FirstStack(Struct):
+class _ForgeStackV0(Struct):
     name: str
-    resources: dict[str, _Resource]
+    resources: dict[str, _ForgeResource]
     dependencies: list[str] = []
 
 
-class _Stack(Struct):
+class _ForgeStack(Struct):
     name: str
-    nodes: dict[str, _Node]
+    nodes: dict[str, _ForgeNode]
     dependencies: list[str] = []
 
 
-class _FirstApp(Struct):
+class _ForgeAppV0(Struct):
     name: str
-    stacks: dict[str, _FirstStack]
+    stacks: dict[str, _ForgeStackV0]
 
 
-class _App(Struct):
+class _ForgeApp(Struct):
     name: str
-    stacks: dict[str, _Stack]
+    stacks: dict[str, _ForgeStack]
 
 
-def read_terraforge(document: dict[str, Any], name: str) -> Estate:
+def read_terraforge(document: dict[str, Any], name: str) -> ForeignState:
     app = _parsed(document, name)
-    nodes: dict[str, tuple[str, _Resource, tuple[tuple[str, str], ...], str]] = {}
+    nodes: dict[str, tuple[str, _ForgeResource, tuple[tuple[str, str], ...], str]] = {}
     sets: dict[Hashable, list[int]] = {}
     for stack_urn, stack in app.stacks.items():
-        for urn, node in (stack.nodes if isinstance(stack, _Stack) else stack.resources).items():
+        for urn, node in (stack.nodes if isinstance(stack, _ForgeStack) else stack.resources).items():
             if urn in nodes:
                 raise StateError(f"{printable(name)} holds {printable(urn)} twice.")
             sets[urn] = [len(nodes)]
@@ -70,13 +77,13 @@ def read_terraforge(document: dict[str, Any], name: str) -> Estate:
     groups = distinct({(stack, path): ((stack, path[:-1]), path[-1][1], "-".join(path[-1])) for stack, path in paths})
     # Sorted, so that `custom:aws` keeps its name beside the plugin aws.
     providers = {text: _provider(text) for text in sorted({node.provider for _, node, _, _ in nodes.values()})}
-    provider_names = numbered({text: wish for text, (wish, _) in providers.items()})
+    provider_names = numbered({text: candidate for text, (candidate, _) in providers.items()})
     objects = []
     for urn, (stack_urn, node, path, id) in nodes.items():
         objects.append(
-            Found(
+            ForeignObject(
                 address=urn,
-                kind=node.tag if isinstance(node, _Node) else "resource",
+                kind=node.tag if isinstance(node, _ForgeNode) else "resource",
                 type=node.type,
                 stack=app.stacks[stack_urn].name,
                 groups=tuple(groups[stack_urn, path[: end + 1]] for end in range(len(path))),
@@ -91,10 +98,10 @@ def read_terraforge(document: dict[str, Any], name: str) -> Estate:
         )
     # It keeps the token while a run lasts.
     warnings = (_UNFINISHED,) if document.get("idempotentToken") else ()
-    return Estate(tool="terraforge", objects=objects, sets=sets, warnings=warnings, name=app.name)
+    return ForeignState(tool="terraforge", objects=objects, sets=sets, warnings=warnings, name=app.name)
 
 
-def _parsed(document: dict[str, Any], name: str) -> _App | _FirstApp:
+def _parsed(document: dict[str, Any], name: str) -> _ForgeApp | _ForgeAppV0:
     version = document.get("version", 0)
     if "lineage" in document or "format_version" in document:
         problem = "looks like a file of Terraform's, not terraforge's state. Use import-terraform."
@@ -106,7 +113,7 @@ def _parsed(document: dict[str, Any], name: str) -> _App | _FirstApp:
         )
     else:
         try:
-            return msgspec.convert(document, _App) if version else msgspec.convert(document, _FirstApp)
+            return msgspec.convert(document, _ForgeApp) if version else msgspec.convert(document, _ForgeAppV0)
         except msgspec.ValidationError as error:
             problem = f"is not a valid terraforge state: {printable(str(error))}."
     raise StateError(f"{printable(name)} {problem}")
@@ -121,7 +128,7 @@ def _provider(text: str) -> tuple[str, str | None]:
     return plugin if alias in ("", "default") else f"{plugin}_{alias}", plugin
 
 
-def _place(urn: str, stack_urn: str, node: _Resource, name: str) -> tuple[tuple[tuple[str, str], ...], str]:
+def _place(urn: str, stack_urn: str, node: _ForgeResource, name: str) -> tuple[tuple[tuple[str, str], ...], str]:
     """The type and name of each group around a node, and its id. A URN there escapes nothing."""
     inside, own = urn.removeprefix(stack_urn), f":{node.type}:{{"
     marks = [mark for mark in (f":resource{own}", f":data{own}") if mark in inside]

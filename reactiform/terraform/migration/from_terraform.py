@@ -1,4 +1,4 @@
-"""A Terraform state as an `Estate`."""
+"""A Terraform state as an `ForeignState`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,14 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from reactiform.terraform.folders import statefile
-from reactiform.terraform.migration.estate import Estate, Found, check_depth, distinct, numbered, plain_numbers
+from reactiform.terraform.migration.foreign_state import (
+    ForeignObject,
+    ForeignState,
+    check_depth,
+    distinct,
+    numbered,
+    plain_numbers,
+)
 from reactiform.values.errors import StateError
 from reactiform.values.marks import Secret
 from reactiform.values.text import printable, quoted
@@ -28,13 +35,13 @@ _PROVIDER = re.compile(
 _ESCAPE = re.compile(rf"\\({_CODE})|\\(.)|\$(\$\{{)|%(%\{{)")
 
 
-def read_terraform(document: dict[str, Any], name: str) -> Estate:
+def read_terraform(document: dict[str, Any], name: str) -> ForeignState:
     state = statefile.from_document(document, name)
     paths = {module: _module_path(module, name) for module in {resource.module for resource in state.resources}}
     steps = {path[: end + 1] for path in paths.values() for end in range(len(path))}
     group_names = distinct({path: (path[:-1], *_names(path[-1])) for path in steps})
     unusable: dict[str, str] = {}
-    instances: dict[str, tuple[statefile.Resource, statefile.Instance]] = {}
+    instances: dict[str, tuple[statefile.ResourceEntry, statefile.Instance]] = {}
     for resource in state.resources:
         for instance in resource.instances:
             address = _spelled(paths[resource.module], resource, instance.index_key)
@@ -57,8 +64,8 @@ def read_terraform(document: dict[str, Any], name: str) -> Estate:
     )
     in_use = {instance.provider or it.provider: address for address, (it, instance) in instances.items()}
     providers = {text: _provider(text, f"{name}: {address}") for text, address in sorted(in_use.items())}
-    provider_names = numbered({text: wish for text, (wish, _) in providers.items()})
-    objects: list[Found] = []
+    provider_names = numbered({text: candidate for text, (candidate, _) in providers.items()})
+    objects: list[ForeignObject] = []
     sets: dict[Hashable, list[int]] = {}
     for address, (resource, instance) in instances.items():
         path, subject = paths[resource.module], f"{name}: {address}"
@@ -71,7 +78,7 @@ def read_terraform(document: dict[str, Any], name: str) -> Estate:
         plugin = providers[provider][1]
         attributes = plain_numbers(instance.attributes, subject)
         objects.append(
-            Found(
+            ForeignObject(
                 address=address,
                 kind="data" if resource.mode == "data" else "resource",
                 type=resource.type,
@@ -92,7 +99,7 @@ def read_terraform(document: dict[str, Any], name: str) -> Estate:
             )
         )
     outputs = {key: plain_numbers(output.value, f"{name}: output {key}") for key, output in state.outputs.items()}
-    return Estate(
+    return ForeignState(
         tool="Terraform",
         objects=objects,
         sets=sets,
@@ -138,7 +145,7 @@ def _names(step: Step) -> tuple[str, str]:
     return name if key is None else f"{name}-{key}", _indexed(step)
 
 
-def _spelled(path: tuple[Step, ...], resource: statefile.Resource, key: int | str | None) -> str:
+def _spelled(path: tuple[Step, ...], resource: statefile.ResourceEntry, key: int | str | None) -> str:
     modules = "".join(f"module.{_indexed(step)}." for step in path)
     return f"{modules}{'data.' * (resource.mode == 'data')}{resource.type}.{_indexed((resource.name, key))}"
 

@@ -13,11 +13,11 @@ from reactiform.dsl.app import App
 from reactiform.state.entries import Entry
 from reactiform.state.ledger import Ledger
 from reactiform.system.pacing import aside
-from reactiform.terraform.folders.shelf import Shelf
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.folder_state import FolderState
+from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.terraform.migration import files, handover
-from reactiform.terraform.migration.estate import Estate
 from reactiform.terraform.migration.files import FilePath
+from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.terraform.migration.from_terraforge import read_terraforge
 from reactiform.terraform.migration.from_terraform import read_terraform
 from reactiform.terraform.migration.matching import Choice, Matching
@@ -46,7 +46,7 @@ async def import_terraform(
     a declaration, its id or URN, or `None` to leave the object out. A `preview` writes nothing and takes no lock.
     """
     check_arguments(workspace, app, preview)
-    source = await anyio.to_thread.run_sync(Source.read, state_file, read_terraform, mapping)
+    source = await anyio.to_thread.run_sync(ImportSource.read, state_file, read_terraform, mapping)
     return await (source.preview(workspace, app) if preview else source.commit(workspace, app, lock_timeout, lock_id))
 
 
@@ -62,7 +62,7 @@ async def import_terraforge(
 ) -> Import:
     """As `import_terraform`, for a state of terraforge. An object's address is its URN there."""
     check_arguments(workspace, app, preview)
-    source = await anyio.to_thread.run_sync(Source.read, state_file, read_terraforge, mapping)
+    source = await anyio.to_thread.run_sync(ImportSource.read, state_file, read_terraforge, mapping)
     return await (source.preview(workspace, app) if preview else source.commit(workspace, app, lock_timeout, lock_id))
 
 
@@ -73,47 +73,47 @@ def check_arguments(workspace: object, app: object, preview: object) -> None:
 
 
 @attrs.frozen(repr=False)
-class Source:
+class ImportSource:
     """Another tool's state, with the user's choices about it."""
 
-    estate: Estate
+    foreign: ForeignState
     choices: Mapping[str, Choice]
 
     @classmethod
-    def read(cls, state_file: FilePath, reader: files.Reader, mapping: Choices) -> Source:
+    def read(cls, state_file: FilePath, reader: files.Reader, mapping: Choices) -> ImportSource:
         """This blocks."""
         choices = mapping or {} if mapping is None or isinstance(mapping, Mapping) else files.read_mapping(mapping)
-        return cls(files.read_estate(state_file, reader), choices)
+        return cls(files.read_foreign_state(state_file, reader), choices)
 
     async def preview(self, workspace: Workspace, app: App) -> Import:
         async def work(session: Session, ledger: Ledger) -> Import:
-            return (await self._worked_out(session, ledger, await Shelf.load(session.store)))[0]
+            return (await self._prepare(session, ledger, await FolderStore.load(session.store)))[0]
 
         return await workspace._reading(app, work)
 
     async def commit(self, workspace: Workspace, app: App, lock_timeout: float, lock_id: str | None) -> Import:
         async def work(session: Session) -> Import:
             ledger = await session.load()
-            shelf = await Shelf.load(session.store)
-            result, entries = await self._worked_out(session, ledger, shelf)
+            folder_store = await FolderStore.load(session.store)
+            result, entries = await self._prepare(session, ledger, folder_store)
             if (folder := result.released) is None:
                 await upkeep.commit(session, ledger, entries)
             else:
-                del shelf.index.folders[folder]
+                del folder_store.index.folders[folder]
                 # The file may be ahead of the stored state, and must not come back with a check-out either.
-                lineage, serial = self.estate.lineage, self.estate.serial
-                ended = Snapshot.of({"version": 4, "lineage": lineage, "serial": serial, "resources": []})
-                await handover.commit_with(shelf, {folder: ended}, ledger, entries)
+                lineage, serial = self.foreign.lineage, self.foreign.serial
+                ended = FolderState.of({"version": 4, "lineage": lineage, "serial": serial, "resources": []})
+                await handover.commit_with(folder_store, {folder: ended}, ledger, entries)
             return result
 
         return await workspace._changing(app, "import", Locking(lock_timeout, lock_id), work)
 
-    async def _worked_out(self, session: Session, ledger: Ledger, shelf: Shelf) -> tuple[Import, list[Entry]]:
-        from reactiform.terraform.migration.recording import Recording  # It loads gRPC.
+    async def _prepare(self, session: Session, ledger: Ledger, folder_store: FolderStore) -> tuple[Import, list[Entry]]:
+        from reactiform.terraform.migration.record_builder import RecordBuilder  # It loads gRPC.
 
-        folder = handover.folder_of(self.estate, shelf)
-        estate = self.estate if folder is None else handover.with_guards(self.estate, shelf, folder)
-        matching = await aside(len(estate.objects), Matching, estate, session.app._graph, self.choices, folder)
+        folder = handover.folder_of(self.foreign, folder_store)
+        foreign = self.foreign if folder is None else handover.with_guards(self.foreign, folder_store, folder)
+        matching = await aside(len(foreign.objects), Matching, foreign, session.app._graph, self.choices, folder)
         async with contextlib.AsyncExitStack() as cleanup:
-            result, entries = await Recording(session, ledger, estate, matching, cleanup).run()
-        return result if folder is None else handover.released(folder, shelf, result, self.choices), entries
+            result, entries = await RecordBuilder(session, ledger, foreign, matching, cleanup).run()
+        return result if folder is None else handover.released(folder, folder_store, result, self.choices), entries

@@ -11,7 +11,7 @@ from reactiform.dispatch.connections import provider_name
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.terraform.folders.addresses import address_of
-from reactiform.terraform.migration.estate import Estate, Found
+from reactiform.terraform.migration.foreign_state import ForeignObject, ForeignState
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import kind_of, listing, printable, quoted, suggestion
@@ -20,10 +20,10 @@ Choice: TypeAlias = Resource | DataSource | str | None
 """A declaration, its URN, its id, or the end of its path `stack/group/id`. `None` leaves an object out."""
 
 
-class _Rule(NamedTuple):
+class _MatchRule(NamedTuple):
     """Keys that are equal for an object and its declaration. An empty key matches nothing."""
 
-    of_object: Callable[[Found], Hashable]
+    of_object: Callable[[ForeignObject], Hashable]
     of_declaration: Callable[[urns.Parts, str], Hashable]
     ignores_groups: bool = False
 
@@ -38,55 +38,55 @@ def _loose(*names: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", _composed(" ".join(names)).casefold()))
 
 
-def _rules(folder: str | None) -> list[_Rule]:
+def _rules(folder: str | None) -> list[_MatchRule]:
     """The surest first."""
 
     def rendered(_: urns.Parts, urn: str) -> Hashable:
         address = address_of(urn)
         return folder in (None, address.folder) and str(address)
 
-    as_rendered = _Rule(lambda it: it.address, rendered)
+    as_rendered = _MatchRule(lambda it: it.address, rendered)
     if folder is not None:
         return [as_rendered]
     return [
-        _Rule(lambda it: it.stack and (it.stack, it.groups, it.id), lambda it, _: (it.stack, it.groups, it.id)),
-        _Rule(lambda it: (it.groups, it.id), lambda it, _: (it.groups, it.id)),
+        _MatchRule(lambda it: it.stack and (it.stack, it.groups, it.id), lambda it, _: (it.stack, it.groups, it.id)),
+        _MatchRule(lambda it: (it.groups, it.id), lambda it, _: (it.groups, it.id)),
         as_rendered,
-        _Rule(lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(*it.groups, it.id)),
-        _Rule(lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(it.stack, *it.groups, it.id)),
-        _Rule(lambda it: _loose(it.id), lambda it, _: _loose(it.id), ignores_groups=True),
-        _Rule(lambda it: it.key, lambda it, _: it.id, ignores_groups=True),
+        _MatchRule(lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(*it.groups, it.id)),
+        _MatchRule(lambda it: _loose(*it.groups, it.id), lambda it, _: _loose(it.stack, *it.groups, it.id)),
+        _MatchRule(lambda it: _loose(it.id), lambda it, _: _loose(it.id), ignores_groups=True),
+        _MatchRule(lambda it: it.key, lambda it, _: it.id, ignores_groups=True),
     ]
 
 
 class Matching:
     """`folder` is the rendered folder that the state belongs to, if that is known."""
 
-    def __init__(self, estate: Estate, graph: Graph, mapping: Mapping[str, Choice], folder: str | None) -> None:
-        self._objects = estate.objects
+    def __init__(self, foreign: ForeignState, graph: Graph, mapping: Mapping[str, Choice], folder: str | None) -> None:
+        self._objects = foreign.objects
         self._graph = graph
         self._parts = [urns.parse(node.urn) for node in graph.nodes[: graph.declared]]
         self.pairs: dict[int, int] = {}
-        """From a node of the graph to a position in the estate's objects."""
+        """From a node of the graph to a position in the imported state's objects."""
         self.left: dict[int, str] = {}
         """Why each other object has no declaration."""
         self._settled: set[int] = set()
         if mapping:
-            self._follow(mapping, estate)
-        doubts: dict[int, list[int]] = {}
+            self._follow(mapping, foreign)
+        ambiguous: dict[int, list[int]] = {}
         self._stacks = {it.stack for it in self._objects} - {None}
         self._modules = {_loose(*groups) for groups in {it.groups for it in self._objects}} - {""}
         for rule in _rules(folder):
             if len(self._settled) < len(self._objects):
-                self._apply(rule, doubts)
+                self._apply(rule, ambiguous)
         for position in range(len(self._objects)):
             if position not in self._settled:
-                free = [self._path(index) for index in doubts.get(position, ()) if index not in self.pairs]
+                free = [self._path(index) for index in ambiguous.get(position, ()) if index not in self.pairs]
                 doubt = f"it may be {listing(free, separator=' or ')}. Say so in the mapping"
                 self.left[position] = doubt if free else "nothing of its type and name is declared"
 
-    def _apply(self, rule: _Rule, doubts: dict[int, list[int]]) -> None:
-        # Those that are paired already still count: that another of its name is taken does not make this the one.
+    def _apply(self, rule: _MatchRule, ambiguous: dict[int, list[int]]) -> None:
+        # Paired objects and declarations still count, so two of one name stay ambiguous after one has been matched.
         objects = _grouped((it.kind, it.type, rule.of_object(it)) for it in self._objects)
         nodes = zip(self._parts, self._graph.nodes, strict=False)
         declared = _grouped((parts.kind, parts.type, rule.of_declaration(parts, node.urn)) for parts, node in nodes)
@@ -98,10 +98,10 @@ class Matching:
                     self._settled.add(positions[0])
             elif indexes:
                 for position in positions:
-                    doubts.setdefault(position, indexes[:20])
+                    ambiguous.setdefault(position, indexes[:20])
 
-    def _is_elsewhere(self, found: Found, parts: urns.Parts, rule: _Rule) -> bool:
-        """Whether the declaration is in what stands for another of the state's stacks or modules."""
+    def _is_elsewhere(self, found: ForeignObject, parts: urns.Parts, rule: _MatchRule) -> bool:
+        """Whether the declaration's stack or group matches another stack or module of the state than the object's."""
         if found.stack != parts.stack and parts.stack in self._stacks:
             return True
         if not rule.ignores_groups or not (found.groups or parts.groups):
@@ -109,7 +109,7 @@ class Matching:
         places = {_loose(*parts.groups), _loose(parts.stack, *parts.groups)}
         return _loose(*found.groups) not in places and not places.isdisjoint(self._modules)
 
-    def _follow(self, mapping: Mapping[str, Choice], estate: Estate) -> None:
+    def _follow(self, mapping: Mapping[str, Choice], foreign: ForeignState) -> None:
         positions = {_composed(found.address): position for position, found in enumerate(self._objects)}
         names: dict[str, list[int]] = {}
         for index, parts in enumerate(self._parts):
@@ -118,10 +118,10 @@ class Matching:
                 names.setdefault(_composed(name), []).append(index)
         for given, choice in mapping.items():
             address = _composed(str(given))
-            if address in estate.unusable:
+            if address in foreign.unusable:
                 if choice is None:
                     continue
-                raise DeclarationError(f"The mapping: {quoted(address)} is left out, as {estate.unusable[address]}.")
+                raise DeclarationError(f"The mapping: {quoted(address)} is left out, as {foreign.unusable[address]}.")
             if address not in positions:
                 hint = suggestion(address, positions)
                 raise DeclarationError(f"The mapping: {quoted(address)} is not in the state.{hint}")
@@ -136,7 +136,7 @@ class Matching:
                 both = f"{printable(self._objects[other].address)} and {printable(address)}"
                 raise DeclarationError(f"The mapping gives {self._graph.label(index)} two objects: {both}.")
 
-    def _chosen(self, found: Found, choice: Choice, names: dict[str, list[int]]) -> int:
+    def _chosen(self, found: ForeignObject, choice: Choice, names: dict[str, list[int]]) -> int:
         subject = f"The mapping of {printable(found.address)}"
         if isinstance(choice, str):
             if (choice := _composed(choice)) not in names:
@@ -157,7 +157,7 @@ class Matching:
             raise DeclarationError(f"{subject}: {quoted(str(choice))} could be any of {listing(choices)}. Choose one.")
         return fitting[0]
 
-    def _fits(self, found: Found, index: int) -> bool:
+    def _fits(self, found: ForeignObject, index: int) -> bool:
         """A type of the user's own may have got a new name on the way. A plugin's has not."""
         parts = self._parts[index]
         is_renamed = found.plugin is None and provider_name(self._graph.nodes[index]) == found.provider

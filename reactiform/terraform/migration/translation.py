@@ -12,7 +12,7 @@ from reactiform.providers.terraform.outputs import Outputs
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import conform
 from reactiform.secrecy.masking import mark_containing, spellings
-from reactiform.terraform.migration.estate import Found
+from reactiform.terraform.migration.foreign_state import ForeignObject
 from reactiform.values.errors import ReactiformError, StateError
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Secret, Values
@@ -31,7 +31,7 @@ class Translated(Struct, frozen=True, kw_only=True, gc=False):
     """A plugin's object in the form that `block` gives it."""
 
 
-async def of_plugin(found: Found, plugin: Unconfigured) -> Translated:
+async def of_plugin(found: ForeignObject, plugin: Unconfigured) -> Translated:
     inputs = None
     try:
         block = await plugin.block(found.type, found.kind == "data")
@@ -53,7 +53,7 @@ async def of_plugin(found: Found, plugin: Unconfigured) -> Translated:
     return Translated(outputs=values, inputs=inputs, private=private, block=block, state=state)
 
 
-def of_custom(found: Found, fields: Collection[str] = ()) -> Translated:
+def of_custom(found: ForeignObject, fields: Collection[str] = ()) -> Translated:
     """A name such as `bucketName` becomes `bucket_name`, if that is among `fields` and the first is not."""
     alike = {_folded(name): name for name in fields}
 
@@ -69,7 +69,7 @@ def of_custom(found: Found, fields: Collection[str] = ()) -> Translated:
     return Translated(outputs=(inputs or {}) | renamed(found.attributes), inputs=inputs)
 
 
-def with_marks(outputs: Values, found: Found) -> Values:
+def with_marks(outputs: Values, found: ForeignObject) -> Values:
     """`outputs`, secret wherever the state calls them sensitive, and wherever an upgrade has moved such a value."""
     moved = [value_at(found.attributes, path) for path in found.sensitive if value_at(outputs, path) is ABSENT]
     for path in found.sensitive:

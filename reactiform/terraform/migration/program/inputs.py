@@ -15,7 +15,7 @@ _DERIVED = ("id", "tags_all")
 """Providers take these as inputs only by accident."""
 
 
-class Guesser:
+class InputGuesser:
     """For one plugin."""
 
     def __init__(self, plugin: Unconfigured) -> None:

@@ -7,20 +7,20 @@ from typing import Any
 
 from reactiform.dsl.graph import topological_order
 from reactiform.terraform.migration.dependencies import memberships
-from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.values.errors import StateError
 from reactiform.values.text import listing, printable
 
-Keys = Mapping[Hashable, object]
+SetKeys = Mapping[Hashable, object]
 
 
 class Ordering:
     """`declared` are the positions of the objects that the program declares."""
 
-    def __init__(self, estate: Estate, declared: Collection[int]) -> None:
-        self._objects = objects = estate.objects
-        self._member_of = memberships(estate)
-        self.sets = {key: kept for key, it in estate.sets.items() if (kept := [at for at in it if at in declared])}
+    def __init__(self, foreign: ForeignState, declared: Collection[int]) -> None:
+        self._objects = objects = foreign.objects
+        self._member_of = memberships(foreign)
+        self.sets = {key: kept for key, it in foreign.sets.items() if (kept := [at for at in it if at in declared])}
         self._needs = {at: {key: None for key in objects[at].needs if key in self.sets} for at in declared}
         self._resources = {key: None for key, members in self.sets.items() if objects[members[0]].kind == "resource"}
         self._guessed = {at for at in declared if objects[at].kind == "data" and objects[at].inputs is None}
@@ -28,7 +28,7 @@ class Ordering:
         unused = sorted(self._guessed.difference(self._likely))
         self.order = self._sorted([at for at in declared if at in self._likely or at not in self._guessed]) + unused
 
-    def readable(self, position: int) -> Keys:
+    def readable(self, position: int) -> SetKeys:
         """The sets whose members it may refer to."""
         return self._likely.get(position, self._resources) if position in self._guessed else self._needs[position]
 
@@ -46,14 +46,14 @@ class Ordering:
                 needs.pop(indirect, None)
         return list(needs)
 
-    def _of_data_sources(self) -> dict[int, Keys]:
+    def _of_data_sources(self) -> dict[int, SetKeys]:
         """Terraform does not record what a data source needs, but lists that among the needs of each of its users."""
-        common: dict[Hashable, Keys] = {}
+        common: dict[Hashable, SetKeys] = {}
         for needs in self._needs.values():
             for key in needs:
                 if key not in self._resources:
                     common[key] = {it: None for it in common.get(key, needs) if it in needs and it in self._resources}
-        likely: dict[int, Keys] = {}
+        likely: dict[int, SetKeys] = {}
         for key, shared in common.items():
             for position in self._guessed.intersection(self.sets[key]):
                 likely[position] = {it: None for it in likely.get(position, shared) if it in shared}

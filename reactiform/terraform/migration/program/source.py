@@ -12,17 +12,16 @@ from reactiform.providers.terraform.bindings import names
 from reactiform.providers.terraform.bindings.outline import members
 from reactiform.providers.terraform.foreign import Unconfigured
 from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
-from reactiform.terraform.migration.estate import Estate
+from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.terraform.migration.program import classes
+from reactiform.terraform.migration.program.drafts import DraftDeclaration
 from reactiform.terraform.migration.program.ordering import Ordering
-from reactiform.terraform.migration.program.origins import Origins
-from reactiform.terraform.migration.program.spelling import PASSPHRASE, Speller
-from reactiform.terraform.migration.program.subjects import Subject
+from reactiform.terraform.migration.program.origins import ValueOrigins
 from reactiform.terraform.migration.program.syntax import (
     INDENT,
     Bracket,
-    Code,
     Namespace,
+    PythonCode,
     Text,
     call,
     dict_of,
@@ -31,6 +30,7 @@ from reactiform.terraform.migration.program.syntax import (
     snake_case,
     statement,
 )
+from reactiform.terraform.migration.program.value_writer import PASSPHRASE, ValueWriter
 from reactiform.values.marks import Secret
 from reactiform.values.text import listing, printable
 
@@ -48,18 +48,22 @@ _OWN = (
 _LONGEST_NAME = 40
 
 
-class Program:
+class ProgramWriter:
     def __init__(
-        self, estate: Estate, subjects: dict[int, Subject], plugins: Mapping[str, Unconfigured], plugin_dirs: list[str]
+        self,
+        foreign: ForeignState,
+        drafts: dict[int, DraftDeclaration],
+        plugins: Mapping[str, Unconfigured],
+        plugin_dirs: list[str],
     ) -> None:
-        self._estate = estate
-        self._subjects = subjects
+        self._foreign = foreign
+        self._drafts = drafts
         self._plugins = plugins
         self._plugin_dirs = plugin_dirs
         reserved = [*_STANDARD, *_OWN, *dir(builtins), "FileBackend", "TerraformProvider", "app", "workspace", "l"]
         self._namespace = Namespace(reserved)
         self._imports = {"App", "Path", "Stack", "Workspace"}
-        self._ordering = ordering = Ordering(estate, subjects)
+        self._ordering = ordering = Ordering(foreign, drafts)
         self._sets, self._order = ordering.sets, ordering.order
         self._providers: dict[str, str] = {}
         """By a provider's name, the variable that holds it."""
@@ -69,13 +73,13 @@ class Program:
         self._class_of: dict[int, str] = {}
         self._lists: dict[Hashable, str] = {}
         self._declare_providers()
-        self._name_subjects()
-        origins = Origins(subjects, self._sets, self._order)
-        self._speller = Speller(subjects, origins, estate.outputs.values())
+        self._name_variables()
+        origins = ValueOrigins(drafts, self._sets, self._order)
+        self._writer = ValueWriter(drafts, origins, foreign.outputs.values())
 
     @property
     def secrets(self) -> dict[str, tuple[str, Secret[str]]]:
-        return self._speller.secrets
+        return self._writer.secrets
 
     def source(self, app: str, left: Mapping[str, str]) -> str:
         for position in self._order:
@@ -91,12 +95,12 @@ class Program:
 
     def _declare_providers(self) -> None:
         by_provider: dict[str, list[int]] = {}
-        for position, subject in self._subjects.items():
-            by_provider.setdefault(subject.found.provider, []).append(position)
+        for position, draft in self._drafts.items():
+            by_provider.setdefault(draft.found.provider, []).append(position)
         for name, positions in sorted(by_provider.items()):
             word = snake_case(name)[:_LONGEST_NAME]
             self._providers[name] = self._namespace.take(f"{word}_provider", "provider")
-            if (source := self._subjects[positions[0]].found.plugin) is None:
+            if (source := self._drafts[positions[0]].found.plugin) is None:
                 self._declare_custom(name, positions)
                 continue
             module = self._namespace.take(word, f"{word}_types", "types")
@@ -107,15 +111,15 @@ class Program:
         found, schema = plugin.catalog.plugin, plugin.catalog.schema
         host, _, short = found.source.partition("/")
         version = "~> " + ".".join(found.version.split(".")[:2]) if "-" not in found.version else found.version
-        keywords: list[tuple[str, Code]] = [("name", Text(name))] * (name != short.rpartition("/")[2])
-        subjects = [self._subjects[position] for position in positions]
-        regions = [it.outputs["region"] for it in subjects if type(it.outputs.get("region")) is str]
+        keywords: list[tuple[str, PythonCode]] = [("name", Text(name))] * (name != short.rpartition("/")[2])
+        drafts = [self._drafts[position] for position in positions]
+        regions = [it.outputs["region"] for it in drafts if type(it.outputs.get("region")) is str]
         if "region" in schema.provider.attributes and regions:
             [(region, _)] = collections.Counter(regions).most_common(1)
             keywords.append(("config", dict_of([("region", Text(region))])))
-            for subject in subjects:
-                if subject.inputs.get("region") == region:
-                    del subject.inputs["region"]
+            for draft in drafts:
+                if draft.inputs.get("region") == region:
+                    del draft.inputs["region"]
         if self._plugin_dirs:
             keywords.append(("plugin_dirs", list_of(map(Text, self._plugin_dirs))))
         source = short if host in DEFAULT_HOSTS else found.source
@@ -125,94 +129,94 @@ class Program:
         _add(self._top, lines)
         resources, data = names.class_names(schema.resources), names.class_names(schema.data_sources)
         fields: dict[Hashable, dict[str, str]] = {}
-        for position, subject in zip(positions, subjects, strict=True):
-            kind, type_name = key = subject.found.kind, subject.found.type
-            assert subject.block is not None
-            subject.fields = fields.get(key) or fields.setdefault(key, names.field_names(members(subject.block)))
+        for position, draft in zip(positions, drafts, strict=True):
+            kind, type_name = key = draft.found.kind, draft.found.type
+            assert draft.block is not None
+            draft.fields = fields.get(key) or fields.setdefault(key, names.field_names(members(draft.block)))
             own = f"data.{data[type_name]}" if kind == "data" else resources[type_name]
             self._class_of[position] = f"{module}.{own}"
 
     def _declare_custom(self, name: str, positions: list[int]) -> None:
         by_type: dict[Hashable, list[int]] = {}
         for position in positions:
-            found = self._subjects[position].found
+            found = self._drafts[position].found
             by_type.setdefault((found.kind, found.type), []).append(position)
         for alike in by_type.values():
-            own, lines = classes.define([self._subjects[it] for it in alike], self._namespace, self._imports)
+            own, lines = classes.define([self._drafts[it] for it in alike], self._namespace, self._imports)
             self._class_of |= dict.fromkeys(alike, own)
             self._top.append(lines)
         self._imports.add("CustomProvider")
         comment = "# Register its handlers here. Until then, its objects cannot be changed or deleted."
         self._top.append([comment, *statement(f"{self._providers[name]} = ", call("CustomProvider", Text(name)))])
 
-    def _name_subjects(self) -> None:
-        def wishes(subject: Subject) -> list[str]:
-            found = subject.found
-            kind = snake_case(found.type.partition("_")[2] if subject.block else found.type) or "resource"
+    def _name_variables(self) -> None:
+        def candidates(draft: DraftDeclaration) -> list[str]:
+            found = draft.found
+            kind = snake_case(found.type.partition("_")[2] if draft.block else found.type) or "resource"
             own = [kind, found.id] if found.id.partition("-")[0] in ("this", "main", "default") else [found.id]
             own = [kind] if len(own) > 1 and "-" not in found.id else own
             spelled = (own, [*found.groups, *own], [*own, kind], [*found.groups, *own, kind])
             return [snake_case(" ".join(dict.fromkeys(words)))[:_LONGEST_NAME].strip("_") for words in spelled]
 
-        wished = {position: wishes(subject) for position, subject in self._subjects.items()}
-        counts = collections.Counter(wish for own in wished.values() for wish in set(own))
-        for position, own in wished.items():
+        candidates_of = {position: candidates(draft) for position, draft in self._drafts.items()}
+        counts = collections.Counter(candidate for own in candidates_of.values() for candidate in set(own))
+        for position, own in candidates_of.items():
             last = own[-1] if own[-1][:1].isalpha() else f"item_{own[-1]}"
-            self._subjects[position].variable = self._namespace.take(*(it for it in own if counts[it] == 1), last)
+            self._drafts[position].variable = self._namespace.take(*(it for it in own if counts[it] == 1), last)
 
     def _declare(self, position: int) -> None:
-        subject, speller = self._subjects[position], self._speller
-        found = subject.found
-        speller.begin(subject.variable, found.address, self._ordering.readable(position))
-        inputs = [(subject.fields[name], speller.code(value, (name,))) for name, value in subject.inputs.items()]
-        options: list[tuple[str, Code]] = []
-        if waits_for := [*map(self._variable_of, self._ordering.beyond(position, speller.used))]:
+        draft, writer = self._drafts[position], self._writer
+        found = draft.found
+        writer.begin(draft.variable, found.address, self._ordering.readable(position))
+        inputs = [(draft.fields[name], writer.code(value, (name,))) for name, value in draft.inputs.items()]
+        options: list[tuple[str, PythonCode]] = []
+        if waits_for := [*map(self._variable_of, self._ordering.beyond(position, writer.used))]:
             options.append(("depends_on", list_of(waits_for) if len(waits_for) > 1 else waits_for[0]))
         flags = {"create_before_delete": found.create_before_delete, "retain_on_delete": found.retain_on_delete}
         options += [(name, "True") for name, is_set in flags.items() if is_set]
         self._imports |= {"Options"} if options else set()
-        arguments: list[Code] = [Text(found.id), *[call("Options", keywords=options)] * bool(options)]
-        lines = statement(f"{subject.variable} = ", call(self._class_of[position], *arguments, keywords=inputs), 1)
-        if subject.objections:
-            lines.insert(0, f"{INDENT}# The provider objects to: {listing([*map(printable, subject.objections)])}.")
+        arguments: list[PythonCode] = [Text(found.id), *[call("Options", keywords=options)] * bool(options)]
+        lines = statement(f"{draft.variable} = ", call(self._class_of[position], *arguments, keywords=inputs), 1)
+        if draft.objections:
+            lines.insert(0, f"{INDENT}# The provider objects to: {listing([*map(printable, draft.objections)])}.")
         _add(self._body, lines)
 
     def _variable_of(self, key: Hashable) -> str:
-        first, *others = (self._subjects[position] for position in self._sets[key][:2])
+        first, *others = (self._drafts[position] for position in self._sets[key][:2])
         if not others:
             return first.variable
         if key not in self._lists:
-            theirs = self._subjects[self._sets[key][-1]].variable.split("_")
+            theirs = self._drafts[self._sets[key][-1]].variable.split("_")
             words = [word for word in first.variable.split("_") if word in theirs] or ["instances"]
             self._lists[key] = self._namespace.take("_".join(["all", *words]))
-            variables = list_of(self._subjects[position].variable for position in self._sets[key])
+            variables = list_of(self._drafts[position].variable for position in self._sets[key])
             _add(self._body, statement(f"{self._lists[key]} = ", variables, 1))
         return self._lists[key]
 
-    def _stacks(self) -> list[Code]:
+    def _stacks(self) -> list[PythonCode]:
         trees: dict[str, dict[Any, Any]] = {}
         for position in self._order:
-            found = self._subjects[position].found
+            found = self._drafts[position].found
             tree = trees.setdefault(found.stack or "main", {})
             for group in found.groups:
                 tree = tree.setdefault(group, {})
-            tree[position] = self._subjects[position].variable
+            tree[position] = self._drafts[position].variable
         outputs = []
-        for name, value in self._estate.outputs.items():
-            self._speller.begin("output", f"output {name}", self._sets)
-            outputs.append((name, self._speller.code(value, (name,))))
+        for name, value in self._foreign.outputs.items():
+            self._writer.begin("output", f"output {name}", self._sets)
+            outputs.append((name, self._writer.code(value, (name,))))
         keywords = [("outputs", dict_of(outputs))] * bool(outputs)
         trees = trees or {"main": {}}
         return [call("Stack", Text(name), *self._members(tree), keywords=keywords) for name, tree in trees.items()]
 
-    def _members(self, tree: dict[Any, Any]) -> list[Code]:
+    def _members(self, tree: dict[Any, Any]) -> list[PythonCode]:
         groups = [call("Group", Text(name), *self._members(it)) for name, it in tree.items() if type(it) is dict]
         self._imports |= {"Group"} if groups else set()
         return [*(it for it in tree.values() if type(it) is str), *groups]
 
     def _workspace(self) -> list[str]:
-        keywords: list[tuple[str, Code]] = [("providers", list_of(self._providers.values()))]
-        if self._speller.has_secrets:
+        keywords: list[tuple[str, PythonCode]] = [("providers", list_of(self._providers.values()))]
+        if self._writer.has_secrets:
             self._imports |= {"Passphrase", "os"}
             keywords.append(("encryption", call("Passphrase", f"os.environ[{literal(PASSPHRASE)}]")))
         backend = call("FileBackend", 'Path(__file__).resolve().parent / ".reactiform"')
@@ -225,7 +229,7 @@ class Program:
         return lines
 
     def _import_lines(self) -> list[str]:
-        needed = self._imports | self._speller.names
+        needed = self._imports | self._writer.names
         own = [name for name in _OWN if name in needed]
         flat = f"from reactiform import {', '.join(own)}"
         spread = Bracket("from reactiform import (", [("", name) for name in own], ")")
@@ -244,10 +248,10 @@ class Program:
             return ["", title, *(line for lines in wrapped for line in lines)] if items else []
 
         variables = [f"{name}: {where}" for name, (where, _) in self.secrets.items()]
-        variables += [f"{PASSPHRASE}: a new one, which encrypts the state"] * self._speller.has_secrets
+        variables += [f"{PASSPHRASE}: a new one, which encrypts the state"] * self._writer.has_secrets
         lines = section("It reads these environment variables:", variables)
         lines += section("It does not declare:", [f"{address}: {why}." for address, why in left.items()])
-        summary = f'"""An app that was brought over from {self._estate.tool}.'
+        summary = f'"""An app that was brought over from {self._foreign.tool}.'
         return [summary, *lines, '"""'] if lines else [f'{summary}"""']
 
 

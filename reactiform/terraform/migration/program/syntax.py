@@ -25,25 +25,25 @@ class Bracket(Struct, frozen=True):
     """A call, a list, a dict or a subscript. Each item has what goes before it, such as `name=`."""
 
     opening: str
-    items: Sequence[tuple[str, Code]]
+    items: Sequence[tuple[str, PythonCode]]
     closing: str
     is_subscript: bool = False
 
 
-Code: TypeAlias = str | Text | Bracket
+PythonCode: TypeAlias = str | Text | Bracket
 """A `str` is source as it is."""
 
 
-def call(function: str, *arguments: Code, keywords: Iterable[tuple[str, Code]] = ()) -> Bracket:
+def call(function: str, *arguments: PythonCode, keywords: Iterable[tuple[str, PythonCode]] = ()) -> Bracket:
     named = [(f"{name}=", value) for name, value in keywords]
     return Bracket(f"{function}(", [*(("", argument) for argument in arguments), *named], ")")
 
 
-def list_of(items: Iterable[Code]) -> Bracket:
+def list_of(items: Iterable[PythonCode]) -> Bracket:
     return Bracket("[", [("", item) for item in items], "]")
 
 
-def dict_of(items: Iterable[tuple[str, Code]]) -> Bracket:
+def dict_of(items: Iterable[tuple[str, PythonCode]]) -> Bracket:
     return Bracket("{", [(f"{literal(key)}: ", value) for key, value in items], "}")
 
 
@@ -55,7 +55,7 @@ def literal(text: str, quote: str | None = None) -> str:
     return f"{quote}{escaped}{quote}"
 
 
-def statement(prefix: str, code: Code, depth: int = 0, suffix: str = "") -> list[str]:
+def statement(prefix: str, code: PythonCode, depth: int = 0, suffix: str = "") -> list[str]:
     """A bracket that is broken up ends in a comma, which tells a formatter to keep it so."""
     margin = INDENT * depth
     flat = _flat(code, _NARROW)
@@ -72,7 +72,7 @@ def statement(prefix: str, code: Code, depth: int = 0, suffix: str = "") -> list
     return [margin + prefix + (flat or _flat(code, None) or "") + suffix]
 
 
-def _flat(code: Code, room: int | None) -> str | None:
+def _flat(code: PythonCode, room: int | None) -> str | None:
     """On one line, or `None` as soon as that is surely longer than `room`."""
     if isinstance(code, str):
         return code
@@ -121,11 +121,13 @@ class Namespace:
         self._taken = {*keyword.kwlist, *reserved}
         self._counts: dict[str, int] = {}
 
-    def take(self, *wishes: str) -> str:
-        """The first of `wishes` that is free, or else the last with a number. The last must begin with a letter."""
-        name = next((wish for wish in wishes if wish[:1].isalpha() and wish not in self._taken), None)
+    def take(self, *candidates: str) -> str:
+        """The first of `candidates` that is free, or else the last with a number. The last must begin with a letter."""
+        name = next(
+            (candidate for candidate in candidates if candidate[:1].isalpha() and candidate not in self._taken), None
+        )
         while name is None or name in self._taken:
-            self._counts[wishes[-1]] = self._counts.get(wishes[-1], 1) + 1
-            name = f"{wishes[-1]}_{self._counts[wishes[-1]]}"
+            self._counts[candidates[-1]] = self._counts.get(candidates[-1], 1) + 1
+            name = f"{candidates[-1]}_{self._counts[candidates[-1]]}"
         self._taken.add(name)
         return name

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from reactiform.fleet.errors import Unreadable
-from reactiform.fleet.wire import Target
+from reactiform.fleet.messages import Target
 from reactiform.values.errors import DeclarationError
 from reactiform.values.marks import Secret
 from reactiform.values.text import kind_of, quoted
@@ -102,7 +102,7 @@ def _encoded(app: str, target: Target) -> bytes:
     whose = f"of app {quoted(app)}"
     factory = check_name(target.factory, f"The factory {whose}")
     check_kind(f"The parameters {whose}", target.parameters, dict, "a dict")
-    # Counted as they are met, since a list that holds one list many times over has no end to speak of.
+    # Count the parts before encoding: a small list that repeats one list at every level can expand to gigabytes.
     if any(number > LARGEST_TARGET for number, _ in enumerate(_plain_parts(target.parameters, "parameters", whose, 0))):
         raise DeclarationError(f"The target {whose} is far past the limit of {LARGEST_TARGET:,} bytes. {_LOOK_UP}")
     target = Target(app, factory, target.parameters)
@@ -118,7 +118,7 @@ def _encoded(app: str, target: Target) -> bytes:
 
 
 def _plain_parts(value: Any, path: str, whose: str, depth: int) -> Iterator[None]:
-    """Check `value`, with a turn for each of its parts."""
+    """Check that `value` is plain JSON without secrets. Yields once for each part, so the caller can stop early."""
     yield
     if isinstance(value, Secret):
         raise DeclarationError(

@@ -1,4 +1,4 @@
-"""`Books`: keeping the backend up with the folders while Terraform changes them."""
+"""`RunRecorder`: saving the folders' states to the backend (checking in) while Terraform changes them."""
 
 from __future__ import annotations
 
@@ -16,32 +16,32 @@ from reactiform.state.records import StackValue
 from reactiform.terraform.folders import manifest
 from reactiform.terraform.folders.attributes import stack_outputs
 from reactiform.terraform.folders.checkout import Checkout
-from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.directory import RenderDirectory
+from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.terraform.folders.layout import Layout
-from reactiform.terraform.folders.manifest import FolderRecord, Running
+from reactiform.terraform.folders.manifest import FolderRecord, RunMarker
 from reactiform.terraform.folders.module import Module
-from reactiform.terraform.folders.shelf import Shelf
 from reactiform.values.compare import differs
 from reactiform.values.errors import LockError, ReactiformError, StateError
 from reactiform.values.intake import BadValue
 from reactiform.values.text import counted, listing, printable
 from reactiform.workspace.session import Session
 
-PATIENCE = 60.0
+STOP_TIMEOUT = 60.0
 """How long a run waits for a Terraform that is still stopping, as the run before it was killed."""
 
 
-async def take_over(directory: Directory, shelf: Shelf, checkout: Checkout) -> str | None:
+async def take_over(directory: RenderDirectory, folder_store: FolderStore, checkout: Checkout) -> str | None:
     """Collect what a run without a final check-in has left. Returns what is wrong, if some of it may be lost."""
-    running, source = shelf.running, directory
+    running, source = folder_store.running, directory
     if running and running.id != await anyio.to_thread.run_sync(directory.id):
-        source = Directory(Path(running.directory), directory.app)
+        source = RenderDirectory(Path(running.directory), directory.app)
         if running.id != await anyio.to_thread.run_sync(source.id):
             return (
                 f"A run in {printable(running.directory)} on {printable(running.host)} ended without checking in, and "
                 "what it made last is recorded only there. Run the command again in that place."
             )
-        async with source.claimed(PATIENCE):
+        async with source.claimed(STOP_TIMEOUT):
             if folders := await checkout.take_from(source):
                 where = f"{listing(folders)} under {printable(running.directory)}"
                 return f"A run that ended without checking in left states of another lineage in {where}."
@@ -53,13 +53,18 @@ async def take_over(directory: Directory, shelf: Shelf, checkout: Checkout) -> s
     return None
 
 
-class Books:
+class RunRecorder:
     def __init__(
-        self, session: Session, directory: Directory, shelf: Shelf, checkout: Checkout, layout: Layout
+        self,
+        session: Session,
+        directory: RenderDirectory,
+        folder_store: FolderStore,
+        checkout: Checkout,
+        layout: Layout,
     ) -> None:
         self._session = session
         self._directory = directory
-        self._shelf = shelf
+        self._folder_store = folder_store
         self._checkout = checkout
         self._layout = layout
         self._applied: set[str] = set()
@@ -67,31 +72,31 @@ class Books:
 
     async def open(self, ledger: Ledger) -> None:
         """Record where Terraform is about to work and with which guards, and make the moves."""
-        shelf, directory = self._shelf, self._directory
-        # A review may have outlasted the lock, and a run that resumes another may have nothing to save.
+        folder_store, directory = self._folder_store, self._directory
+        # The lock may have expired during the review. The save below would notice, but a resumed run may skip it.
         await self._renew()
         for folder in await anyio.to_thread.run_sync(directory.cut_off):
             await anyio.Path(directory.applying(folder)).unlink()
         with anyio.CancelScope(shield=True):
-            await shelf.store.open(ledger)
+            await folder_store.store.open(ledger)
             for folder, module in self._layout.modules.items():
-                old, new = shelf.index.folders.get(folder, FolderRecord("")), module.record()
+                old, new = folder_store.index.folders.get(folder, FolderRecord("")), module.record()
                 needs = tuple(sorted({*old.needs, *new.needs}))
                 guards, providers = old.resources | module.in_force, old.providers | new.providers
-                shelf.index.folders[folder] = FolderRecord(module.stack, needs, guards, providers)
+                folder_store.index.folders[folder] = FolderRecord(module.stack, needs, guards, providers)
             id = await anyio.to_thread.run_sync(directory.id)
-            shelf.running = Running(manifest.VERSION, socket.gethostname(), str(directory.path), id or "")
+            folder_store.running = RunMarker(manifest.VERSION, socket.gethostname(), str(directory.path), id or "")
             # A plan of the engine's that was made before the app became Terraform's must be stale.
-            is_first = not shelf.states
+            is_first = not folder_store.states
             ledger.serial += is_first
             await self._checkout.commit(self._layout.moved, ledger if is_first else None)
 
     def note_applied(self, module: Module) -> None:
-        """What is declared counts from now on, even where it lifts a guard."""
+        """From the next check-in on, the folder's declared guards replace the stored ones, even weaker ones."""
         self._applied.add(module.folder)
 
     async def _update_index(self) -> None:
-        layout, states, folders = self._layout, self._checkout.states, self._shelf.index.folders
+        layout, states, folders = self._layout, self._checkout.states, self._folder_store.index.folders
         for folder, record in list(folders.items()):
             module = layout.modules.get(folder)
             if module and module.is_declared:
@@ -105,10 +110,10 @@ class Books:
                 del folders[folder]
 
     def _as_applied(self, module: Module, before: FolderRecord) -> FolderRecord:
-        """What is declared, and of the rest only what the state still holds."""
+        """The record of an applied folder: what is declared, plus what its state still holds from before."""
         state = self._checkout.states.get(module.folder)
         held = state.resources if state else {}
-        used = {self._layout.providers.plugged[name].key for name in module.used_providers}
+        used = {self._layout.providers.loaded[name].key for name in module.used_providers}
         used.update(entry.get("provider", "") for entry in held.values())
         return replace(
             module.record(),
@@ -117,7 +122,7 @@ class Books:
         )
 
     async def _renew(self) -> None:
-        store = self._shelf.store
+        store = self._folder_store.store
         assert store.lease is not None
         await store._ask(self._session.setup.lock.renew(store.lease))
 
@@ -127,12 +132,12 @@ class Books:
             if not await self._checkout.check_in(self._update_index):
                 await self._renew()
         except LockError as error:
-            self._shelf.store.lose(error)
+            self._folder_store.store.lose(error)
         except ReactiformError as error:
             self._failures.append(error)
 
     @contextlib.asynccontextmanager
-    async def kept(self, interval: float) -> AsyncIterator[None]:
+    async def checking_in(self, interval: float) -> AsyncIterator[None]:
         """Check in regularly until the block is left.
 
         A cancellation does not end that: Terraform may take minutes to stop, and the machine may not last so long.
@@ -141,7 +146,7 @@ class Books:
 
         async def keep() -> None:
             with scope:
-                while not self._shelf.store.lost:
+                while not self._folder_store.store.lost:
                     await anyio.sleep(interval)
                     if not self._checkout.is_busy:
                         await self.check_in()
@@ -155,14 +160,14 @@ class Books:
 
     async def close(self, ledger: Ledger, declared: Layout, warn: Callable[[str], None]) -> ReactiformError | None:
         """The final check-in, and what went wrong with it."""
-        shelf, checkout = self._shelf, self._checkout
+        folder_store, checkout = self._folder_store, self._checkout
         where = printable(str(self._directory.path))
         advice = f"The states in {where} are ahead of the backend: keep them, and run the command there again."
 
         async def finish() -> Ledger | None:
             await self._update_index()
             if not checkout.unreadable and not await anyio.to_thread.run_sync(self._directory.cut_off):
-                shelf.running = None
+                folder_store.running = None
             # The engine's state is where `load` and other apps' `stack_output` look.
             with contextlib.suppress(BadValue):
                 outputs = stack_outputs(self._session.app, declared.targets, checkout.states)
@@ -174,8 +179,8 @@ class Books:
 
         try:
             await checkout.check_in(finish)
-            if shelf.store.lost:
-                raise shelf.store.lost
+            if folder_store.store.lost:
+                raise folder_store.store.lost
         except LockError as error:
             return LockError(f"{error} Terraform was stopped. {advice}", reason="lost", holder=error.holder)
         except ReactiformError as error:

@@ -1,4 +1,4 @@
-"""`Snapshot`: one folder's Terraform state, kept as the JSON that it is."""
+"""`FolderState`: one folder's Terraform state, kept as the JSON that it is."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from reactiform.terraform.folders import statefile
 
 
 @attrs.frozen(eq=False, repr=False)
-class Snapshot:
+class FolderState:
     data: bytes
     """One line, which is equal for equal states."""
     document: Mapping[str, Any]
@@ -22,12 +22,12 @@ class Snapshot:
     """By address, the entries of resources and data sources that have an object."""
 
     @classmethod
-    def parse(cls, data: bytes, name: str = "The state") -> Snapshot:
+    def parse(cls, data: bytes, name: str = "The state") -> FolderState:
         """Raises `StateError` for anything but a whole state."""
         return cls.of(statefile.load(data, name), name)
 
     @classmethod
-    def of(cls, document: dict[str, Any], name: str = "The state") -> Snapshot:
+    def of(cls, document: dict[str, Any], name: str = "The state") -> FolderState:
         state = statefile.from_document(document, name)
         pairs = zip(state.resources, document["resources"], strict=True)
         resources = {resource.address: entry for resource, entry in pairs if resource.instances}

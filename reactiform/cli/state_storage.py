@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from reactiform.cli import consent, progress, showing, terminal
 from reactiform.cli.failures import CommandError
-from reactiform.cli.flags import CHANGING, COMMON, Changing, Common, File, single
+from reactiform.cli.flags import CHANGING, COMMON, ChangeFlags, CommonFlags, ProgramFile, single
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.contracts.backend import Backend
@@ -19,11 +19,11 @@ from reactiform.workspace.workspace import Workspace
 Variable = Annotated[str, single("VARIABLE")]
 
 
-def _unfit(program: Program, to: str, wanted: str) -> CommandError:
-    return CommandError(f"--to takes {wanted}, but `{to}` gives {kind_of(program.spare)}.")
+def _wrong_kind(program: Program, to: str, wanted: str) -> CommandError:
+    return CommandError(f"--to takes {wanted}, but `{to}` gives {kind_of(program.extra)}.")
 
 
-def move(file: File, /, *, to: Variable, changing: Changing = CHANGING, common: Common = COMMON) -> int:
+def move(file: ProgramFile, /, *, to: Variable, changing: ChangeFlags = CHANGING, common: CommonFlags = COMMON) -> int:
     """Move the state and its history to another backend.
 
     Parameters
@@ -33,9 +33,9 @@ def move(file: File, /, *, to: Variable, changing: Changing = CHANGING, common: 
     """
 
     async def work(program: Program) -> None:
-        app, workspace, target = program.app, program.workspace, program.spare
+        app, workspace, target = program.app, program.workspace, program.extra
         if not isinstance(target, Workspace | Backend):
-            raise _unfit(program, to, "a Workspace or a Backend")
+            raise _wrong_kind(program, to, "a Workspace or a Backend")
         here = workspace._setup.backend.address
         there = (target._setup.backend if isinstance(target, Workspace) else target).address
         async with consent.previewing(program, changing) as edit:
@@ -55,10 +55,10 @@ def move(file: File, /, *, to: Variable, changing: Changing = CHANGING, common: 
         setting = to if isinstance(target, Workspace) else f"Workspace({to}, ...)"
         terminal.say(f"Now change the program: workspace = {setting}")
 
-    return run(file, common, work, spare=to)
+    return run(file, common, work, extra=to)
 
 
-def rekey(file: File, /, *, to: Variable, changing: Changing = CHANGING, common: Common = COMMON) -> int:
+def rekey(file: ProgramFile, /, *, to: Variable, changing: ChangeFlags = CHANGING, common: CommonFlags = COMMON) -> int:
     """Encrypt the state and its history under another key.
 
     Parameters
@@ -68,9 +68,9 @@ def rekey(file: File, /, *, to: Variable, changing: Changing = CHANGING, common:
     """
 
     async def work(program: Program) -> None:
-        app, encryption = program.app, program.spare
+        app, encryption = program.app, program.extra
         if not isinstance(encryption, Encryption):
-            raise _unfit(program, to, "a Passphrase, an AwsKms or a Plaintext")
+            raise _wrong_kind(program, to, "a Passphrase, an AwsKms or a Plaintext")
         async with consent.previewing(program, changing) as edit:
             terminal.say(f"The state of app {quoted(app.name)} and its history are written again under {encryption!r}.")
             if isinstance(encryption, Plaintext):
@@ -80,17 +80,17 @@ def rekey(file: File, /, *, to: Variable, changing: Changing = CHANGING, common:
                     await program.workspace.rekey(app, encryption, lock_id=lock_id)
         terminal.say(Line("Rekeyed the state.", "add"), f"Now change the program: Workspace(..., encryption={to})")
 
-    return run(file, common, work, spare=to)
+    return run(file, common, work, extra=to)
 
 
 def change_lock(
-    file: File,
+    file: ProgramFile,
     /,
     *,
     to: Variable,
     force: Annotated[bool, Parameter(help="Do without the present lock, for when that is gone.")] = False,
-    changing: Changing = CHANGING,
-    common: Common = COMMON,
+    changing: ChangeFlags = CHANGING,
+    common: CommonFlags = COMMON,
 ) -> int:
     """Have another lock guard the state.
 
@@ -101,18 +101,18 @@ def change_lock(
     """
 
     async def work(program: Program) -> None:
-        app, lock = program.app, program.spare
+        app, lock = program.app, program.extra
         if not (lock is None or isinstance(lock, Lock)):
-            raise _unfit(program, to, "a Lock, or None for the backend's own")
+            raise _wrong_kind(program, to, "a Lock, or None for the backend's own")
         new = "the backend's own lock" if lock is None else f"the lock {lock.address}"
         terminal.say(f"From now on {new} guards app {quoted(app.name)}, and a run with any other is refused.")
         if force:
             terminal.say(Line("Warning: a run that holds the present lock can save nothing more.", "warning"))
-        # No preview is held to, since that would take the present lock.
+        # Not through `consent.previewing`: that takes the present lock, which `--force` must do without.
         consent.ask("Change the lock?", changing.yes)
         await program.workspace.change_lock(
             app, lock, force=force, lock_timeout=changing.lock_timeout, lock_id=changing.lock_id
         )
         terminal.say(Line("Changed the lock.", "add"), f"Now change the program: Workspace(..., lock={to})")
 
-    return run(file, common, work, spare=to)
+    return run(file, common, work, extra=to)

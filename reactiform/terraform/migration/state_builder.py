@@ -27,7 +27,7 @@ from reactiform.values.text import quoted
 _BUILT_IN = 'provider["terraform.io/builtin/terraform"]'
 
 
-class FolderStates:
+class StateBuilder:
     """Every resource in `ledger` must be declared in `graph`."""
 
     def __init__(self, graph: Graph, ledger: Ledger, layout: Layout, memory: Memory) -> None:
@@ -40,10 +40,10 @@ class FolderStates:
         self._behind: dict[int, dict[str, set[str]]] = {}
         """For a node, by folder, the addresses that depending on it stands for."""
 
-    async def build(self) -> dict[str, statefile.State]:
+    async def build(self) -> dict[str, statefile.StateDocument]:
         """By folder, for those that hold anything."""
         graph, modules, pace = self._graph, self._layout.modules, Pace()
-        resources: dict[str, list[statefile.Resource]] = {folder: [] for folder in modules}
+        resources: dict[str, list[statefile.ResourceEntry]] = {folder: [] for folder in modules}
         for index in graph.order:
             await pace.keep()
             node = graph.nodes[index]
@@ -60,12 +60,12 @@ class FolderStates:
             outputs = await self._outputs(module)
             if entries or outputs:
                 entries.sort(key=lambda it: (it.type, it.name))
-                states[folder] = statefile.State(
+                states[folder] = statefile.StateDocument(
                     serial=1, lineage=str(uuid.uuid4()), outputs=outputs, resources=entries
                 )
         return states
 
-    async def _resource(self, index: int, node: Placed) -> statefile.Resource | None:
+    async def _resource(self, index: int, node: Placed) -> statefile.ResourceEntry | None:
         declaration, record = node.declaration, self._ledger.current.get(node.urn)
         self._attributes[declaration] = record.outputs if record else {}
         plain = reveal(self._attributes[declaration])
@@ -93,36 +93,36 @@ class FolderStates:
             dependencies=sorted(needed) if record.kind == "resource" else [],
             create_before_destroy=record.kind == "resource" and record.options.create_before_delete,
         )
-        source = self._layout.providers.plugged[provider_name(node)].plugin.source
+        source = self._layout.providers.loaded[provider_name(node)].plugin.source
         provider = provider_in_state(provider_name(node), source)
         mode: Literal["managed", "data"] = "data" if record.kind == "data" else "managed"
-        return statefile.Resource(
+        return statefile.ResourceEntry(
             mode=mode, type=address.type, name=address.name, provider=provider, instances=[instance]
         )
 
-    def _triggers(self, module: Module) -> Iterator[statefile.Resource]:
+    def _triggers(self, module: Module) -> Iterator[statefile.ResourceEntry]:
         for name, trigger in module.triggers.items():
             if record := self._ledger.current.get(trigger.urn):
                 instance = _trigger(trigger, record)
-                yield statefile.Resource(
+                yield statefile.ResourceEntry(
                     mode="managed", type="terraform_data", name=name, provider=_BUILT_IN, instances=[instance]
                 )
 
-    async def _outputs(self, module: Module) -> dict[str, statefile.Output]:
+    async def _outputs(self, module: Module) -> dict[str, statefile.OutputEntry]:
         outputs = {}
-        for name, export in sorted(module.outputs.items()):
+        for name, output in sorted(module.outputs.items()):
             try:
-                marked = await self._evaluator.storable(export.future)
+                marked = await self._evaluator.storable(output.future)
             except EvaluationError as error:
                 raise error.about(f"Stack {quoted(module.stack)}, output {quoted(name)}") from error.cause
             if has_unknown(marked):
                 continue
-            value = json_encoded(reveal(marked)) if export.is_json else reveal(marked)
+            value = json_encoded(reveal(marked)) if output.is_json else reveal(marked)
             if value is not None:
                 kind = (
-                    "string" if export.is_json else await self._evaluation.type_of(export.future, value, module.folder)
+                    "string" if output.is_json else await self._evaluation.type_of(output.future, value, module.folder)
                 )
-                outputs[name] = statefile.Output(value=value, type=kind, sensitive=export.sensitive)
+                outputs[name] = statefile.OutputEntry(value=value, type=kind, sensitive=output.sensitive)
         return outputs
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from reactiform.dsl.futures import to_json
 from reactiform.secrecy.masking import secrets_in, spellings
-from reactiform.terraform.migration.program.origins import Finder, Origin, Origins
-from reactiform.terraform.migration.program.subjects import Subject
+from reactiform.terraform.migration.program.drafts import DraftDeclaration
+from reactiform.terraform.migration.program.origins import SubstringFinder, ValueOrigin, ValueOrigins
 from reactiform.terraform.migration.program.syntax import (
     Bracket,
-    Code,
     Namespace,
+    PythonCode,
     Text,
     call,
     dict_of,
@@ -28,15 +28,15 @@ from reactiform.values.paths import Path, format_path
 PASSPHRASE = "REACTIFORM_PASSPHRASE"
 
 
-class Speller:
-    def __init__(self, subjects: Mapping[int, Subject], origins: Origins, outputs: Iterable[Any]) -> None:
-        self._subjects = subjects
+class ValueWriter:
+    def __init__(self, drafts: Mapping[int, DraftDeclaration], origins: ValueOrigins, outputs: Iterable[Any]) -> None:
+        self._drafts = drafts
         self._origins = origins
-        secrets = secrets_in([[it.inputs, it.outputs] for it in subjects.values()], *outputs)
+        secrets = secrets_in([[it.inputs, it.outputs] for it in drafts.values()], *outputs)
         self.has_secrets = bool(secrets)
         texts = set(_texts(secrets))
         self._secret_texts = texts
-        self._secret_parts = Finder(spellings(texts))
+        self._secret_parts = SubstringFinder(spellings(texts))
         self._variables = Namespace([PASSPHRASE])
         self._variable_of: dict[str, str] = {}
         self.secrets: dict[str, tuple[str, Secret[str]]] = {}
@@ -52,7 +52,7 @@ class Speller:
         """What follows belongs to one declaration."""
         self._owner, self._needs, self.used = (variable, address), needs, set()
 
-    def code(self, value: Any, path: Path) -> Code:
+    def code(self, value: Any, path: Path) -> PythonCode:
         plain = unwrapped(value)
         field = next((key for key in reversed(path) if isinstance(key, str)), "")
         if self._needs and (origin := self._origins.whole(plain, self._needs, field)):
@@ -69,23 +69,23 @@ class Speller:
             return self._call("Decimal", Text(str(plain)))
         return repr(plain).replace("e+", "e")
 
-    def _call(self, function: str, *arguments: Code) -> Code:
+    def _call(self, function: str, *arguments: PythonCode) -> PythonCode:
         self.names.add(function)
         return call(function, *arguments)
 
     def _is_secret(self, text: str) -> bool:
         return text in self._secret_texts or any(self._secret_parts.spans(text))
 
-    def _reference(self, origin: Origin, is_secret: bool = False) -> Code:
-        subject, (name, *keys) = self._subjects[origin.position], origin.path
+    def _reference(self, origin: ValueOrigin, is_secret: bool = False) -> PythonCode:
+        draft, (name, *keys) = self._drafts[origin.position], origin.path
         self.used.add(origin.position)
         subscripts = "".join(f"[{literal(key) if isinstance(key, str) else key}]" for key in keys)
-        code = f"{subject.variable}.{subject.fields[str(name)]}{subscripts}"
-        attribute = subject.block.attributes.get(str(name)) if subject.block else None
-        is_marked = bool(attribute and attribute.sensitive) or type(subject.inputs.get(str(name))) is Secret
+        code = f"{draft.variable}.{draft.fields[str(name)]}{subscripts}"
+        attribute = draft.block.attributes.get(str(name)) if draft.block else None
+        is_marked = bool(attribute and attribute.sensitive) or type(draft.inputs.get(str(name))) is Secret
         return self._call("secret", code) if is_secret and not is_marked else code
 
-    def _text(self, text: str, path: Path) -> Code:
+    def _text(self, text: str, path: Path) -> PythonCode:
         spans = self._origins.within(text, self._needs)
         hidden = [*self._secret_parts.spans(text), *[(0, len(text))] * (text in self._secret_texts)]
         if not all(any(start <= first and last <= end for start, end, _ in spans) for first, last in hidden):
@@ -99,7 +99,7 @@ class Speller:
         template = "{}".join(part.replace("{", "{{").replace("}", "}}") for part in between)
         return self._call("interpolate", Text(template), *(self._reference(origin) for _, _, origin in spans))
 
-    def _from_environment(self, value: Any, path: Path) -> Code:
+    def _from_environment(self, value: Any, path: Path) -> PythonCode:
         is_text = type(value) is str and "\0" not in value
         text = value if is_text else to_json(reveal(value))
         if text not in self._variable_of:
@@ -108,7 +108,7 @@ class Speller:
             self._variable_of[text] = name = self._variables.take(name, f"SECRET_{name}")
             self.secrets[name] = f"{address}, {format_path(path)}{'' if is_text else ', as JSON'}", Secret(text)
         self.names.add("os")
-        code: Code = Bracket("os.environ[", [("", Text(self._variable_of[text]))], "]", is_subscript=True)
+        code: PythonCode = Bracket("os.environ[", [("", Text(self._variable_of[text]))], "]", is_subscript=True)
         if not is_text:
             self.names.add("json")
             code = call("json.loads", code)

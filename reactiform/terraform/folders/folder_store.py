@@ -1,4 +1,4 @@
-"""`Shelf`: the folders' states in the app's backend, with their index and their history."""
+"""`FolderStore`: the folders' states in the app's backend, with their index and their history."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from reactiform.state.envelope import Parcel, damaged, key_of, wrap
 from reactiform.state.ledger import Ledger
 from reactiform.storage.store import FOLDER_RUN, FOLDER_STATES, FOLDERS, Store
 from reactiform.terraform.folders import manifest
-from reactiform.terraform.folders.manifest import Index, Running
-from reactiform.terraform.folders.snapshots import Snapshot
+from reactiform.terraform.folders.folder_state import FolderState
+from reactiform.terraform.folders.manifest import Index, RunMarker
 from reactiform.values.text import quoted
 
 _INDEX = f"{FOLDERS}index.json"
@@ -22,59 +22,59 @@ _HISTORY = f"{FOLDERS}history/"
 _STATE = re.compile(rf"{FOLDER_STATES}(.+)\.json")
 
 
-class Shelf:
+class FolderStore:
     """Change `index.folders` and `running`, and the next `save` stores them."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.index = Index(manifest.VERSION, store.app)
-        self.states: dict[str, Snapshot] = {}
-        self.running: Running | None = None
-        self._stored = self._outline()
+        self.states: dict[str, FolderState] = {}
+        self.running: RunMarker | None = None
+        self._saved_metadata = self._metadata()
         self._archived: set[str] = set()
-        self._is_unsure = False
+        self._may_have_saved = False
 
     @classmethod
-    async def load(cls, store: Store) -> Shelf:
+    async def load(cls, store: Store) -> FolderStore:
         """Call `store.load` first."""
-        shelf = cls(store)
+        folder_store = cls(store)
         names = [name for name in store.names if name in (_INDEX, FOLDER_RUN) or _STATE.fullmatch(name)]
         for name, data in (await store.fetch(*names)).blobs.items() if names else ():
-            body, where = await shelf._opened(name, data), store.where(name)
+            body, where = await folder_store._opened(name, data), store.where(name)
             if match := _STATE.fullmatch(name):
-                shelf.states[match[1]] = await anyio.to_thread.run_sync(Snapshot.parse, body, where)
+                folder_store.states[match[1]] = await anyio.to_thread.run_sync(FolderState.parse, body, where)
             elif name == _INDEX:
-                shelf.index = manifest.read(body, Index, where)
+                folder_store.index = manifest.read(body, Index, where)
             else:
-                shelf.running = manifest.read(body, Running, where)
-        if shelf.index.app != store.app:
-            raise damaged(store.where(_INDEX), f"it is that of app {quoted(shelf.index.app)}")
-        if unlisted := sorted(shelf.states.keys() - shelf.index.folders.keys()):
+                folder_store.running = manifest.read(body, RunMarker, where)
+        if folder_store.index.app != store.app:
+            raise damaged(store.where(_INDEX), f"it is that of app {quoted(folder_store.index.app)}")
+        if unlisted := sorted(folder_store.states.keys() - folder_store.index.folders.keys()):
             raise damaged(store.where(_INDEX), f"it lacks the folder {quoted(unlisted[0])}, which has a state")
-        shelf._stored = shelf._outline()
-        return shelf
+        folder_store._saved_metadata = folder_store._metadata()
+        return folder_store
 
     async def _opened(self, name: str, data: bytes) -> bytes:
         parcel = await anyio.to_thread.run_sync(Parcel, data, "terraform", self.store.where(name))
         return await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, self.store.encryption))
 
-    def _outline(self) -> bytes:
+    def _metadata(self) -> bytes:
         return msgspec.json.encode([self.index.folders, self.running], order="sorted")
 
-    async def save(self, states: Mapping[str, Snapshot | None], *, ledger: Ledger | None = None) -> bool:
+    async def save(self, states: Mapping[str, FolderState | None], *, ledger: Ledger | None = None) -> bool:
         """One atomic change, if anything differs, and whether it did. `None` or an empty state deletes the stored one.
 
         With `ledger`, the engine's snapshot is part of the same change.
         """
-        if self._is_unsure:
+        if self._may_have_saved:
             await self._catch_up()
         changes = {
             folder: state
             for folder, state in states.items()
             if (state.data if state and not state.is_empty else None) != self._data_of(folder)
         }
-        outline = self._outline()
-        if not changes and ledger is None and outline == self._stored:
+        metadata = self._metadata()
+        if not changes and ledger is None and metadata == self._saved_metadata:
             return False
         index = msgspec.structs.replace(self.index, revision=self.index.revision + 1, ended=dict(self.index.ended))
         bodies: dict[str, bytes] = {}
@@ -87,7 +87,7 @@ class Shelf:
                 bodies[name] = state.data
             else:
                 index.ended.update({last.lineage: last.serial for last in (old, state) if last})
-            # Once for each run, or a long one would push all others out of the history.
+            # Archive once for each run, or a long run's check-ins would push all other runs out of the history.
             if old and not (is_kept and folder in self._archived):
                 rename[name] = f"{_HISTORY}{folder}/{index.revision:012d}.json"
                 earlier = [*self._history(folder), rename[name]]
@@ -97,10 +97,10 @@ class Shelf:
             bodies[FOLDER_RUN] = msgspec.json.encode(self.running)
         key = self.store.key
         put = await anyio.to_thread.run_sync(lambda: {name: wrap(it, "terraform", key) for name, it in bodies.items()})
-        self._is_unsure = True
+        self._may_have_saved = True
         await self.store.save_beside(put, rename, delete, ledger)
-        self._is_unsure = False
-        self.index, self._stored = index, outline
+        self._may_have_saved = False
+        self.index, self._saved_metadata = index, metadata
         self._archived.update(changes)
         for folder, state in changes.items():
             if state and not state.is_empty:
@@ -113,24 +113,26 @@ class Shelf:
         return self.states[folder].data if folder in self.states else None
 
     async def _catch_up(self) -> None:
-        """A save that failed may have been made all the same."""
+        """Read the backend again after a save that raised, since the write may have got through."""
         store = self.store
         if store.lost:
             raise store.lost
-        # Claiming again is the one way to take on a version that this run may not have written.
+        # `hold` makes the next fetch accept the backend's version, which the lost reply never told us.
         store.hold(store._lock, store.lease)
         await store.fetch()
-        stored = await Shelf.load(self.store)
+        stored = await FolderStore.load(self.store)
         if stored.index.revision - self.index.revision not in (0, 1):
             raise conflict_error(self.store.app)
         self.index = msgspec.structs.replace(stored.index, folders=self.index.folders)
-        self.states, self._stored, self._is_unsure = stored.states, stored._stored, False
+        self.states, self._saved_metadata, self._may_have_saved = stored.states, stored._saved_metadata, False
 
     def _history(self, folder: str) -> list[str]:
         return sorted(name for name in self.store.names if name.startswith(f"{_HISTORY}{folder}/"))
 
-    async def earlier(self, folder: str) -> list[Snapshot]:
+    async def earlier(self, folder: str) -> list[FolderState]:
         """Oldest first."""
         blobs = (await self.store.fetch(*self._history(folder))).blobs
         bodies = {self.store.where(name): await self._opened(name, blobs[name]) for name in sorted(blobs)}
-        return await anyio.to_thread.run_sync(lambda: [Snapshot.parse(body, where) for where, body in bodies.items()])
+        return await anyio.to_thread.run_sync(
+            lambda: [FolderState.parse(body, where) for where, body in bodies.items()]
+        )

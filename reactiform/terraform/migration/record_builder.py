@@ -27,7 +27,7 @@ from reactiform.state.records import Record
 from reactiform.system.pacing import Pace, aside
 from reactiform.terraform.migration import translation
 from reactiform.terraform.migration.dependencies import Edges, created_first
-from reactiform.terraform.migration.estate import Estate, Found
+from reactiform.terraform.migration.foreign_state import ForeignObject, ForeignState
 from reactiform.terraform.migration.matching import Matching
 from reactiform.terraform.migration.results import Import
 from reactiform.terraform.migration.translation import Translated
@@ -43,14 +43,19 @@ from reactiform.workspace.session import Session
 _GUARDS = ("protect", "holds_data", "retain_on_delete")
 
 
-class Recording:
+class RecordBuilder:
     """`cleanup` closes the plugins that it starts."""
 
     def __init__(
-        self, session: Session, ledger: Ledger, estate: Estate, matching: Matching, cleanup: contextlib.AsyncExitStack
+        self,
+        session: Session,
+        ledger: Ledger,
+        foreign: ForeignState,
+        matching: Matching,
+        cleanup: contextlib.AsyncExitStack,
     ) -> None:
         self._session = session
-        self._estate = estate
+        self._foreign = foreign
         self._pairs = matching.pairs
         self._cleanup = cleanup
         # Its ledger has the program's moves made, so a resource is found under the URN that it is about to get.
@@ -61,14 +66,14 @@ class Recording:
         self._decider = Decider(session.connections, self._evaluator, {})
         self._plugins: dict[str, Unconfigured] = {}
         self._ids = new_ids()
-        self._edges = Edges(ledger, self._graph, estate, matching.pairs)
-        self._created_first = created_first(estate)
+        self._edges = Edges(ledger, self._graph, foreign, matching.pairs)
+        self._created_first = created_first(foreign)
         self._records: dict[int, Record] = {}
         self._known: dict[str, str] = {}
         self._left = dict(matching.left)
-        self._warnings = list(estate.warnings)
+        self._warnings = list(foreign.warnings)
         self._exposed: dict[str, None] = {}
-        self._landed: dict[str, dict[str, None]] = {}
+        self._source_providers: dict[str, dict[str, None]] = {}
 
     async def run(self) -> tuple[Import, list[Entry]]:
         pace, graph = Pace(), self._graph
@@ -101,7 +106,7 @@ class Recording:
     async def _take(self, index: int, node: Placed) -> None:
         record = self._ledger.current.get(node.urn)
         if index in self._pairs:
-            new = await self._record(index, node, self._estate.objects[self._pairs[index]], record)
+            new = await self._record(index, node, self._foreign.objects[self._pairs[index]], record)
             record = record or new
         self._attributes[node.declaration] = record.outputs if record else {}
         if record:
@@ -109,7 +114,7 @@ class Recording:
         else:
             self._evaluator.open_ended.add(node.declaration)
 
-    async def _record(self, index: int, node: Placed, found: Found, recorded: Record | None) -> Record | None:
+    async def _record(self, index: int, node: Placed, found: ForeignObject, recorded: Record | None) -> Record | None:
         schema, position = node.declaration._schema, self._pairs[index]
         declared, connection = await self._decider.resolve(node)
         if not connection.is_known or (found.kind == "data" and has_unknown(declared)):
@@ -134,13 +139,13 @@ class Recording:
             return None
         if found.kind == "resource":
             record = self._resource(record, node, found, translated, sensitive)
-            self._landed.setdefault(connection.provider.name, {})[found.provider] = None
+            self._source_providers.setdefault(connection.provider.name, {})[found.provider] = None
         if has_secret([sensitive, record.inputs, record.outputs, connection.config]):
             self._exposed[node.urn] = None
         self._records[index] = record
         return record
 
-    async def _translated(self, found: Found, node: Placed, connection: Connection) -> Translated:
+    async def _translated(self, found: ForeignObject, node: Placed, connection: Connection) -> Translated:
         provider = connection.provider
         if not _serves(provider, found.plugin):
             was = "no plugin" if found.plugin is None else f"the plugin {printable(found.plugin)}"
@@ -150,17 +155,17 @@ class Recording:
             )
         if not isinstance(provider, TerraformProvider):
             fields = [spec.name for spec in node.declaration._schema.fields.values()]
-            has_handlers = isinstance(provider, CustomProvider) and self._estate.tool == "terraforge"
+            has_handlers = isinstance(provider, CustomProvider) and self._foreign.tool == "terraforge"
             return replace(translation.of_custom(found, fields), private=MADE_BY_HANDLER if has_handlers else None)
         if provider.name not in self._plugins:
-            # It refuses a password in the config, which is about to be recorded.
+            # `describe` raises if the provider's config holds a password, which would otherwise be recorded.
             await provider.describe(DescribeRequest(type=found.type, is_data=found.kind == "data"))
             self._plugins[provider.name] = await Unconfigured.of(provider)
             self._cleanup.push_async_callback(self._plugins[provider.name].close)
         return await translation.of_plugin(found, self._plugins[provider.name])
 
     def _resource(
-        self, record: Record, node: Placed, found: Found, translated: Translated, sensitive: Values
+        self, record: Record, node: Placed, found: ForeignObject, translated: Translated, sensitive: Values
     ) -> Record:
         label, declared = urns.label(node.urn), record.inputs
         inputs = _inputs_as_found(node, record, translated)
@@ -199,7 +204,7 @@ class Recording:
         for index, record in self._records.items():
             schema = self._graph.nodes[index].declaration._schema
             if record.kind == "resource" and (other := twins.claim(record, schema)):
-                address = printable(self._estate.objects[self._pairs[index]].address)
+                address = printable(self._foreign.objects[self._pairs[index]].address)
                 raise UnsafeChangeError(
                     f"Nothing was imported: {address} is the same object as {urns.label(other.urn)}, and would be "
                     f"recorded again as {urns.label(record.urn)}. If that is a new name, give it moved_from. "
@@ -219,8 +224,8 @@ class Recording:
         return entries
 
     def _report(self) -> Import:
-        objects, graph = self._estate.objects, self._graph
-        for name, others in self._landed.items():
+        objects, graph = self._foreign.objects, self._graph
+        for name, others in self._source_providers.items():
             if len(others) > 1:
                 self._warnings.append(
                     f"Provider {quoted(name)} gets the objects of {counted(len(others), 'configuration')}: "
@@ -231,7 +236,7 @@ class Recording:
             app=self._ledger.app,
             imported={objects[self._pairs[it]].address: self._records[it].urn for it in sorted(self._records)},
             known=self._known,
-            unmatched=left | self._estate.unusable,
+            unmatched=left | self._foreign.unusable,
             missing=tuple(
                 node.urn
                 for index, node in enumerate(graph.nodes[: graph.declared])

@@ -16,25 +16,25 @@ from typing import NamedTuple, TypeAlias
 import anyio
 from anyio.abc import ByteReceiveStream, Process
 
-from reactiform.terraform.folders.directory import Directory
+from reactiform.terraform.folders.directory import RenderDirectory
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import printable, quoted
 from reactiform.workspace.setup import check_kind
 
-Program: TypeAlias = str | os.PathLike[str]
+Executable: TypeAlias = str | os.PathLike[str]
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 # Each would have Terraform keep its state or its working files elsewhere.
 _WITHHELD = ("TF_WORKSPACE", "TF_DATA_DIR", "TF_ENCRYPTION")
 
 
-class Ended(NamedTuple):
+class ProcessResult(NamedTuple):
     status: int
     output: bytes
     errors: bytes
 
 
-def _found(keyword: str, given: Program | None, *usual: str) -> str:
+def _found(keyword: str, given: Executable | None, *usual: str) -> str:
     check_kind(keyword, given, str | os.PathLike | None, "the name or path of a program")
     names = usual if given is None else (os.fspath(given),)
     if path := next(filter(None, map(shutil.which, names)), None):
@@ -42,10 +42,10 @@ def _found(keyword: str, given: Program | None, *usual: str) -> str:
     raise DeclarationError(f"Cannot find {' or '.join(map(quoted, names))}. Install it, or give its path.")
 
 
-class Programs:
+class TerraformRunner:
     """Constructing this looks on the disk."""
 
-    def __init__(self, directory: Directory, program: Program | None, terragrunt: bool | Program) -> None:
+    def __init__(self, directory: RenderDirectory, program: Executable | None, terragrunt: bool | Executable) -> None:
         self._directory = directory
         self._terraform = _found("program=", program, "tofu", "terraform")
         self._terragrunt = None
@@ -55,9 +55,9 @@ class Programs:
         self.paths = (self._terraform, self._terragrunt)
         self._live: set[Process] = set()
 
-    async def init(self, folder: str, variables: Mapping[str, str], mirrors: Iterable[Path]) -> Ended:
+    async def init(self, folder: str, variables: Mapping[str, str], mirrors: Iterable[Path]) -> ProcessResult:
         """With `mirrors`, plugins come from those folders alone."""
-        # Versions are exact, so an upgrade only follows the program.
+        # The folders pin exact versions, so `-upgrade` only updates the lock file to those.
         return await self.run(folder, ["init", "-upgrade", "-no-color"], variables, mirrors=mirrors)
 
     async def run(
@@ -69,10 +69,10 @@ class Programs:
         mirrors: Iterable[Path] = (),
         mark: Path | None = None,
         on_line: Callable[[str], None] | None = None,
-    ) -> Ended:
+    ) -> ProcessResult:
         """If this is cancelled, Terraform is interrupted and waited for.
 
-        A command that changes the state gets a `mark`: see the supervisor.
+        A command that changes the state gets a `mark`: a file that is removed only if Terraform ends in good order.
         """
         watched = [str(mark), str(self._directory.state_path(folder))] if mark else ["", ""]
         environment = self._environment(folder, variables, mirrors)
@@ -86,7 +86,7 @@ class Programs:
                     [sys.executable, "-I", "-S", _SUPERVISOR, *watched, *command, *arguments],
                     cwd=self._directory.path / folder,
                     env=environment,
-                    # A terminal's Ctrl-C would be a second interrupt.
+                    # Otherwise Ctrl-C would reach Terraform directly too, and two interrupts cut its calls off.
                     start_new_session=True,
                     pass_fds=[self._directory.claim],
                 )
@@ -112,13 +112,13 @@ class Programs:
         for process in list(self._live):
             await _interrupt(process)
 
-    async def _ended(self, process: Process, on_line: Callable[[str], None] | None) -> Ended:
+    async def _ended(self, process: Process, on_line: Callable[[str], None] | None) -> ProcessResult:
         assert process.stdout
         assert process.stderr
         try:
             async with process:
                 output, errors = await asyncio.gather(_read(process.stdout, on_line), _read(process.stderr, None))
-                return Ended(await process.wait(), output, errors)
+                return ProcessResult(await process.wait(), output, errors)
         finally:
             self._live.discard(process)
 

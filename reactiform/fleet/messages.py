@@ -1,9 +1,9 @@
 """All that crosses Temporal: the names, and the shapes, which travel as plain JSON.
 
 Rollouts outlive upgrades, so nothing here is ever renamed, removed or given a new meaning. A new field has a default
-that means what its absence did, and orders leave it out, so that older workers take them during an upgrade. What a
+that means what its absence did, and is left out of requests, so older workers accept them during an upgrade. What a
 worker is told to do forbids unknown fields, since to skip one could be to skip a restriction; what it reports may gain
-fields. A `Report` never gains an outcome, as workers of two versions must draw the same from one history.
+fields. A `Report` never gains an outcome, as workers of two versions must replay one history in the same way.
 
 No field holds a value from a program, or the text of an exception, which could quote a secret.
 """
@@ -19,17 +19,17 @@ from reactiform.fleet.errors import Unreadable
 T = TypeVar("T")
 
 ROLLOUT = "reactiform.rollout"
-"""The workflow. From an `Order`, packed targets and a `Tally` to an `Ending`."""
+"""The workflow. From an `RolloutRequest`, packed targets and a `RolloutProgress` to an `RolloutResult`."""
 PREFLIGHT = "reactiform.preflight"
-"""A workflow, and its one local activity. From an `Order` and packed targets to a list of problems."""
+"""A workflow, and its one local activity. From an `RolloutRequest` and packed targets to a list of problems."""
 OPERATE = "reactiform.operate"
-"""The activity. From a `Job` to a `Report`, with `Pulse`s as heartbeats."""
+"""The activity. From a `AppRequest` to a `Report`, with `Heartbeat`s as heartbeats."""
 PAUSE, RESUME, APPROVE = "pause", "resume", "approve"
 """The signals. The last takes an `Approval`. Cancelling is Temporal's own."""
 STATUS, OUTCOMES = "status", "outcomes"
 """The queries, which give a `Status` and an `Outcomes`."""
 
-Json = dict[str, Any]
+JsonObject = dict[str, Any]
 Operation = Literal["plan", "deploy", "drift", "destroy"]
 Outcome = Literal["pending", "changed", "unchanged", "failed", "cancelled"]
 Phase = Literal["running", "paused", "awaiting_approval", "stopping", "cancelling", "finished", "stopped", "cancelled"]
@@ -88,7 +88,7 @@ class Task(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     lock_timeout: Annotated[float, Meta(ge=0)]
 
 
-class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class RolloutRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     task: Task
     canary: _Count
     wave_sizes: Annotated[tuple[_Positive, ...], Meta(min_length=1)]
@@ -103,7 +103,7 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     """Past either, the workflow continues as new. A history that has only begun is past neither."""
 
 
-class Job(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class AppRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     target: Target
     task: Task
 
@@ -112,7 +112,7 @@ class Approval(Struct, frozen=True, kw_only=True):
     wave: int
 
 
-class Pulse(Struct, frozen=True, kw_only=True):
+class Heartbeat(Struct, frozen=True, kw_only=True):
     stage: _Stage = "queued"
     done: int = 0
     total: int = 0
@@ -142,7 +142,7 @@ class Report(Struct, frozen=True, kw_only=True):
             raise ValueError("the outcome and the failure disagree")
 
 
-class Tally(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class RolloutProgress(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """What one run of the workflow hands to the next."""
 
     outcomes: Annotated[str, Meta(pattern=r"\A[cufx]*\Z")] = ""
@@ -204,5 +204,5 @@ class Outcomes(Struct, frozen=True, kw_only=True):
     """One of `LETTERS` for each target."""
 
 
-class Ending(Outcomes, frozen=True, kw_only=True):
+class RolloutResult(Outcomes, frozen=True, kw_only=True):
     status: Status

@@ -9,7 +9,7 @@ import threading
 _GRACE = 10
 
 
-def keep(address_lock: int, command: list[str]) -> None:
+def supervise(address_lock: int, command: list[str]) -> None:
     server = subprocess.Popen(command, pass_fds=[address_lock])
 
     def stop_when_unused() -> None:
@@ -20,10 +20,10 @@ def keep(address_lock: int, command: list[str]) -> None:
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
     server.wait()
-    # Before `users`, or whoever waits for that would take the address for a live one.
+    # Release this before exiting releases `users`, or a process waiting for `users` would trust the dead address.
     os.close(address_lock)
 
 
-# The fork leaves whoever started this no child to wait for.
+# Fork and let the parent exit, so that the caller is not left with a child process to reap.
 if __name__ == "__main__" and os.fork() == 0:
-    keep(int(sys.argv[1]), sys.argv[2:])
+    supervise(int(sys.argv[1]), sys.argv[2:])

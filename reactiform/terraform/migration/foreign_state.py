@@ -21,7 +21,7 @@ from reactiform.values.urns import Kind
 T = TypeVar("T", bound=Hashable)
 
 
-class Found(Struct, frozen=True, kw_only=True, gc=False):
+class ForeignObject(Struct, frozen=True, kw_only=True, gc=False):
     """One object, or the result of one data source."""
 
     address: str
@@ -47,7 +47,7 @@ class Found(Struct, frozen=True, kw_only=True, gc=False):
     identity: Any = None
     identity_version: int = 0
     needs: tuple[Hashable, ...] = ()
-    """Keys of `Estate.sets`."""
+    """Keys of `ForeignState.sets`."""
     tainted: bool = False
     create_before_delete: bool = False
     retain_on_delete: bool = False
@@ -55,9 +55,9 @@ class Found(Struct, frozen=True, kw_only=True, gc=False):
     holds_data: bool = False
 
 
-class Estate(Struct, frozen=True, kw_only=True):
+class ForeignState(Struct, frozen=True, kw_only=True):
     tool: Literal["Terraform", "terraforge"]
-    objects: list[Found]
+    objects: list[ForeignObject]
     sets: dict[Hashable, list[int]]
     """What can be depended on, such as all instances of one resource, as positions in `objects`."""
     unusable: dict[str, str] = {}
@@ -69,22 +69,22 @@ class Estate(Struct, frozen=True, kw_only=True):
     serial: int = 0
 
 
-def distinct(wishes: Mapping[T, tuple[Hashable, str, str]]) -> dict[T, str]:
+def distinct(candidates: Mapping[T, tuple[Hashable, str, str]]) -> dict[T, str]:
     """For each thing its preferred name, or its fallback if another in its scope prefers the same."""
-    counts = collections.Counter((scope, preferred) for scope, preferred, _ in wishes.values())
-    return {it: first if counts[scope, first] == 1 else second for it, (scope, first, second) in wishes.items()}
+    counts = collections.Counter((scope, preferred) for scope, preferred, _ in candidates.values())
+    return {it: first if counts[scope, first] == 1 else second for it, (scope, first, second) in candidates.items()}
 
 
-def numbered(wishes: Mapping[T, str]) -> dict[T, str]:
-    """For each thing the name that it wishes for, with a number if an earlier one has that."""
+def numbered(candidates: Mapping[T, str]) -> dict[T, str]:
+    """For each thing its preferred name, with a number if an earlier one has that."""
     names: dict[T, str] = {}
-    taken, numbers = set(wishes.values()), dict[str, Iterator[int]]()
-    for thing, wish in wishes.items():
-        if wish in numbers:
-            names[thing] = next(name for number in numbers[wish] if (name := f"{wish}_{number}") not in taken)
+    taken, numbers = set(candidates.values()), dict[str, Iterator[int]]()
+    for thing, candidate in candidates.items():
+        if candidate in numbers:
+            names[thing] = next(name for number in numbers[candidate] if (name := f"{candidate}_{number}") not in taken)
             taken.add(names[thing])
         else:
-            names[thing], numbers[wish] = wish, itertools.count(2)
+            names[thing], numbers[candidate] = candidate, itertools.count(2)
     return names
 
 

@@ -1,4 +1,4 @@
-"""A mistake that comes from running cells out of order, and that would otherwise pass in silence."""
+"""Warning when a cell has made a provider again, while the workspace still uses the earlier one."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from reactiform.values.displayed import running_shell
 from reactiform.values.text import quoted
 
 
-def cautions(given: Sequence[Provider]) -> list[str]:
-    """About a workspace that was `given` a provider which a cell has since made again."""
+def stale_provider_warnings(given: Sequence[Provider]) -> list[str]:
+    """`given` are the workspace's providers."""
     providers = {provider.name: provider for provider in given if isinstance(provider, CustomProvider)}
     shell = running_shell()
     # Names with a leading underscore are IPython's memory of earlier results.

@@ -10,8 +10,8 @@ import attrs
 from reactiform.providers.terraform.foreign import Unconfigured
 from reactiform.providers.terraform.schema import Block
 from reactiform.terraform.migration import translation
-from reactiform.terraform.migration.estate import Estate, Found
-from reactiform.terraform.migration.program.inputs import Guesser, is_ambiguous
+from reactiform.terraform.migration.foreign_state import ForeignObject, ForeignState
+from reactiform.terraform.migration.program.inputs import InputGuesser, is_ambiguous
 from reactiform.values.marks import Secret, Values, mark_like
 from reactiform.values.paths import format_path
 from reactiform.values.urns import MAX_NAME_LENGTH
@@ -20,8 +20,8 @@ _SECRET_NAME = re.compile(r"(password|passwd|passphrase|secret|token|(private|ap
 
 
 @attrs.define(eq=False, kw_only=True)
-class Subject:
-    found: Found
+class DraftDeclaration:
+    found: ForeignObject
     block: Block | None
     """`None` for a type of the user's own."""
     inputs: Values
@@ -40,12 +40,14 @@ class Subject:
         return name == "id" or not attribute.is_input
 
 
-async def subjects_of(estate: Estate, plugins: dict[str, Unconfigured]) -> tuple[dict[int, Subject], dict[str, str]]:
-    """By position in the estate, and by address why any other object cannot be declared."""
-    subjects: dict[int, Subject] = {}
+async def drafts_of(
+    foreign: ForeignState, plugins: dict[str, Unconfigured]
+) -> tuple[dict[int, DraftDeclaration], dict[str, str]]:
+    """By position in `foreign.objects`, and by address why any other object cannot be declared."""
+    drafts: dict[int, DraftDeclaration] = {}
     left: dict[str, str] = {}
-    guessers = {source: Guesser(plugin) for source, plugin in plugins.items()}
-    for position, found in enumerate(estate.objects):
+    guessers = {source: InputGuesser(plugin) for source, plugin in plugins.items()}
+    for position, found in enumerate(foreign.objects):
         names = (found.stack or "main", *found.groups, found.id, found.type, found.provider)
         if not all(0 < len(name) <= MAX_NAME_LENGTH for name in names):
             left[found.address] = f"a name of it is empty or over {MAX_NAME_LENGTH} characters. Declare it, and map it"
@@ -62,7 +64,7 @@ async def subjects_of(estate: Estate, plugins: dict[str, Unconfigured]) -> tuple
         if translated.inputs is not None:
             inputs = mark_like(_marked_by_name(translated.inputs), outputs)
             if block:
-                # A refresh there overwrites the inputs with all attributes.
+                # Terraforge's refresh overwrites the recorded inputs with all attributes, so keep only real inputs.
                 given = {name: it for name, it in block.attributes.items() if name != "id" or not it.computed}
                 taken = {name for name, attribute in given.items() if attribute.is_input} | block.blocks.keys()
                 inputs = {name: value for name, value in inputs.items() if name in taken}
@@ -75,12 +77,14 @@ async def subjects_of(estate: Estate, plugins: dict[str, Unconfigured]) -> tuple
                 found.type, found.kind == "data", block, outputs
             )
             objections = list(dict.fromkeys(format_path(it.path) or "inputs" for it in complaints))
-        subjects[position] = Subject(found=found, block=block, inputs=inputs, outputs=outputs, objections=objections)
-    return subjects, left
+        drafts[position] = DraftDeclaration(
+            found=found, block=block, inputs=inputs, outputs=outputs, objections=objections
+        )
+    return drafts, left
 
 
 def _marked_by_name(value: Any, name: str = "") -> Any:
-    """terraforge does not record what is secret, and Terraform only what it was told. A name is all that is left."""
+    """Mark as secret the fields named like one. terraforge records no secrets, and Terraform only declared ones."""
     if type(value) is dict:
         return {key: _marked_by_name(item, key) for key, item in value.items()}
     if type(value) is list:
