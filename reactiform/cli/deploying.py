@@ -64,7 +64,7 @@ def plan(
         if destroy and planning.replace:
             raise CommandError("--destroy replaces nothing. Leave out --replace, or choose what goes with --target.")
         if out:
-            plan_files.check_place(out)
+            await plan_files.check_place(out)
         with progress.waiting("Planning"):
             plan = await _plan(program, planning, destroy=destroy)
         showing.show_plan(program, plan)
@@ -114,7 +114,7 @@ def apply(
     """
 
     async def work(program: Program) -> None:
-        saved = plan_files.read(plan)
+        saved = await plan_files.read(plan)
         await changing.change(
             program, "apply", lambda: plan_files.replanned(program, saved), applying, no_delete=no_delete
         )
