@@ -4,7 +4,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.parts"]
+from tests.support.world import World
+
+pytest_plugins = ["tests.support.parts"]
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, **_COMMON)
@@ -34,3 +36,8 @@ def anyio_backend():
 def _own_state_home(tmp_path_factory, monkeypatch):
     """Recovery files go to the user's state folder by default, and a test's must not."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state-home")))
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)

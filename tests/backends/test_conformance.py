@@ -18,6 +18,10 @@ class TestMemoryBackend(BackendConformance):
 
 
 class TestFileBackend(BackendConformance):
+    @pytest.fixture
+    def backend(self, tmp_path):
+        return FileBackend(tmp_path / "state")
+
     def reopen(self, backend):
         return FileBackend(backend.address.removeprefix("file:"))
 

@@ -7,7 +7,7 @@ import pytest
 
 from reactiform.backends import AppendRequest, MemoryBackend
 from reactiform.values.errors import StateError
-from tests.backends.support import FOREIGN, content, save
+from tests.support.backends import FOREIGN, content, save
 
 
 def test_each_object_is_its_own_store():

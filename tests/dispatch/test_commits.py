@@ -6,7 +6,7 @@ import pytest
 
 from reactiform import AppError, CustomProvider, Workspace
 from reactiform.backends import MemoryBackend
-from tests.state.support import Box, app_of, names_in
+from tests.support.world import Box, app_of, names_in
 
 
 class Counting(MemoryBackend):

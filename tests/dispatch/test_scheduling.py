@@ -4,7 +4,7 @@ import pytest
 
 from reactiform import AppError, ReactiformError
 from reactiform.dispatch.dispatcher import Dispatcher
-from tests.workspace.cloud import Cloud, Gate, Note, Server, Watched, name_of, records, shop
+from tests.support.server_cloud import Cloud, Gate, Note, Server, Watched, name_of, records, shop
 
 
 def servers(count):

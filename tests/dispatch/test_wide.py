@@ -4,7 +4,7 @@ from reactiform import CustomProvider, Workspace
 from reactiform.backends import MemoryBackend
 from reactiform.dispatch import identities
 from reactiform.state.ledger import Ledger
-from tests.state.support import Box, app_of
+from tests.support.world import Box, app_of
 
 
 def workspace(deleted):

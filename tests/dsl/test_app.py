@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from reactiform import App, DeclarationError, Group, Options, Stack, combine, interpolate, secret, to_json
 from reactiform.values import urns
-from tests.dsl.support import Box, Image, Server, waits_for
+from tests.support.declarations import Box, Image, Server, waits_for
 
 
 class Site(Group):

@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from reactiform import App, DeclarationError, Options, Stack, combine, defer, future, resolve, secret
-from tests.dsl.support import Box, evaluator, inputs_of, waits_for
+from tests.support.declarations import Box, evaluator, inputs_of, waits_for
 
 DEEP = 100_000
 

@@ -19,7 +19,7 @@ from reactiform import (
     secret,
     to_json,
 )
-from tests.dsl.support import Box, evaluator, inputs_of
+from tests.support.declarations import Box, evaluator, inputs_of
 
 PASSWORD = "hunter2"
 source = Box("source")

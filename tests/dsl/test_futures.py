@@ -24,7 +24,7 @@ from reactiform import (
     stack_output,
     to_json,
 )
-from tests.dsl.support import Server
+from tests.support.declarations import Server
 
 
 async def double(number):

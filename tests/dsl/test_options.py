@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from reactiform import App, DeclarationError, Group, Input, Options, Resource, Stack, optional
-from tests.dsl.support import Box, Image, Server, placed, waits_for
+from tests.support.declarations import Box, Image, Server, placed, waits_for
 
 MAIN = "urn:app:{shop}:stack:{main}"
 

@@ -20,7 +20,7 @@ from reactiform import (
     output,
     required,
 )
-from tests.dsl.support import Box, Image, Server, evaluator, inputs_of, placed, waits_for
+from tests.support.declarations import Box, Image, Server, evaluator, inputs_of, placed, waits_for
 
 
 class Awkward(Resource, type="awkward", provider="cloud"):

@@ -10,7 +10,7 @@ from reactiform import (
 )
 from reactiform.backends import MemoryBackend
 from tests.providers.support import actions, app
-from tests.testing.cloud import Image, Server, custom_cloud
+from tests.support.handler_cloud import Image, Server, custom_cloud
 
 
 class Network(Resource, type="network", provider="cloud"):

@@ -1,5 +1,5 @@
 from reactiform import App, Plaintext, Stack, interpolate, secret
-from tests.workspace.cloud import Cloud, Note, Server, shop
+from tests.support.server_cloud import Cloud, Note, Server, shop
 
 
 async def change(before, after):

@@ -19,8 +19,8 @@ from reactiform import (
 )
 from reactiform.backends import Lease
 from reactiform.providers import Configured, Identified, Traits
-from tests.backends.support import holder_called
-from tests.state.support import APP, Box, app_of, boxes
+from tests.support.backends import holder_called
+from tests.support.world import APP, Box, app_of, boxes
 
 NO_TEXT = [123456789012, 1.2, True, b"north", "", "\ud800", Secret("north")]
 

@@ -15,7 +15,7 @@ from reactiform import (
 )
 from reactiform.backends import MemoryBackend
 from reactiform.testing import FakeProvider
-from tests.testing.cloud import Image, Server
+from tests.support.handler_cloud import Image, Server
 
 
 @pytest.fixture

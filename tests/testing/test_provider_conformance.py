@@ -8,7 +8,7 @@ import pytest
 from reactiform import Provider, ResourceError
 from reactiform.providers import Planned, Result
 from reactiform.testing import FakeProvider, ProviderConformance
-from tests.testing.cloud import Server, custom_cloud
+from tests.support.handler_cloud import Server, custom_cloud
 
 
 class Servers(ProviderConformance):

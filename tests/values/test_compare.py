@@ -7,7 +7,7 @@ from hypothesis import example, given
 from reactiform import UNKNOWN, Secret
 from reactiform.values.compare import changed_fields, differences, differs, fingerprint, identical, surely_differs
 from reactiform.values.marks import reveal
-from tests.values.strategies import marked_values, plain_values
+from tests.support.strategies import marked_values, plain_values
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 
 from reactiform import UNKNOWN, DeclarationError, Secret, future, secret
-from tests.dsl.support import Box, inputs_of
-from tests.values.strategies import plain_values
+from tests.support.declarations import Box, inputs_of
+from tests.support.strategies import plain_values
 
 MIB = 2**20
 Colour = enum.Enum("Colour", {"RED": "red", "PAIR": (1, 2)})

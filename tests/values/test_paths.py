@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from reactiform import UNKNOWN, DeclarationError, Secret
 from reactiform.values.compare import identical
 from reactiform.values.paths import ABSENT, expand, format_path, parse_pattern, take_over, value_at
-from tests.values.strategies import keys, small_values
+from tests.support.strategies import keys, small_values
 
 patterns = st.lists(keys | st.integers(0, 2) | st.just(...), min_size=1, max_size=3).map(tuple)
 

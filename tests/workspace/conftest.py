@@ -1,6 +1,6 @@
 import pytest
 
-from tests.workspace.cloud import Cloud, Watched
+from tests.support.server_cloud import Cloud, Watched
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from reactiform import (
     future,
     secret,
 )
-from tests.workspace.cloud import Cloud, Server, Watched, shop
+from tests.support.server_cloud import Cloud, Server, Watched, shop
 
 
 @pytest.fixture

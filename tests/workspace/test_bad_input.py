@@ -17,7 +17,7 @@ from reactiform import (
 )
 from reactiform.backends import MemoryBackend, S3Backend
 from reactiform.providers import Traits
-from tests.workspace.cloud import Server, records, shop
+from tests.support.server_cloud import Server, records, shop
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from reactiform import App, DeclarationError, NotDeployedError, Stack, combine, stack_output
 from reactiform.backends import FileBackend
-from tests.workspace.cloud import Image, Note, Server, Watched, actions, records, shop
+from tests.support.server_cloud import Image, Note, Server, Watched, actions, records, shop
 
 
 async def test_a_data_source_is_read_in_every_plan_and_recorded(ws, cloud, backend):

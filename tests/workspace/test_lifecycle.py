@@ -14,7 +14,7 @@ from reactiform import (
     interpolate,
 )
 from reactiform.backends import FileBackend, MemoryBackend
-from tests.workspace.cloud import Logging, Note, Server, actions, records, shop
+from tests.support.server_cloud import Logging, Note, Server, actions, records, shop
 
 
 def pair(**db_inputs):

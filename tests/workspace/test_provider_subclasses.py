@@ -5,7 +5,7 @@ import pytest
 from reactiform import UNKNOWN, App, Output, Provider, Resource, ResourceError, Stack, Workspace, output
 from reactiform.backends import MemoryBackend
 from reactiform.providers import Configured, Identified, Planned, Result
-from tests.workspace.cloud import Logging, Note, shop
+from tests.support.server_cloud import Logging, Note, shop
 
 
 class Thing(Resource, type="thing", provider="found"):

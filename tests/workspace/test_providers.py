@@ -3,7 +3,7 @@ import pytest
 from reactiform import UNKNOWN, Options, ResourceError, Workspace
 from reactiform.backends import MemoryBackend
 from reactiform.providers import Planned
-from tests.workspace.cloud import Cloud, Logging, Note, Server, actions, shop
+from tests.support.server_cloud import Cloud, Logging, Note, Server, actions, shop
 
 
 async def test_a_provider_closes_after_each_run_and_an_unused_one_never_starts(backend):

@@ -8,7 +8,7 @@ from blockbuster import blockbuster_ctx
 
 from reactiform import AppError, NotDeployedError, Options
 from reactiform.backends import FileBackend
-from tests.workspace.cloud import Image, Note, Server, name_of, records, shop
+from tests.support.server_cloud import Image, Note, Server, name_of, records, shop
 
 
 def chain(image="a", size=None):

@@ -3,7 +3,7 @@
 import pytest
 
 from reactiform import App, DeclarationError, Group, NotDeployedError, Options, Stack, UnsafeChangeError
-from tests.workspace.cloud import Server, actions, records, shop
+from tests.support.server_cloud import Server, actions, records, shop
 
 
 def tiers(size=None):

@@ -1,0 +1,1 @@
+from tests.support.cloud_fixtures import backend, cloud, given, hasty, ws  # noqa: F401

@@ -1,0 +1,179 @@
+"""What the classes declare, and that run-time and generated ones declare the same."""
+
+import ast
+import inspect
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from reactiform import App, DataSource, DeclarationError, Input, Resource, Stack, Workspace, required
+from reactiform.backends import MemoryBackend
+from reactiform.providers.terraform import TerraformProvider
+from reactiform.providers.terraform.bindings import runtime_bindings, well_known
+from reactiform.providers.terraform.bindings.literals import docstring, literal
+from reactiform.providers.terraform.schema import Block, ProviderSchema
+from tests.providers.terraform.bindings import odd
+
+
+def declared(cls):
+    return cls.__name__, cls.__bases__, vars(cls._schema)
+
+
+def assert_agree(package, bindings):
+    for written, defined in ((package, bindings), (package.data, bindings.data)):
+        assert dir(written) == dir(defined)
+        for name in set(dir(defined)) - {"data"}:
+            assert declared(getattr(written, name)) == declared(getattr(defined, name))
+
+
+@pytest.mark.parametrize("name", ["random", "local", "null", "tls", "aws"])
+def test_generated_and_run_time_classes_agree(name, schema_of, generated):
+    schema = schema_of(name)
+    bindings = runtime_bindings(schema, name)
+    assert len(dir(bindings)) - 1 == len(schema.resources) > 0
+    assert len(dir(bindings.data)) == len(schema.data_sources)
+    assert_agree(generated(schema, name), bindings)
+
+
+def test_a_class_is_named_by_its_type_without_the_prefix(schema_of):
+    east = runtime_bindings(schema_of("aws"), "east")
+    assert issubclass(east.S3Bucket, Resource)
+    assert issubclass(east.data.S3Bucket, DataSource)
+    assert (east.S3Bucket._schema.type, east.S3Bucket._schema.provider) == ("aws_s3_bucket", "east")
+    assert east.S3Bucket is east.S3Bucket
+
+
+def test_only_the_named_type_is_looked_up():
+    looked_up = []
+
+    class Watched(dict):
+        def __getitem__(self, name):
+            looked_up.append(name)
+            return super().__getitem__(name)
+
+    blocks = Watched(x_one=Block(), x_two=Block())
+    bindings = runtime_bindings(ProviderSchema(provider=Block(), resources=blocks, data_sources=blocks), "x")
+    assert dir(bindings) == ["One", "Two", "data"]
+    bindings.Two("it")
+    assert looked_up == ["x_two"]
+
+
+def test_importing_one_generated_class_loads_no_other(schema_of, generated):
+    tls = generated(schema_of("tls"), "tls")
+    tls.PrivateKey("key", algorithm="RSA")
+    loaded = {name.removeprefix(tls.__name__) for name in sys.modules if name.startswith(tls.__name__)}
+    assert loaded - {"._support"} == {"", ".private_key"}
+
+
+@pytest.mark.parametrize(
+    ("wrong", "advice"),
+    [
+        ("S3Buckett", 'Did you mean "S3Bucket"'),
+        ("aws_s3_bucket", 'Did you mean "S3Bucket"'),
+        ("AvailabilityZones", "write .data.AvailabilityZones"),
+    ],
+)
+def test_a_wrong_name_gets_the_right_one(wrong, advice, schema_of):
+    with pytest.raises(AttributeError, match=advice):
+        getattr(runtime_bindings(schema_of("aws"), "aws"), wrong)
+
+
+def test_a_generated_package_suggests_names_too(schema_of, generated):
+    tls = generated(schema_of("tls"), "tls")
+    with pytest.raises(AttributeError, match='Did you mean "PublicKey"'):
+        tls.data.PublicKy("key")
+    with pytest.raises(DeclarationError, match='Did you mean "algorithm"'):
+        tls.PrivateKey("key", algoritm="RSA")
+
+
+def test_roles_follow_the_schema_but_an_implicit_id_is_an_output(schema_of):
+    aws = runtime_bindings(schema_of("aws"), "aws")
+    roles = {name: spec.role for name, spec in aws.Subnet._schema.fields.items()}
+    assert [roles[name] for name in ("vpc_id", "tags", "arn", "id")] == ["required", "optional", "output", "output"]
+    assert aws.data.Subnet.id.role == "optional"
+    assert aws.S3BucketVersioning.versioning_configuration.role == "required"
+    assert not aws.Subnet._schema.replace
+
+
+def test_sensitive_attributes_are_secret_at_any_depth(schema_of):
+    assert runtime_bindings(schema_of("random"), "random").Password._schema.secret == ("bcrypt_hash", "result")
+    assert runtime_bindings(schema_of("aws"), "aws").MqBroker.user.secret
+    shapes = runtime_bindings(odd.SCHEMA, "odd").Shapes._schema
+    assert set(shapes.fields) - set(shapes.secret) == {"anything", "pair", "grid", "none", "shapes"}
+
+
+def test_stores_of_data_are_guarded(schema_of):
+    aws = runtime_bindings(schema_of("aws"), "aws")
+    stores = [aws.S3Bucket, aws.DynamodbTable, aws.DbInstance, aws.EbsVolume, aws.EfsFileSystem, aws.KmsKey]
+    assert all(cls._schema.holds_data for cls in stores)
+    assert not any(cls._schema.holds_data for cls in (aws.S3BucketPolicy, aws.RouteTable, aws.data.S3Bucket))
+
+
+def test_the_well_known_types_exist(schema_of):
+    assert schema_of("aws").resources.keys() >= well_known.HOLDS_DATA
+    for type, attribute in well_known.IDENTITY.items():
+        assert attribute in schema_of(type.partition("_")[0]).resources[type].attributes
+
+
+def test_an_id_is_no_identity(schema_of):
+    assert runtime_bindings(schema_of("random"), "random").Password._schema.identity == ()
+    assert runtime_bindings(schema_of("aws"), "aws").IamRole._schema.identity == ("arn",)
+
+
+async def test_files_are_told_apart_by_name_and_not_by_content(plugin_dir, tmp_path):
+    provider = TerraformProvider("hashicorp/local", name="files", plugin_dirs=[plugin_dir])
+    local = await provider.bindings()
+
+    def app(**names):
+        files = [local.File(id, filename=tmp_path / name, content="same") for id, name in names.items()]
+        return App("files", Stack("main", files))
+
+    async with Workspace(MemoryBackend(), providers=[provider]) as workspace:
+        await workspace.deploy(app(first="a", second="b"))
+        await workspace.deploy(app(renamed="a"), allow_delete=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
+def test_descriptions_become_docstrings(schema_of, generated):
+    block = schema_of("random").resources["random_pet"]
+    pet = generated(schema_of("random"), "random").Pet
+    assert block.description.strip() in inspect.getdoc(pet)
+    assert inspect.getdoc(pet) == runtime_bindings(schema_of("random"), "random").Pet.__doc__
+    assert f'"""{block.attributes["length"].description}"""' in inspect.getsource(pet)
+
+
+def test_awkward_names_and_text_stay_what_they_are(generated, tmp_path):
+    package = generated(odd.SCHEMA, "odd", origin=odd.HOSTILE)
+    assert_agree(package, runtime_bindings(odd.SCHEMA, "odd"))
+    assert {getattr(package.data, name)._schema.type for name in dir(package.data)} == set(odd.BLOCKS)
+    assert package.Names._schema.inputs == set(odd.NAMES)
+    assert package.Names("it", a_b=["x"], self_=["y"])._inputs == {"a_b": ["x"], "self_": ["y"]}
+    assert odd.HOSTILE in inspect.getdoc(package.Names)
+    assert odd.HOSTILE in package.__doc__
+    assert set(typing.get_type_hints(sys.modules[package.Shapes.__module__].ShapesArgs)) == set(odd.NAMES)
+    assert list(tmp_path.iterdir()) == [Path(package.__file__).parent]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.text(st.sampled_from("\"'\\\n\r\t\0 aN{#\u2028\u202e\ud800é😀")))
+@example('""""')
+@example('\\"')
+def test_any_text_makes_one_literal_with_that_text(text):
+    assert ast.literal_eval(literal(text)) == text
+    source = docstring(text)
+    assert source.replace("\n", "").isprintable()
+    plain = text.replace("\r\n", "\n")
+    assert ast.literal_eval(source) == plain + "\n" * ("\n" in plain)
+
+
+def test_a_subclass_can_add_an_identity(schema_of):
+    class Parameters(runtime_bindings(schema_of("aws"), "aws").DbParameterGroup):
+        name: Input[str] = required(identity=True)
+
+    assert Parameters._schema.type == "aws_db_parameter_group"
+    assert "name" in Parameters._schema.identity
+    assert "family" in Parameters._schema.required
