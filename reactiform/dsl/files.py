@@ -8,7 +8,6 @@ import os
 import stat
 from typing import Any, overload
 
-import anyio
 import anyio.to_thread
 
 from reactiform.dsl.combinators import lifted
@@ -28,6 +27,8 @@ def read_file(path: PathValue, /, *, encoding: str = "utf-8-sig") -> Future[str]
 def read_file(path: PathValue, /, *, encoding: None) -> Future[bytes]: ...
 def read_file(path: PathValue, /, *, encoding: str | None = "utf-8-sig") -> Future[Any]:
     """A file's text, less a byte-order mark and with `\\n` line ends; or with `encoding=None` its exact bytes."""
+    import aiofiles  # Here, so that `import reactiform` does not load it and `tempfile`.
+
     if encoding is not None:
         try:
             codecs.lookup(encoding)
@@ -38,9 +39,11 @@ def read_file(path: PathValue, /, *, encoding: str | None = "utf-8-sig") -> Futu
         if await anyio.to_thread.run_sync(_regular_size, name) > MAX_SIZE:
             raise ValueError(f"{name} is larger than {MAX_SIZE // 2**20} MiB. Pass its path and file_hash() instead.")
         if encoding is None:
-            return await anyio.Path(name).read_bytes()
+            async with aiofiles.open(name, "rb") as binary:
+                return await binary.read()
         try:
-            return (await anyio.Path(name).read_text(encoding)).removeprefix("\ufeff")
+            async with aiofiles.open(name, encoding=encoding) as text:
+                return (await text.read()).removeprefix("\ufeff")
         except UnicodeError as error:
             raise ValueError(f"{name} is not {encoding} text. Pass its encoding=, or None for bytes.") from error
 

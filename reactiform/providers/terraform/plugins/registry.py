@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+import aiofiles
 import aiohttp
 import anyio
 import msgspec
@@ -152,7 +153,7 @@ class Registry:
 
     async def _save_once(self, archive: Archive, path: Path, progress: Callable[[int, int | None], None]) -> None:
         digest, received = hashlib.sha256(), 0
-        async with await anyio.open_file(path, "wb") as file, self._get(archive.url) as response:
+        async with aiofiles.open(path, "wb") as file, self._get(archive.url) as response:
             _limit(response, response.content_length or 0, MOST_ARCHIVE_BYTES)
             progress(0, response.content_length)
             async for chunk in response.content.iter_any():
