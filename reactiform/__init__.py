@@ -10,6 +10,7 @@ from reactiform.contracts.events import Event, EventKind
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.execution import OnFailure
 from reactiform.dsl.app import App
+from reactiform.dsl.binding import awaited as _awaited
 from reactiform.dsl.combinators import (
     Value,
     combine,
@@ -24,6 +25,7 @@ from reactiform.dsl.combinators import (
 from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, output, required
 from reactiform.dsl.files import file_hash, read_file
 from reactiform.dsl.futures import Future
+from reactiform.dsl.futures import await_with as _await_with
 from reactiform.dsl.options import Options
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.dsl.tree import Group, Members, Stack
@@ -129,5 +131,6 @@ __all__ = [
     "to_json",
 ]
 
+_await_with(_awaited)
 _draw_with(lambda: _import_module("reactiform.notebook.displays"))
 _publish(__name__, "backends", "fleet", "notebook", "providers", "terraform", "testing")

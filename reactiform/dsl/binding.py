@@ -11,9 +11,9 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
+from reactiform.dsl.declaration import Declaration, named
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory, inside_run
 from reactiform.dsl.futures import Future, StackOutput, sources
-from reactiform.dsl.resources import Declaration, named
 from reactiform.values.errors import DeclarationError, NotDeployedError
 from reactiform.values.marks import reveal
 from reactiform.values.text import printable, quoted
@@ -113,7 +113,7 @@ async def plain_value(evaluator: Evaluator, future: Future[Any]) -> Any:
 
 
 async def _source_of(declaration: Declaration) -> Source:
-    bindings = declaration._bindings or _UNBOUND
+    bindings: Bindings = declaration._bindings or _UNBOUND
     by_place = {source.place: source for source in (*bindings.deployed, *reversed(bindings.running))}
     candidates = list(by_place.values())
     if len(candidates) > 1:

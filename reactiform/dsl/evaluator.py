@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMappi
 from contextvars import ContextVar
 from typing import Any, cast
 
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.futures import Call, Field, Future, Item, StackOutput, Structure, holes_in
-from reactiform.dsl.resources import Declaration
 from reactiform.values.compare import identical
 from reactiform.values.errors import DeclarationError, NotDeployedError, ReactiformError, ResourceError, StateError
 from reactiform.values.intake import BadValue, Intake, Pending, check_shape, without_none

@@ -5,13 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, Never, Protocol, Self, TypeVar, final, overload
 
-import attrs
-
-from reactiform.contracts.provider import check_flags
 from reactiform.dsl.futures import Field, Future
-from reactiform.values.errors import DeclarationError
+from reactiform.dsl.schema import FieldFlags
 from reactiform.values.paths import Pattern, parse_pattern
-from reactiform.values.urns import check_name
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -84,27 +80,10 @@ class InputMap(_Annotation[dict[str, T]]):
         ) -> None: ...
 
 
-def _wire_name(name: str) -> str:
-    return "" if name == "" else check_name(name, "A field's name=")
+class FieldSpec(FieldFlags):
+    """What a resource class holds for a field: the descriptor that gives its Future."""
 
-
-@attrs.frozen
-class FieldSpec:
-    """One field's flags, and the descriptor that gives its Future. `name` is its wire name."""
-
-    role: Literal["required", "optional", "output"]
-    name: str = attrs.field(default="", converter=_wire_name)
-    replace: bool = False
-    secret: bool = False
-    identity: bool = False
-    stable: bool = False
-    write_only: tuple[Pattern, ...] = ()
-    """From the field down, so the empty pattern is all of it."""
-
-    def __attrs_post_init__(self) -> None:
-        check_flags("A field", replace=self.replace, secret=self.secret, identity=self.identity, stable=self.stable)
-        if () in self.write_only and (self.replace or self.identity):
-            raise DeclarationError("A write_only field is never compared, so it cannot be replace or identity too.")
+    __slots__ = ()
 
     def __get__(self, instance: Any, owner: object = None) -> Any:
         return self if instance is None else Field(instance, self.name)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping, S
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar, overload
 
+from reactiform.dsl.declaration import Declaration
 from reactiform.values.displayed import Displayed
 from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import Pending
@@ -15,13 +16,17 @@ from reactiform.values.paths import Path
 from reactiform.values.promises import refuse_foreign_subclass
 from reactiform.values.text import kind_of
 
-if TYPE_CHECKING:
-    from reactiform.dsl.resources import Declaration
-
 T_co = TypeVar("T_co", covariant=True)
 R = TypeVar("R")
 
 _set = object.__setattr__
+_awaited: Callable[[Future[Any]], Awaitable[Any]]
+
+
+def await_with(function: Callable[[Future[Any]], Awaitable[Any]]) -> None:
+    """Say what `await future` calls. A Future only describes a value: working one out belongs to the modules above."""
+    global _awaited
+    _awaited = function
 
 
 class Future(Pending, Displayed, Generic[T_co]):
@@ -68,9 +73,7 @@ class Future(Pending, Displayed, Generic[T_co]):
         return Item(self, key if isinstance(key, Future) else Constant(key))
 
     def __await__(self) -> Generator[Any, None, T_co]:
-        from reactiform.dsl.binding import awaited  # It needs the evaluator, which needs this module.
-
-        value: T_co = yield from awaited(self).__await__()
+        value: T_co = yield from _awaited(self).__await__()
         return value
 
     def _describe(self) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
+from reactiform.dsl.declaration import Declaration, located, named
 from reactiform.dsl.futures import Field, Future, holes_in, sources
 from reactiform.dsl.options import Member
 from reactiform.dsl.placement import Placed, place
-from reactiform.dsl.resources import Declaration, located, named
 from reactiform.dsl.tree import Container, Stack
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError

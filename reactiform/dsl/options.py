@@ -24,7 +24,7 @@ Dependency: TypeAlias = "Resource | DataSource | Group | Stack"
 
 
 class Member:
-    """The base of all that can be in a stack or be depended on."""
+    """A resource, a data source, a group or a stack."""
 
     __slots__ = ()
 

@@ -8,8 +8,9 @@ from typing import TypeAlias, cast
 import attrs
 from msgspec import Struct
 
+from reactiform.dsl.declaration import Declaration, located
 from reactiform.dsl.options import NO_OPTIONS, Dependency, Member, Options, inherited
-from reactiform.dsl.resources import Declaration, Resource, located
+from reactiform.dsl.resources import Resource
 from reactiform.dsl.tree import Container, Group, Stack
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import sys
 import weakref
-from types import CodeType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
 
 import attrs
 
+from reactiform.dsl.declaration import Declaration, located, named
 from reactiform.dsl.fields import output, required
 from reactiform.dsl.futures import Concealed, Constant, Field, Future
-from reactiform.dsl.options import NO_OPTIONS, Member, Options, checked
+from reactiform.dsl.options import NO_OPTIONS, Options, checked
 from reactiform.dsl.schema import Schema, gather_fields
-from reactiform.values.displayed import Displayed, source_name
 from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Secret, Values
@@ -21,8 +20,7 @@ from reactiform.values.paths import parse_pattern
 from reactiform.values.text import kind_of, printable, quoted, suggestion
 from reactiform.values.urns import Kind, check_name
 
-if TYPE_CHECKING:
-    from reactiform.dsl.binding import Bindings
+__all__ = ["DataSource", "Declaration", "Resource", "located", "named"]
 
 _set = object.__setattr__
 
@@ -33,27 +31,10 @@ def _positional(*, default: Any = None, kw_only: bool = False) -> Any:
 
 # Not `frozen_default`, under which mypy reads an inherited field as the type that it takes. See `_ReadOnly` in fields.
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(required, output, _positional))
-class Declaration(Member, Displayed):
-    """What resources and data sources share. It has no public attribute, so that a field may have any name."""
+class _Constructed(Declaration):
+    """Turns a subclass's fields into its schema, and a constructor's arguments into its inputs."""
 
-    __slots__ = ("__weakref__", "_bindings", "_has_secret", "_holes", "_id", "_inputs", "_open", "_options", "_origin")
-
-    _schema: ClassVar[Schema]
-    _kind: ClassVar[Kind]
-
-    _id: str
-    _options: Options
-    _inputs: Values
-    """The inputs by wire name, with Futures in place."""
-    _holes: tuple[Future[Any], ...]
-    """Those Futures."""
-    _open: tuple[str, ...]
-    """The inputs that hold them."""
-    _has_secret: bool
-    """Whether any input is secret, apart from what its Futures give."""
-    _origin: tuple[CodeType, int]
-    """The code that declared it, and the offset in that. Finding the line takes as long as the code is."""
-    _bindings: Bindings | None
+    __slots__ = ()
 
     def __init_subclass__(
         cls, *, type: str | None = None, provider: str | None = None, holds_data: bool | None = None
@@ -103,22 +84,8 @@ class Declaration(Member, Displayed):
         """
         return weakref.ref(self)
 
-    def _secret_fields(self, inputs: Values) -> tuple[str, ...]:
-        """The attributes to mark, given the resolved `inputs`. A class adds those that would give a secret away."""
-        return self._schema.secret
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._id!r})"
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        # A reference goes by identity, so a copy of a structure that mentions a resource must mention the same one.
-        return self
-
-
-class _Arguments(Declaration):
+class _Arguments(_Constructed):
     __slots__ = ()
     if TYPE_CHECKING:
         _logical_id: str = _positional(kw_only=False)
@@ -141,16 +108,6 @@ class DataSource(_Arguments):
 
     __slots__ = ()
     _kind: ClassVar[Kind] = "data"
-
-
-def named(declaration: Declaration) -> str:
-    return f"{type(declaration).__name__} {quoted(declaration._id)}"
-
-
-def located(declaration: Declaration) -> str:
-    code, offset = declaration._origin
-    file, line = code.co_filename, next(line for start, end, line in code.co_lines() if start <= offset < end)
-    return f"{named(declaration)} declared at {printable(source_name(file))}:{line}"
 
 
 def _evolving(given: dict[str, Any]) -> tuple[str, Options]:

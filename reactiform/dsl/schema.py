@@ -6,21 +6,45 @@ import inspect
 import keyword
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 import attrs
 
-from reactiform.dsl.fields import FieldSpec
+from reactiform.contracts.provider import check_flags
 from reactiform.values.errors import DeclarationError
 from reactiform.values.paths import Pattern
 from reactiform.values.text import quoted
-from reactiform.values.urns import Kind
+from reactiform.values.urns import Kind, check_name
+
+
+def _checked_name(name: str) -> str:
+    return "" if name == "" else check_name(name, "A field's name=")
+
+
+@attrs.frozen
+class FieldFlags:
+    """What was declared of one field. `name` is its wire name: what the provider and the state call it."""
+
+    role: Literal["required", "optional", "output"]
+    name: str = attrs.field(default="", converter=_checked_name)
+    replace: bool = False
+    secret: bool = False
+    identity: bool = False
+    stable: bool = False
+    write_only: tuple[Pattern, ...] = ()
+    """Paths inside the field. The empty path stands for the whole field."""
+
+    def __attrs_post_init__(self) -> None:
+        check_flags("A field", replace=self.replace, secret=self.secret, identity=self.identity, stable=self.stable)
+        if () in self.write_only and (self.replace or self.identity):
+            raise DeclarationError("A write_only field is never compared, so it cannot be replace or identity too.")
 
 
 class Schema:
     """`fields` goes by Python name. Everything else holds wire names."""
 
     def __init__(
-        self, kind: Kind, type: str, provider: str | None, holds_data: bool, fields: Mapping[str, FieldSpec]
+        self, kind: Kind, type: str, provider: str | None, holds_data: bool, fields: Mapping[str, FieldFlags]
     ) -> None:
         self.kind = kind
         self.type = type
@@ -46,21 +70,21 @@ class Schema:
         return (self.arguments[head], *pattern[1:]) if isinstance(head, str) and head in self.arguments else None
 
 
-def gather_fields(cls: type) -> dict[str, FieldSpec]:
+def gather_fields(cls: type) -> dict[str, FieldFlags]:
     """The fields of `cls` and its bases, each with its wire name filled in."""
     for name, annotation in inspect.get_annotations(cls).items():
         spec = vars(cls).get(name)
-        if isinstance(spec, FieldSpec):
+        if isinstance(spec, FieldFlags):
             _check_role(f"{cls.__name__}, field {name}", str(annotation), spec)
         elif not re.match(r"(\w+\.)?ClassVar\b", str(annotation)):
             raise DeclarationError(
                 f"{cls.__name__}, field {name}: has no specifier. "
                 f"Write `{name}: Input[...] = required()`, or use optional() or output()."
             )
-    fields: dict[str, FieldSpec] = {}
+    fields: dict[str, FieldFlags] = {}
     for base in reversed(cls.__mro__):
         for name, spec in vars(base).items():
-            if isinstance(spec, FieldSpec):
+            if isinstance(spec, FieldFlags):
                 fields[name] = spec if spec.name else attrs.evolve(spec, name=_wire_name(name))
             elif name in fields:
                 raise DeclarationError(
@@ -83,7 +107,7 @@ def gather_fields(cls: type) -> dict[str, FieldSpec]:
     return fields
 
 
-def _check_role(subject: str, annotation: str, spec: FieldSpec) -> None:
+def _check_role(subject: str, annotation: str, spec: FieldFlags) -> None:
     match = re.match(r"(?:\w+\.)*(Input|InputList|InputMap|Output)\[", annotation)
     if match and (match[1] == "Output") != (spec.role == "output"):
         raise DeclarationError(

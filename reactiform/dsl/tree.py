@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.futures import Constant, Future
 from reactiform.dsl.options import Member, Options, checked, members
-from reactiform.dsl.resources import DataSource, Declaration, Resource
+from reactiform.dsl.resources import DataSource, Resource
 from reactiform.values.displayed import Displayed
 from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue, Intake

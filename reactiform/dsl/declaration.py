@@ -1,0 +1,61 @@
+"""`Declaration`: what the engine reads of a resource or a data source. `resources` constructs them."""
+
+from __future__ import annotations
+
+from types import CodeType
+from typing import Any, ClassVar, Self
+
+from reactiform.dsl.options import Member, Options
+from reactiform.dsl.schema import Schema
+from reactiform.values.displayed import Displayed, source_name
+from reactiform.values.marks import Values
+from reactiform.values.text import printable, quoted
+from reactiform.values.urns import Kind
+
+
+class Declaration(Member, Displayed):
+    """It has no public attribute, so that a field may have any name."""
+
+    __slots__ = ("__weakref__", "_bindings", "_has_secret", "_holes", "_id", "_inputs", "_open", "_options", "_origin")
+
+    _schema: ClassVar[Schema]
+    _kind: ClassVar[Kind]
+
+    _id: str
+    _options: Options
+    _inputs: Values
+    """The inputs by wire name, with Futures in place."""
+    _holes: tuple[Any, ...]
+    """Those Futures."""
+    _open: tuple[str, ...]
+    """The inputs that hold them."""
+    _has_secret: bool
+    """Whether any input is secret, apart from what its Futures give."""
+    _origin: tuple[CodeType, int]
+    """The code object that declared it, and the offset in that. Finding the line is slow, so it waits for an error."""
+    _bindings: Any
+    """Where it is deployed: `None` at first, then kept by `binding`."""
+
+    def _secret_fields(self, inputs: Values) -> tuple[str, ...]:
+        """The attributes to mark, given the resolved `inputs`. A class adds those that would give a secret away."""
+        return self._schema.secret
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._id!r})"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # A reference goes by identity, so a copy of a structure that mentions a resource must mention the same one.
+        return self
+
+
+def named(declaration: Declaration) -> str:
+    return f"{type(declaration).__name__} {quoted(declaration._id)}"
+
+
+def located(declaration: Declaration) -> str:
+    code, offset = declaration._origin
+    file, line = code.co_filename, next(line for start, end, line in code.co_lines() if start <= offset < end)
+    return f"{named(declaration)} declared at {printable(source_name(file))}:{line}"
