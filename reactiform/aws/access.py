@@ -162,7 +162,7 @@ class Aws:
                 if (failure := explain(error, service, operation, client and client.meta.region_name)) is None:
                     raise
                 if failure.kind in ("setup", "credentials", "expired", "denied", "region"):
-                    # So that the fix which the message asks for works without a new object.
+                    # Read the credentials and region again at the next call, so that the user's fix takes effect.
                     self._session, self._clients = self._given, {}
                 raise failure from error
 
@@ -185,7 +185,7 @@ class Aws:
             service, region_name=self._region, endpoint_url=self.endpoint_url, verify=verify, config=config
         )
         self._clients[service] = client = await making.__aenter__()
-        # Asking for leave to send a body costs each write a round trip.
+        # "Expect: 100-continue" would cost each write a round trip.
         client.meta.events.unregister("before-call.s3", add_expect_header)
         client.meta.events.register_first("needs-retry.s3.HeadBucket", _redirect_only_to_a_region)
         return client

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from reactiform.aws.access import Aws
 from reactiform.aws.failures import AwsError
-from reactiform.backends.leases import Decide, ExpiringLock, Tenure, patience
+from reactiform.backends.leases import Decide, ExpiringLock, StoredLease, patience
 from reactiform.backends.names import checked_prefix, folder_for
 from reactiform.backends.swapping import Refused, Seen, explained, swap, time_of
 from reactiform.contracts.lock import Lease
@@ -26,10 +26,10 @@ _KEY = "LockID"
 _MEND = "Delete the item while no run is under way."
 
 
-class _Document(Struct, frozen=True, forbid_unknown_fields=True):
+class _LockItem(Struct, frozen=True, forbid_unknown_fields=True):
     format: int
     app: str
-    lease: Tenure | None
+    lease: StoredLease | None
 
 
 @final
@@ -79,9 +79,9 @@ class DynamoLock(ExpiringLock):
         return str(table["TableArn"])
 
     async def _update(self, doing: str, app: str, lease: Lease | None, decide: Decide) -> None:
-        def next_document(seen: Seen[_Document]) -> _Document | None:
+        def next_document(seen: Seen[_LockItem]) -> _LockItem | None:
             tenure = decide(seen.value.lease, seen.now)
-            return None if tenure is seen.value.lease else _Document(FORMAT, app, tenure)
+            return None if tenure is seen.value.lease else _LockItem(FORMAT, app, tenure)
 
         with explained(f"{doing} app {quoted(app)} in {printable(self._address)}", self._advice):
             self._region = (await self._aws.meta("dynamodb")).region_name
@@ -90,22 +90,22 @@ class DynamoLock(ExpiringLock):
     def _key(self, app: str) -> str:
         return f"reactiform/{self._prefix}{folder_for(app)}"
 
-    async def _read(self, app: str) -> Seen[_Document]:
+    async def _read(self, app: str) -> Seen[_LockItem]:
         key = self._key(app)
         reply = await self._aws.call(
             "dynamodb", "get_item", TableName=self._table, Key={_KEY: {"S": key}}, ConsistentRead=True
         )
         if (item := reply.get("Item")) is None:
-            return Seen(_Document(FORMAT, app, None), None, time_of(reply))
+            return Seen(_LockItem(FORMAT, app, None), None, time_of(reply))
         where = f"The item {quoted(key)} of table {quoted(self._table)}"
-        document = documents.decode(item.get("Document", {}).get("S", "").encode(), _Document, FORMAT, where, _MEND)
+        document = documents.decode(item.get("Document", {}).get("S", "").encode(), _LockItem, FORMAT, where, _MEND)
         if document.app != app:
             raise StateError(f"{where} is the lock of app {quoted(document.app)}. {_MEND}")
         if (revision := item.get("Revision", {}).get("S")) is None:
             raise StateError(f"{where} is damaged (it has no Revision). {_MEND}")
         return Seen(document, revision, time_of(reply))
 
-    async def _write(self, document: _Document, replaces: str | None) -> Seen[_Document]:
+    async def _write(self, document: _LockItem, replaces: str | None) -> Seen[_LockItem]:
         revision = uuid.uuid4().hex
         item = {_KEY: self._key(document.app), "Revision": revision, "Document": documents.encode(document).decode()}
         condition: dict[str, Any] = {"ConditionExpression": f"attribute_not_exists({_KEY})"}

@@ -21,7 +21,7 @@ from reactiform.values.errors import DeclarationError, LockHolder
 _LONGEST = 86_400
 
 
-class Tenure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class StoredLease(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A lease as it is stored."""
 
     token: str
@@ -33,16 +33,16 @@ class Tenure(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         check_time(self.expires)
 
 
-Decide = Callable[[Tenure | None, float], Tenure | None]
-"""From the stored tenure and the store's time to the next tenure. The same object means no change."""
+Decide = Callable[[StoredLease | None, float], StoredLease | None]
+"""From the stored lease and the store's time to the lease to store. The same object means no change."""
 
 
-def require_own(tenure: Tenure | None, lease: Lease) -> None:
+def require_own(tenure: StoredLease | None, lease: Lease) -> None:
     if tenure is None or tenure.token != lease.token:
         raise lost_error(lease.app, None if tenure is None else tenure.holder)
 
 
-def _holder(tenure: Tenure | None, now: float) -> LockHolder | None:
+def _holder(tenure: StoredLease | None, now: float) -> LockHolder | None:
     return tenure.holder if tenure and now < tenure.expires else None
 
 
@@ -65,9 +65,9 @@ class ExpiringLock(Lock):
     def address(self) -> str:
         return self._address
 
-    def _tenure(self, lease: Lease, now: float) -> Tenure:
+    def _tenure(self, lease: Lease, now: float) -> StoredLease:
         # The store's time was rounded down.
-        return Tenure(token=lease.token, holder=lease.holder, expires=now + 1 + (lease.duration or self._duration))
+        return StoredLease(token=lease.token, holder=lease.holder, expires=now + 1 + (lease.duration or self._duration))
 
     @on_sdk_thread
     async def acquire(self, request: AcquireRequest) -> Lease:
@@ -80,7 +80,7 @@ class ExpiringLock(Lock):
             identity=await self._identity(request.app),
         )
 
-        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+        def decide(tenure: StoredLease | None, now: float) -> StoredLease | None:
             holder = _holder(tenure, now)
             if holder and holder.id != request.holder.id:
                 raise held_error(request.app, holder)
@@ -91,9 +91,9 @@ class ExpiringLock(Lock):
 
     @on_sdk_thread
     async def renew(self, request: Lease) -> None:
-        sent: list[Tenure] = []
+        sent: list[StoredLease] = []
 
-        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+        def decide(tenure: StoredLease | None, now: float) -> StoredLease | None:
             require_own(tenure, request)
             if tenure in sent and _holder(tenure, now):
                 return tenure
@@ -109,7 +109,7 @@ class ExpiringLock(Lock):
 
     @on_sdk_thread
     async def release(self, request: Lease) -> None:
-        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+        def decide(tenure: StoredLease | None, now: float) -> StoredLease | None:
             return None if tenure and tenure.token == request.token else tenure
 
         await self._update("release the lock of", request.app, request, decide)
@@ -118,7 +118,7 @@ class ExpiringLock(Lock):
     async def holder(self, request: HolderRequest) -> LockHolder | None:
         found: list[LockHolder | None] = []
 
-        def look(tenure: Tenure | None, now: float) -> Tenure | None:
+        def look(tenure: StoredLease | None, now: float) -> StoredLease | None:
             found.append(_holder(tenure, now))
             return tenure
 
@@ -129,9 +129,9 @@ class ExpiringLock(Lock):
     async def unlock(self, request: UnlockRequest) -> None:
         ended: set[str] = set()
 
-        def decide(tenure: Tenure | None, now: float) -> Tenure | None:
+        def decide(tenure: StoredLease | None, now: float) -> StoredLease | None:
             if tenure is None or (ended and tenure.token not in ended):
-                return tenure  # If a lease was found before, this is a later one, and that one is over.
+                return tenure  # On a repeat, a new token means that our unlock worked and another run has the lock.
             if tenure.holder.id == request.lock_id:
                 ended.add(tenure.token)
                 return None

@@ -21,7 +21,7 @@ _CONTESTS = 500
 class Seen(NamedTuple, Generic[T]):
     value: T
     tag: str | None
-    """What a write must name to replace this value. It never comes back, and is `None` if nothing is stored."""
+    """What a write must name to replace this value. It is never reused, and is `None` if nothing is stored."""
     now: float
     """The store's own time when it answered, rounded down to a second."""
 
@@ -60,7 +60,7 @@ async def swap(
             if (failures := failures + 1) == ATTEMPTS:
                 raise failure
             await pause(failures)
-            seen = await read() if failures > 3 else seen  # A long pause has left the store's time behind.
+            seen = await read() if failures > 3 else seen  # After a long pause, `seen.now` is out of date.
     raise StateError(
         f"Other writers came first {_CONTESTS} times in a row. Try again when they have finished.", retryable=True
     )

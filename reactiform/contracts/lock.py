@@ -106,7 +106,7 @@ class Lock(abc.ABC):
             except LockError:
                 raise
             except Exception as error:
-                # From before the attempt: a process that was suspended in the middle of one deserves another.
+                # Timed to the start of this attempt, so that a process that was suspended during it tries once more.
                 if began - renewed > request.duration:
                     raise LockError(
                         f"The lock of app {quoted(request.app)} has expired, as it could not be renewed. "

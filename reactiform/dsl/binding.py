@@ -24,7 +24,7 @@ class Place(NamedTuple):
     app: str
 
 
-class Source(Protocol):
+class ValueSource(Protocol):
     """A run or a deployment."""
 
     @property
@@ -39,20 +39,21 @@ class Source(Protocol):
     async def current(self, future: Future[Any]) -> Any: ...
 
 
-class Bindings(NamedTuple):
-    running: tuple[Source, ...] = ()
-    deployed: tuple[Source, ...] = ()
+class BoundSources(NamedTuple):
+    running: tuple[ValueSource, ...] = ()
+    deployed: tuple[ValueSource, ...] = ()
     """Oldest first."""
     crowded: bool = False
+    """It was deployed to more than two places, which are no longer listed."""
 
 
-_UNBOUND = Bindings()
+_UNBOUND = BoundSources()
 # One declaration may be deployed from several threads.
 _mutex = threading.Lock()
 
 
-def _rebind(declarations: Iterable[Declaration], change: Callable[[Bindings], Bindings]) -> None:
-    # An app's declarations mostly share one history, and so can share one record of it.
+def _rebind(declarations: Iterable[Declaration], change: Callable[[BoundSources], BoundSources]) -> None:
+    # Most declarations of an app hold the same `BoundSources`, so the change is worked out once and shared.
     before: object = change
     after = _UNBOUND
     with _mutex:
@@ -63,19 +64,19 @@ def _rebind(declarations: Iterable[Declaration], change: Callable[[Bindings], Bi
             object.__setattr__(declaration, "_bindings", after)
 
 
-def bind_run(declarations: Iterable[Declaration], run: Source) -> None:
+def bind_run(declarations: Iterable[Declaration], run: ValueSource) -> None:
     _rebind(declarations, lambda old: old._replace(running=(*old.running, run)))
 
 
-def bind_result(declarations: Iterable[Declaration], run: Source | None, deployment: Source | None) -> None:
+def bind_result(declarations: Iterable[Declaration], run: ValueSource | None, deployment: ValueSource | None) -> None:
     """Note that `run` is over, and that `deployment` is the latest in its place."""
 
-    def change(old: Bindings) -> Bindings:
+    def change(old: BoundSources) -> BoundSources:
         running = tuple(other for other in old.running if other is not run)
         if deployment is None or old.crowded:
             return old._replace(running=running)
         others = [other for other in old.deployed if other.place != deployment.place and not other.is_destroyed]
-        return Bindings(running, crowded=True) if len(others) > 1 else Bindings(running, (*others, deployment))
+        return BoundSources(running, crowded=True) if len(others) > 1 else BoundSources(running, (*others, deployment))
 
     _rebind(declarations, change)
 
@@ -112,8 +113,8 @@ async def plain_value(evaluator: Evaluator, future: Future[Any]) -> Any:
     raise failure
 
 
-async def _source_of(declaration: Declaration) -> Source:
-    bindings: Bindings = declaration._bindings or _UNBOUND
+async def _source_of(declaration: Declaration) -> ValueSource:
+    bindings: BoundSources = declaration._bindings or _UNBOUND
     by_place = {source.place: source for source in (*bindings.deployed, *reversed(bindings.running))}
     candidates = list(by_place.values())
     if len(candidates) > 1:

@@ -157,7 +157,7 @@ class Evaluator:
             value = self._values[cast("Future[Any]", template)]
         else:
             return template
-        # A little ASCII text, as most ids are, can break no rule, and spares the inputs a second copy.
+        # Short ASCII text, such as an id, is always valid. If nothing else is put in, `fields` skips `Intake`.
         if value is not UNKNOWN:
             self._unchecked += len(value) if type(value) is str and value.isascii() else _SMALL
         return value

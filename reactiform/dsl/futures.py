@@ -45,7 +45,7 @@ class Future(Pending, Displayed, Generic[T_co]):
 
     def _init(self, args: tuple[Future[Any], ...]) -> None:
         _set(self, "_args", args)
-        # A chain hands its sources down, so that no link has to be walked back from.
+        # With one argument the sources are that argument's, so `sources` never has to walk a long chain.
         if len(args) == 1:
             _set(self, "_sources", (args[0].owner,) if isinstance(args[0], Field) else args[0]._sources)
         else:

@@ -48,7 +48,7 @@ class Timings:
         self._events = events
         self._read = 0
         self._open: dict[tuple[str, bool], list[Span]] = {}
-        self._order: _Order | None = None
+        self._order: _StepOrder | None = None
         self.ended: list[Span] = []
         self.counts: collections.Counter[Outcome] = collections.Counter()
         self.failures: list[str] = []
@@ -59,7 +59,7 @@ class Timings:
         """A cell has shown the timeline unasked, so other displays need not repeat it."""
 
     def follow(self, blueprint: Blueprint, steps: Steps) -> None:
-        self._order = _Order(blueprint, steps)
+        self._order = _StepOrder(blueprint, steps)
 
     @property
     def first(self) -> Event | None:
@@ -126,7 +126,7 @@ class Timings:
         return resumed[-1:] + (self._order.longest_chain(others) if self._order else [])
 
 
-class _Order:
+class _StepOrder:
     """What waited for what. It lives as long as a deployment does, so it keeps neither the plan nor the old state."""
 
     def __init__(self, blueprint: Blueprint, steps: Steps) -> None:

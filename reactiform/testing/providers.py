@@ -40,7 +40,7 @@ _TESTS_BY_HOOK = {
 }
 
 
-class _Bench:
+class _Harness:
     """One resource in a workspace of its own, and direct calls for what the engine would not send on demand."""
 
     def __init__(self, provider: Provider, resource: Resource) -> None:
@@ -108,8 +108,8 @@ class _Bench:
 
 
 @contextlib.asynccontextmanager
-async def _bench(provider: Provider, resource: Resource) -> AsyncIterator[_Bench]:
-    bench = _Bench(provider, resource)
+async def _bench(provider: Provider, resource: Resource) -> AsyncIterator[_Harness]:
+    bench = _Harness(provider, resource)
     try:
         yield bench
     finally:
@@ -164,7 +164,7 @@ class ProviderConformance:
             await bench.deploy(resource, "create")
 
     async def test_a_create_makes_one_object_even_if_replayed(self, provider: Provider, resource: Resource) -> None:
-        bench, token = _Bench(provider, resource), str(uuid.uuid4())
+        bench, token = _Harness(provider, resource), str(uuid.uuid4())
         first = last = await bench.create(token, is_replay=False)
         try:
             if (await bench.traits()).idempotent:

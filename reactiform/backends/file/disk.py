@@ -14,7 +14,7 @@ from reactiform.values.text import printable, quoted
 
 T = TypeVar("T")
 
-_PASSING = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
+_TRANSIENT = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
 
 
 async def in_thread(doing: str, root: Path, work: Callable[[], T]) -> T:
@@ -23,7 +23,7 @@ async def in_thread(doing: str, root: Path, work: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(work)
     except OSError as error:
         message = f"Cannot {doing}: {shown(error.filename or root)}: {error.strerror or error}."
-        raise StateError(message, retryable=error.errno in _PASSING) from error
+        raise StateError(message, retryable=error.errno in _TRANSIENT) from error
     except UnicodeEncodeError as error:
         raise StateError(f"Cannot {doing}: {quoted(error.object)} is not valid Unicode.") from error
 

@@ -18,7 +18,7 @@ from typing import TypeVar
 
 from reactiform.backends.changes import absent_error, kept
 from reactiform.backends.file import disk
-from reactiform.backends.file.head import Head, damaged_error, decode, encode
+from reactiform.backends.file.head import FolderHead, damaged_error, decode, encode
 from reactiform.backends.file.names import files_for, generation_of
 from reactiform.backends.names import folder_for
 from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
@@ -29,15 +29,16 @@ from reactiform.values.text import quoted
 T = TypeVar("T")
 
 _READ_ATTEMPTS = 1000
-# A larger number than this past the head's is not a lost save but a date, on a file that a person put there.
+# A file numbered past the head means that the head is out of date. One that is further ahead than this is ignored:
+# it is a person's own file whose name starts with a date, such as 20240131-state.json.
 _FURTHEST_GENERATION = 100_000
 
 
-def _version(head: Head | None, size: int) -> str | None:
+def _version(head: FolderHead | None, size: int) -> str | None:
     return None if head is None or head.generation == 0 else _saved(head, size).version
 
 
-def _saved(head: Head, size: int) -> Saved:
+def _saved(head: FolderHead, size: int) -> Saved:
     return Saved(version=f"{head.generation}-{head.id}-{size}")
 
 
@@ -49,16 +50,16 @@ class AppFolder:
     def app(self) -> str | None:
         """The app that has saved something here, if any."""
 
-        def view(head: Head | None) -> str | None:
+        def view(head: FolderHead | None) -> str | None:
             if head is None or head.generation == 0:
                 self._check_files(head)
                 return None
             return head.app
 
-        return self._steadily(view)
+        return self._read_consistently(view)
 
     def load(self, request: LoadRequest) -> Loaded:
-        def view(head: Head | None) -> Loaded:
+        def view(head: FolderHead | None) -> Loaded:
             missing = self._check_files(head, request.names)
             if head is None:
                 return Loaded()
@@ -67,7 +68,7 @@ class AppFolder:
             size = len(blobs[head.growing]) if head.growing in blobs else self._size(head)
             return Loaded(version=_version(head, size), names=tuple(sorted(files.keys() - missing)), blobs=blobs)
 
-        loaded = self._steadily(view)
+        loaded = self._read_consistently(view)
         if request.lease is not None and loaded.version is not None:
             # The last writer may have died just after replacing the head, and appends are only as durable as that.
             sync_folder(self._path)
@@ -102,30 +103,32 @@ class AppFolder:
         append(f"{self._path}/{head.files[request.name]}", request.data)
         return _saved(head, size + len(request.data))
 
-    def _begin(self, app: str) -> Head:
+    def _begin(self, app: str) -> FolderHead:
         """Put a head that says "nothing" in place before any data, so that data without a head is always damage."""
         make_folder(self._path)
         sync_folder(self._path.parent)
-        head = Head(app=app, generation=0, id="", growing=None, files={})
+        head = FolderHead(app=app, generation=0, id="", growing=None, files={})
         self._commit(head, {})
         return head
 
     @staticmethod
-    def _next(head: Head, files: dict[str, str], growing: str | None) -> Head:
-        return Head(app=head.app, generation=head.generation + 1, id=uuid.uuid4().hex, growing=growing, files=files)
+    def _next(head: FolderHead, files: dict[str, str], growing: str | None) -> FolderHead:
+        return FolderHead(
+            app=head.app, generation=head.generation + 1, id=uuid.uuid4().hex, growing=growing, files=files
+        )
 
-    def _commit(self, head: Head, contents: Mapping[str, bytes]) -> None:
+    def _commit(self, head: FolderHead, contents: Mapping[str, bytes]) -> None:
         write_atomically(self._head, encode(head), draft_name="head.new", refers_to=contents)
         self._sweep(head)
 
-    def _sweep(self, head: Head) -> None:
-        # What a crashed save left has the number of the head that it never committed, which is this one's or lower.
+    def _sweep(self, head: FolderHead) -> None:
+        # This also removes the files of a save that crashed, whose number is at most that of the head just written.
         with contextlib.suppress(OSError):
             for file in set(os.listdir(self._path)).difference(head.files.values()):
                 if (generation := generation_of(file)) is not None and generation <= head.generation:
                     discard(self._path / file)
 
-    def _steadily(self, view: Callable[[Head | None], T]) -> T:
+    def _read_consistently(self, view: Callable[[FolderHead | None], T]) -> T:
         after = self._read_head()
         for _ in range(_READ_ATTEMPTS):
             before = after
@@ -149,7 +152,7 @@ class AppFolder:
         except FileNotFoundError:
             return None
 
-    def _parse(self, data: bytes | None) -> Head | None:
+    def _parse(self, data: bytes | None) -> FolderHead | None:
         if data is None:
             self._check_files(None)
             return None
@@ -161,15 +164,15 @@ class AppFolder:
             )
         return head
 
-    def _size(self, head: Head | None) -> int:
+    def _size(self, head: FolderHead | None) -> int:
         if head is None or head.growing is None:
             return 0
         return os.stat(f"{self._path}/{head.files[head.growing]}").st_size
 
-    def _check_files(self, head: Head | None, needed: Collection[str] = ()) -> set[str]:
+    def _check_files(self, head: FolderHead | None, needed: Collection[str] = ()) -> set[str]:
         """Refuse a folder whose files no save, finished or interrupted, could have left beside this head.
 
-        Returns the names whose files are gone but not `needed`: tidying old files away must not lock anyone out.
+        Returns the names whose files are gone but not `needed`: a user may delete old files, and the state still opens.
         """
         try:
             present = set(os.listdir(self._path))

@@ -23,7 +23,7 @@ _RESTORE = (
 )
 
 
-class Head(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class FolderHead(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: int = FORMAT
     app: str
     generation: Annotated[int, Meta(ge=0, lt=10**17)]
@@ -35,15 +35,15 @@ class Head(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     files: dict[str, str]
 
 
-def encode(head: Head) -> bytes:
+def encode(head: FolderHead) -> bytes:
     in_order = msgspec.structs.replace(head, files=dict(sorted(head.files.items())))
     return msgspec.json.format(documents.encode(in_order)) + b"\n"
 
 
 # Every append reads the head to see that it has not changed, and must not pay for parsing it.
 @functools.lru_cache(maxsize=64)
-def decode(data: bytes, path: Path) -> Head:
-    head = documents.decode(data, Head, FORMAT, shown(path), _RESTORE)
+def decode(data: bytes, path: Path) -> FolderHead:
+    head = documents.decode(data, FolderHead, FORMAT, shown(path), _RESTORE)
     for file in head.files.values():
         # A later save would write over a file with a later number.
         if not 0 < (generation_of(file) or 0) <= head.generation:

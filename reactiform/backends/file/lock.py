@@ -37,7 +37,7 @@ GUARD_TIMEOUT = 20.0
 _held: dict[str, filelock.BaseFileLock] = {}
 
 
-class _Record(Struct, frozen=True, forbid_unknown_fields=True):
+class _HolderFile(Struct, frozen=True, forbid_unknown_fields=True):
     format: int
     token: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
     holder: LockHolder
@@ -68,8 +68,8 @@ def _is_locked(path: Path | str) -> bool:
     return False
 
 
-def _let_go(token: str) -> bool:
-    """Stop vouching for a lease, and say whether this process was."""
+def _unlock_alive_file(token: str) -> bool:
+    """End a lease by unlocking its `.alive` file. Returns whether this process held it."""
     if (alive := _held.pop(token, None)) is None:
         return False
     alive.release()
@@ -85,8 +85,8 @@ class AppLock:
         self._path = root / ".locks" / folder_for(app)
         self._holder = self._path / "holder.json"
         self._guard_file = self._path / "guard"
-        self._last: tuple[bytes, _Record] | None = None
-        """Every append reads the holder, and must not pay for parsing it."""
+        self._last: tuple[bytes, _HolderFile] | None = None
+        """The bytes of `holder.json` and their parsed form. Every append reads the file, and parsing it is slow."""
 
     def holder(self) -> LockHolder | None:
         current = self._current()
@@ -97,16 +97,16 @@ class AppLock:
             _held[lease.token] = alive = _system_lock(self._path / f"{lease.token}.alive")
             try:
                 alive.acquire(timeout=GUARD_TIMEOUT)
-                record = documents.encode(_Record(FORMAT, lease.token, lease.holder))
+                record = documents.encode(_HolderFile(FORMAT, lease.token, lease.holder))
                 # No lease survives a power cut, so none needs to be durable.
                 files.write_atomically(self._holder, record, durable=False, draft_name="holder.new")
             except BaseException:
-                _let_go(lease.token)
+                _unlock_alive_file(lease.token)
                 raise
             self._sweep(keep=lease.token)
 
     def release(self, lease: Lease) -> None:
-        ended = _let_go(lease.token)
+        ended = _unlock_alive_file(lease.token)
         try:
             if self._names(lease):
                 with self._guard():
@@ -179,10 +179,10 @@ class AppLock:
             retryable=True,
         )
 
-    def _current(self) -> _Record | None:
+    def _current(self) -> _HolderFile | None:
         record = self._read()
         while record is not None and not _is_locked(f"{self._path}/{record.token}.alive"):
-            # A takeover since the read also looks like a dead holder, although the lock was never free.
+            # The holder is dead, or another took the lock over since the read. Read again to tell which.
             earlier, record = record, self._read()
             if record == earlier:
                 return None
@@ -191,7 +191,7 @@ class AppLock:
     def _names(self, lease: Lease) -> bool:
         return (record := self._read()) is not None and record.token == lease.token
 
-    def _read(self) -> _Record | None:
+    def _read(self) -> _HolderFile | None:
         try:
             data, last = disk.read(self._holder), self._last
             if last is None or last[0] != data:
@@ -199,7 +199,7 @@ class AppLock:
                     f"A running process holds the lock of app {quoted(self._app)}. "
                     "Wait for that run to end, or delete the file to end its lease."
                 )
-                self._last = last = data, documents.decode(data, _Record, FORMAT, disk.shown(self._holder), advice)
+                self._last = last = data, documents.decode(data, _HolderFile, FORMAT, disk.shown(self._holder), advice)
             return last[1]
         except FileNotFoundError:
             return None
@@ -215,7 +215,7 @@ class AppLock:
     def _sweep(self, *, keep: str | None) -> None:
         with contextlib.suppress(OSError):
             for path in list(self._path.glob("*.alive")):
-                if path.stem != keep and not _let_go(path.stem):
+                if path.stem != keep and not _unlock_alive_file(path.stem):
                     files.discard(path)
 
 
@@ -242,7 +242,7 @@ class FolderLock(Lock):
 
         def give_back() -> None:
             with turn:
-                _let_go(lease.token)
+                _unlock_alive_file(lease.token)
 
         try:
             await disk.in_thread(doing, self._root, take)

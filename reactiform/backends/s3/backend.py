@@ -9,7 +9,7 @@ from reactiform.aws.access import Aws
 from reactiform.aws.thread import on_sdk_thread
 from reactiform.backends.leases import patience
 from reactiform.backends.names import checked_prefix
-from reactiform.backends.s3.bucket import Bucket
+from reactiform.backends.s3.bucket import StateBucket
 from reactiform.backends.s3.content import Content
 from reactiform.backends.s3.heads import HeadLock, Heads
 from reactiform.contracts.backend import (
@@ -55,7 +55,7 @@ class S3Backend(Backend):
                 f"but got {bucket!r}."
             )
         aws = Aws(session, endpoint_url, timeout=patience(lease_duration))
-        self._bucket = Bucket(aws, bucket, checked_prefix(prefix), _settings(server_side_encryption, kms_key_id))
+        self._bucket = StateBucket(aws, bucket, checked_prefix(prefix), _settings(server_side_encryption, kms_key_id))
         self._heads = Heads(self._bucket)
         self._content = Content(self._bucket, self._heads)
         self._lock = HeadLock(self._bucket, self._heads, lease_duration)

@@ -39,7 +39,7 @@ async def each(work: Callable[[T], Awaitable[None]], items: Iterable[T]) -> None
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
 
-class Bucket:
+class StateBucket:
     """`settings` go with every put."""
 
     def __init__(self, aws: Aws, name: str, prefix: str, settings: Mapping[str, str]) -> None:

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from reactiform.backends.changes import absent_error, kept
 from reactiform.backends.leases import require_own
-from reactiform.backends.s3.bucket import Bucket, each
+from reactiform.backends.s3.bucket import StateBucket, each
 from reactiform.backends.s3.heads import RESTORE, Cursor, Heads, data_folder
-from reactiform.backends.s3.layout import Blob, Head, garbage, segment, series_in, series_of, unique
+from reactiform.backends.s3.layout import Blob, S3Head, garbage, segment, series_in, series_of, unique
 from reactiform.backends.swapping import Seen
 from reactiform.contracts.backend import AppendRequest, Loaded, LoadRequest, Saved, SaveRequest, conflict_error
 from reactiform.contracts.lock import Lease
@@ -31,7 +31,7 @@ Uploads = dict[str, bytes]
 
 
 class Content:
-    def __init__(self, bucket: Bucket, heads: Heads) -> None:
+    def __init__(self, bucket: StateBucket, heads: Heads) -> None:
         self._bucket = bucket
         self._heads = heads
 
@@ -51,7 +51,7 @@ class Content:
             head = seen.value
             wanted = {name: head.blobs[name] for name in request.names if name in head.blobs}
             for (name, blob), part in itertools.product(wanted.items(), sorted(missing)):
-                # It was not cleaned up after a later commit, then, since this head is later still.
+                # A segment may vanish because a commit made it garbage. If the new head still names it, it is lost.
                 if series_of(part) in blob.series:
                     raise StateError(
                         f"{self._bucket.shown(folder + part)} is missing (it held {quoted(name)}). {RESTORE}"
@@ -79,7 +79,7 @@ class Content:
         return data
 
     async def save(self, request: SaveRequest) -> Saved:
-        def prepare(head: Head, cursor: Cursor, uploads: Uploads) -> dict[str, Blob]:
+        def prepare(head: S3Head, cursor: Cursor, uploads: Uploads) -> dict[str, Blob]:
             blobs = kept(head.blobs, request)
             for name, data in request.put.items():
                 series = unique(head.generation + 1)
@@ -91,7 +91,7 @@ class Content:
         return await self._change(request, prepare)
 
     async def append(self, request: AppendRequest) -> Saved:
-        def prepare(head: Head, cursor: Cursor, uploads: Uploads) -> dict[str, Blob]:
+        def prepare(head: S3Head, cursor: Cursor, uploads: Uploads) -> dict[str, Blob]:
             if (blob := head.blobs.get(request.name)) is None:
                 raise absent_error(request.app, request.name, "append to")
             blob = replace(blob, crc32=zlib.crc32(request.data, blob.crc32), tail=blob.tail + request.data)
@@ -105,16 +105,16 @@ class Content:
 
         return await self._change(request, prepare)
 
-    def _fence(self, head: Head, lease: Lease) -> None:
+    def _fence(self, head: S3Head, lease: Lease) -> None:
         if lease.lock == self._bucket.address:
             require_own(head.lease, lease)
 
-    def _admit(self, head: Head, request: Change) -> None:
+    def _admit(self, head: S3Head, request: Change) -> None:
         self._fence(head, request.lease)
         if request.version != head.version:
             raise conflict_error(request.app)
 
-    async def _change(self, request: Change, prepare: Callable[[Head, Cursor, Uploads], dict[str, Blob]]) -> Saved:
+    async def _change(self, request: Change, prepare: Callable[[S3Head, Cursor, Uploads], dict[str, Blob]]) -> Saved:
         cursor = self._heads.cursor(request.lease)
         async with cursor.changing:
             try:
@@ -141,12 +141,13 @@ class Content:
 
     async def _commit(
         self, request: Change, cursor: Cursor, generation: int, blobs: dict[str, Blob]
-    ) -> tuple[Saved, Head]:
+    ) -> tuple[Saved, S3Head]:
         version = unique(generation)
 
-        def decide(seen: Seen[Head]) -> Head | None:
+        def decide(seen: Seen[S3Head]) -> S3Head | None:
             if seen.value.version == version:
-                # Its reply was lost. If the lease has ended since, success would start a call that nobody may make.
+                # Our write got through, but its reply was lost. Check the lease again: on success the engine calls a
+                # provider, which it must not do once the lock is another's.
                 self._fence(seen.value, request.lease)
                 return None
             self._admit(seen.value, request)
@@ -155,7 +156,7 @@ class Content:
         head = await self._heads.swap(request.app, cursor, decide, afresh=generation % _READ_EVERY == 0)
         return Saved(version=version), head
 
-    async def _clean_up(self, head: Head) -> None:
+    async def _clean_up(self, head: S3Head) -> None:
         """This also finds what crashed and fenced writers left. A failure leaves it all to the next time."""
         folder = data_folder(head.app)
         try:

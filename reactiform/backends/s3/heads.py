@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from reactiform.backends.leases import Decide, ExpiringLock
 from reactiform.backends.names import folder_for, may_hold_app
-from reactiform.backends.s3.bucket import Bucket, each
-from reactiform.backends.s3.layout import FORMAT, Head, empty_head, is_segment
+from reactiform.backends.s3.bucket import StateBucket, each
+from reactiform.backends.s3.layout import FORMAT, S3Head, empty_head, is_segment
 from reactiform.backends.swapping import Seen, swap
 from reactiform.contracts.lock import Lease
 from reactiform.state import documents
@@ -36,7 +36,7 @@ class Cursor:
     """What the holder of one lease knows between its writes."""
 
     def __init__(self) -> None:
-        self.seen: Seen[Head] | None = None
+        self.seen: Seen[S3Head] | None = None
         self.series: str | None = None
         """The series to which only this cursor adds, while it knows the outcome of all that it has sent."""
         self.changing = asyncio.Lock()
@@ -46,14 +46,14 @@ class Cursor:
 
 
 class Heads:
-    def __init__(self, bucket: Bucket) -> None:
+    def __init__(self, bucket: StateBucket) -> None:
         self._bucket = bucket
         self._cursors: weakref.WeakKeyDictionary[Lease, Cursor] = weakref.WeakKeyDictionary()
 
     def cursor(self, lease: Lease | None) -> Cursor:
         return Cursor() if lease is None else self._cursors.setdefault(lease, Cursor())
 
-    async def read(self, app: str) -> Seen[Head]:
+    async def read(self, app: str) -> Seen[S3Head]:
         folder = folder_for(app)
         found = await self._bucket.get(_key(folder))
         # A head comes before any content and is never deleted, so content without one is damage.
@@ -66,22 +66,22 @@ class Heads:
                 )
         return Seen(empty_head(app) if found.value is None else self._decode(folder, found.value), found.tag, found.now)
 
-    def _decode(self, folder: str, data: bytes) -> Head:
+    def _decode(self, folder: str, data: bytes) -> S3Head:
         where = self._bucket.shown(_key(folder))
-        head = documents.decode(data, Head, FORMAT, where, RESTORE)
+        head = documents.decode(data, S3Head, FORMAT, where, RESTORE)
         if folder_for(head.app) != folder:
             raise StateError(f"{where} is the state of app {quoted(head.app)}. If it is a copy, move it elsewhere.")
         return head
 
     async def swap(
-        self, app: str, cursor: Cursor, decide: Callable[[Seen[Head]], Head | None], *, afresh: bool = False
-    ) -> Head:
+        self, app: str, cursor: Cursor, decide: Callable[[Seen[S3Head]], S3Head | None], *, afresh: bool = False
+    ) -> S3Head:
         async with cursor.swapping:
             guess, cursor.seen = None if afresh else cursor.seen, None
             cursor.seen = await swap(partial(self.read, app), self._write, decide, guess)
             return cursor.seen.value
 
-    async def _write(self, head: Head, etag: str | None) -> Seen[Head]:
+    async def _write(self, head: S3Head, etag: str | None) -> Seen[S3Head]:
         head = replace(head, stamp=uuid.uuid4().hex)
         written = await self._bucket.replace(_key(folder_for(head.app)), documents.encode(head), etag)
         return Seen(head, written.tag, written.now)
@@ -103,13 +103,13 @@ class Heads:
 
 @final
 class HeadLock(ExpiringLock):
-    def __init__(self, bucket: Bucket, heads: Heads, duration: float) -> None:
+    def __init__(self, bucket: StateBucket, heads: Heads, duration: float) -> None:
         super().__init__(bucket.aws, bucket.address, duration)
         self._bucket = bucket
         self._heads = heads
 
     async def _update(self, doing: str, app: str, lease: Lease | None, decide: Decide) -> None:
-        def next_head(seen: Seen[Head]) -> Head | None:
+        def next_head(seen: Seen[S3Head]) -> S3Head | None:
             tenure = decide(seen.value.lease, seen.now)
             return None if tenure is seen.value.lease else replace(seen.value, lease=tenure)
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from reactiform.backends.leases import Tenure
+from reactiform.backends.leases import StoredLease
 
 FORMAT = 1
 
@@ -41,12 +41,12 @@ def _generation(series: str) -> int:
     return int(series.partition("-")[0])
 
 
-class Head(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class S3Head(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: int
     app: str
     stamp: str
-    """New in every write. An ETag follows content, and must never come back."""
-    lease: Tenure | None
+    """New in every write. An ETag is a hash of the content, and a repeated one would let a stale write through."""
+    lease: StoredLease | None
     generation: Count
     """Counts saves and appends."""
     version: str | None
@@ -60,8 +60,8 @@ class Head(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError("it names a series from after its generation")
 
 
-def empty_head(app: str) -> Head:
-    return Head(format=FORMAT, app=app, stamp="", lease=None, generation=0, version=None, blobs={})
+def empty_head(app: str) -> S3Head:
+    return S3Head(format=FORMAT, app=app, stamp="", lease=None, generation=0, version=None, blobs={})
 
 
 def unique(generation: int) -> str:
@@ -81,11 +81,11 @@ def is_segment(name: str) -> bool:
     return _SEGMENT.fullmatch(name) is not None
 
 
-def series_in(head: Head) -> set[str]:
+def series_in(head: S3Head) -> set[str]:
     return {series for blob in head.blobs.values() for series in blob.series}
 
 
-def garbage(head: Head, names: list[str]) -> list[str]:
+def garbage(head: S3Head, names: list[str]) -> list[str]:
     """The segments that neither `head` nor any later one can name, however old `head` is by now.
 
     A series enters a head only in the generation that it is named for, and never comes back once it has left.

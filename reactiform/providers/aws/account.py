@@ -1,4 +1,4 @@
-"""`Account`: the way to one account and region, which never turns into the way to another."""
+"""`Account`: calls to one account and region. It refuses credentials that come to lead to another."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Account:
                     "Point them back, or close the workspace first."
                 )
         except ResourceError:
-            self._aws = self._connect()  # So that the fix is seen.
+            self._aws = self._connect()  # The next call then reads the credentials again.
             await aws.close()
             raise
         self.scope, self.id, self.region = scope, caller["Account"], region

@@ -12,8 +12,8 @@ from reactiform.dsl.fields import Input, InputMap, Output, optional, output
 from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, flag, known
-from reactiform.providers.aws.job import Job, Passing, Reply, present
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import AwsJob, Reply, TransientRefusal, present
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.policies import Document, as_text, parsed, policy_setting
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
@@ -78,21 +78,21 @@ class Buckets(Kind):
     # In us-east-1 it succeeds on one's own bucket, and resets its ACL.
     create_takes_over = True
     passing = (
-        Passing("OperationAborted"),
-        Passing("MalformedPolicy", "invalid principal"),
-        Passing("AccessDenied", "blockpublicpolicy", 30),  # The block may have been lifted a moment ago.
+        TransientRefusal("OperationAborted"),
+        TransientRefusal("MalformedPolicy", "invalid principal"),
+        TransientRefusal("AccessDenied", "blockpublicpolicy", 30),  # The block may have been lifted a moment ago.
     )
 
-    def _at(self, job: Job, where: Values) -> dict[str, str]:
+    def _at(self, job: AwsJob, where: Values) -> dict[str, str]:
         # Names are global, so another account may have taken this one since.
         return {"Bucket": where["name"], "ExpectedBucketOwner": job.account.id}
 
-    def _named(self, job: Job, where: Values) -> Values:
+    def _named(self, job: AwsJob, where: Values) -> Values:
         name = where["name"]
         own = {"empty_on_delete": where.get("empty_on_delete")}
         return {"name": name, "arn": f"arn:{job.account.partition}:s3:::{name}", **own}
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject:
         at = self._at(job, where)
 
         async def part(name: str, operation: str, *absent: str) -> Reply:
@@ -112,9 +112,9 @@ class Buckets(Kind):
             "policy": parsed(policy.get("Policy")),
             "kms_key_arn": rules[0].get("ApplyServerSideEncryptionByDefault", {}).get("KMSMasterKeyID"),
         }
-        return Found(self._named(job, where) | values, tags.mapped(tagging.get("TagSet")), rest=rules[0])
+        return AwsObject(self._named(job, where) | values, tags.mapped(tagging.get("TagSet")), rest=rules[0])
 
-    async def find(self, job: Job, wanted: Values) -> Found | None:
+    async def find(self, job: AwsJob, wanted: Values) -> AwsObject | None:
         try:
             return await super().find(job, wanted)
         except AwsError as error:
@@ -125,24 +125,24 @@ class Buckets(Kind):
                 f"another or leave it out. {error}"
             ) from error
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         region = job.account.region
         place = None if region == "us-east-1" else {"LocationConstraint": region}
         await job.write("create_bucket", Bucket=wanted["name"], CreateBucketConfiguration=place)
         job.account.untagged.add(job.token)
-        return Found(self._named(job, wanted), {})
+        return AwsObject(self._named(job, wanted), {})
 
-    def is_own(self, job: Job, wanted: Values, found: Found) -> bool:
+    def is_own(self, job: AwsJob, wanted: Values, found: AwsObject) -> bool:
         return job.may_have_written or job.token in job.account.untagged
 
-    def is_same(self, job: Job, where: Values, found: Found) -> bool:
+    def is_same(self, job: AwsJob, where: Values, found: AwsObject) -> bool:
         # Its create failed before it could be tagged.
         return bool(job.private.get("untagged"))
 
-    def private(self, found: Found) -> Values:
+    def private(self, found: AwsObject) -> Values:
         return {"untagged": not found.token}
 
-    async def finish(self, job: Job, found: Found, wanted: Values) -> None:
+    async def finish(self, job: AwsJob, found: AwsObject, wanted: Values) -> None:
         if not found.token:
             await self.retag(job, found, wanted["tags"] | {tags.OWNER: job.token}, [])
             found.all_tags |= wanted["tags"] | {tags.OWNER: job.token}
@@ -159,9 +159,9 @@ class Buckets(Kind):
                     raise
             found.values["block_public_access"] = True
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> None:
         at = self._at(job, found.values)
-        # The block goes first, since it has a public policy refused.
+        # The public access block is changed first: while it is on, S3 refuses a public policy.
         if "block_public_access" in changing:
             blocks = dict.fromkeys(_BLOCKS, wanted["block_public_access"])
             await job.write("put_public_access_block", **at, PublicAccessBlockConfiguration=blocks)
@@ -176,14 +176,14 @@ class Buckets(Kind):
         elif "policy" in changing:
             await job.write("put_bucket_policy", **at, Policy=as_text(wanted["policy"]))
 
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None:
         at = self._at(job, found.values)
         if whole := {key: value for key, value in (found.all_tags | put).items() if key not in drop}:
             await job.write("put_bucket_tagging", **at, Tagging={"TagSet": tags.listed(whole)})
         else:
             await job.write("delete_bucket_tagging", **at)
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         at = self._at(job, found.values)
         if job.request.inputs.get("empty_on_delete"):
             await self._empty(job, at)
@@ -197,7 +197,7 @@ class Buckets(Kind):
                 f"it, or deploy it with empty_on_delete=True first, or keep it with {spelled('forget()')}."
             ) from error
 
-    async def _empty(self, job: Job, at: dict[str, str]) -> None:
+    async def _empty(self, job: AwsJob, at: dict[str, str]) -> None:
         # Always the first page, so that a bucket of any size takes the same memory.
         while True:
             page = await job.read("list_object_versions", **at, MaxKeys=500)

@@ -16,8 +16,8 @@ from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.bucket import Bucket, bucket_name
 from reactiform.providers.aws.checks import bad, known, text
-from reactiform.providers.aws.job import BRIEFLY, Job, Passing, Reply
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import BRIEFLY, AwsJob, Reply, TransientRefusal
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.ownership import INCARNATION
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
@@ -129,7 +129,7 @@ class BucketObjects(Kind):
     missing = ("404", "NoSuchKey", "NoSuchBucket")
     conflicts = ("PreconditionFailed",)
     reads_lag = False
-    passing = (Passing("ConditionalRequestConflict"), Passing("NoSuchBucket", patience=BRIEFLY))
+    passing = (TransientRefusal("ConditionalRequestConflict"), TransientRefusal("NoSuchBucket", patience=BRIEFLY))
     follows: ClassVar = {"sha256": _BODY, **dict.fromkeys(["etag", "version_id"], (*_BODY, "source", *_HEADERS))}
     deleted_before = (Bucket,)
 
@@ -154,7 +154,7 @@ class BucketObjects(Kind):
     def _at(self, where: Values) -> dict[str, str]:
         return {"Bucket": where["bucket"], "Key": where["key"]}
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject:
         at = self._at(where)
         head = await job.read("head_object", **at)
         values = {"bucket": where["bucket"], "key": where["key"], "source": where.get("source")}
@@ -167,25 +167,25 @@ class BucketObjects(Kind):
                 body = (await job.read("get_object", **at))["Body"]
                 sha256 = await run_sync(_content_hash, body)
         values |= _held(where, sha256)
-        found = Found(values, {}, rest=_carried(head))
+        found = AwsObject(values, {}, rest=_carried(head))
         if "tags" in parts:
             found.all_tags = tags.mapped((await job.read("get_object_tagging", **at))["TagSet"])
         if token := head["Metadata"].get(_OWNER):
             found.all_tags[tags.OWNER] = token
         return found
 
-    def is_same(self, job: Job, where: Values, found: Found) -> bool:
-        # To be written over is how an object drifts. `remove` is stricter.
+    def is_same(self, job: AwsJob, where: Values, found: AwsObject) -> bool:
+        # An object that was overwritten from outside has lost its token, but counts as drift. `remove` is stricter.
         return True
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         outputs = await self._put(job, wanted, all_tags[tags.OWNER], {"IfNoneMatch": "*"})
         values = {name: value for name, value in wanted.items() if name != "tags"} | outputs
         # A replay has stored the file as it is now, and that is what the record must say.
         wanted |= _held(wanted, outputs["sha256"])
-        return Found(values | _held(wanted, outputs["sha256"]), all_tags)
+        return AwsObject(values | _held(wanted, outputs["sha256"]), all_tags)
 
-    async def _put(self, job: Job, wanted: Values, token: str | None, more: Reply) -> Values:
+    async def _put(self, job: AwsJob, wanted: Values, token: str | None, more: Reply) -> Values:
         body, sha256 = await run_sync(_body, wanted)
         if wanted["source_hash"] not in (None, sha256) and not job.is_replay:
             raise bad("source_hash", f"is not the hash of {quoted(wanted['source'])}. If that changed, deploy again.")
@@ -198,27 +198,27 @@ class BucketObjects(Kind):
         metadata = more.get("Metadata", {}) | ({_OWNER: token} if token else {})
         return self._at(wanted) | headers | more | {"Metadata": metadata}
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> Values | None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> Values | None:
         token = job.token if job.is_recorded else getattr(job.request, "prior", {}).get(INCARNATION)
         carried = found.rest | _grants(await job.read("get_object_acl", **self._at(wanted)))
         if any(name in changing for name in _BODY):
             return await self._put(job, wanted, token, carried)
-        # The content may be one that is ignored, so it is copied in place.
+        # The content may be under ignore_changes, so the object is copied onto itself and not uploaded again.
         described = self._described(wanted, token, carried)
         reply = await job.write("copy_object", **described, CopySource=self._at(wanted), MetadataDirective="REPLACE")
         return _versioned(reply | reply["CopyObjectResult"])
 
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None:
         whole = {key: value for key, value in (tags.users(found.all_tags) | put).items() if key not in drop}
         if whole:
             await job.write("put_object_tagging", **self._at(found.values), Tagging={"TagSet": tags.listed(whole)})
         else:
             await job.write("delete_object_tagging", **self._at(found.values))
 
-    def private(self, found: Found) -> Values:
+    def private(self, found: AwsObject) -> Values:
         return {"etag": found.values["etag"]}
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         etag = found.values["etag"]
         if not found.token and etag != job.private.get("etag"):
             raise ResourceError(
@@ -229,11 +229,11 @@ class BucketObjects(Kind):
 
 
 def _carried(head: Reply) -> Reply:
-    """What a write would take from the object unless it is sent again."""
+    """The settings that S3 drops when an object is written, unless they are sent again."""
     names = ["Metadata", "ContentDisposition", "ContentLanguage", "Expires", "WebsiteRedirectLocation"]
     if head.get("StorageClass") not in ("GLACIER", "DEEP_ARCHIVE"):  # New content could not be read there.
         names.append("StorageClass")
-    # What this provider made has its bucket's key, and follows that to the next one.
+    # An object that others wrote keeps its KMS key. One that this provider made takes its bucket's current key.
     if head.get("SSEKMSKeyId") and _OWNER not in head["Metadata"]:
         names += ["ServerSideEncryption", "SSEKMSKeyId", "BucketKeyEnabled"]
     return {name: head[name] for name in names if name in head}

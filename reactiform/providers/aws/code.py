@@ -32,13 +32,13 @@ class Code(TypedDict):
     sha256: str
 
 
-class Archive(NamedTuple):
+class ZippedCode(NamedTuple):
     data: bytes
     sha256: str
     """As in `Code`."""
 
 
-class _File(NamedTuple):
+class _CodeFile(NamedTuple):
     name: str
     path: str
     mode: int
@@ -63,13 +63,13 @@ def zip_folder(path: PathValue, /, *, exclude: Sequence[str] = ()) -> Future[Cod
     return Call(zip_folder, (lifted(path, "zip_folder"),))
 
 
-def archive(code: Code) -> Archive:
+def archive(code: Code) -> ZippedCode:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as target:
         sha256 = _read(code["folder"], code["exclude"], target)
     if buffer.tell() > ZIPPED_LIMIT:
         raise ValueError(f"{quoted(code['folder'])} is over {ZIPPED_LIMIT // 2**20} MiB when zipped. Use layers.")
-    return Archive(buffer.getvalue(), sha256)
+    return ZippedCode(buffer.getvalue(), sha256)
 
 
 def _read(folder: str, exclude: Sequence[str], target: zipfile.ZipFile | None) -> str:
@@ -89,13 +89,13 @@ def _read(folder: str, exclude: Sequence[str], target: zipfile.ZipFile | None) -
             data = source.read()
         digest.update(b"%s\0%o\0%s" % (file.name.encode(), file.mode, hashlib.sha256(data).digest()))
         if target:
-            entry = zipfile.ZipInfo(file.name)  # Its time is the first that the format has.
+            entry = zipfile.ZipInfo(file.name)  # Dated 1980, zip's earliest.
             entry.create_system, entry.external_attr = 3, (stat.S_IFREG | file.mode) << 16
             target.writestr(entry, data, zipfile.ZIP_DEFLATED)
     return digest.hexdigest()
 
 
-def _walk(folder: str, prefix: str, exclude: Sequence[str], parents: tuple[str, ...]) -> Iterator[_File]:
+def _walk(folder: str, prefix: str, exclude: Sequence[str], parents: tuple[str, ...]) -> Iterator[_CodeFile]:
     if (real := os.path.realpath(folder)) in parents:
         raise ValueError(f"{quoted(folder)} is a link to a folder that contains it.")
     for entry in os.listdir(folder):
@@ -107,6 +107,6 @@ def _walk(folder: str, prefix: str, exclude: Sequence[str], parents: tuple[str, 
             yield from _walk(path, f"{name}/", exclude, (*parents, real))
         elif stat.S_ISREG(status.st_mode):
             # Lambda runs as another user, who must be able to read it whatever the umask here was.
-            yield _File(name, path, 0o755 if status.st_mode & stat.S_IXUSR else 0o644, status.st_size)
+            yield _CodeFile(name, path, 0o755 if status.st_mode & stat.S_IXUSR else 0o644, status.st_size)
         else:
             raise ValueError(f"{quoted(path)} is not a regular file. Exclude it.")

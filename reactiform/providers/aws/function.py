@@ -16,10 +16,10 @@ from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, 
 from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, block, choice, known, list_of, map_of, text, whole
-from reactiform.providers.aws.code import Archive, Code, archive
+from reactiform.providers.aws.code import Code, ZippedCode, archive
 from reactiform.providers.aws.group import SecurityGroup, check_group_id
-from reactiform.providers.aws.job import BRIEFLY, Job, Passing, Reply
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import BRIEFLY, AwsJob, Reply, TransientRefusal
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
@@ -47,7 +47,7 @@ _ENVIRONMENT_LIMIT = 4096
 
 # IAM takes some seconds to tell other services of a role, or of a change to its policies.
 NEW_ROLE = tuple(
-    Passing("InvalidParameterValueException", said)
+    TransientRefusal("InvalidParameterValueException", said)
     for said in ("cannot be assumed", "does not have permission", "ensure the role can perform", "creategrant")
 )
 
@@ -102,11 +102,11 @@ class LambdaKind(Kind):
     conflicts = ("ResourceConflictException",)
     patience = 900
 
-    async def tags_of(self, job: Job, found: Found) -> Found:
+    async def tags_of(self, job: AwsJob, found: AwsObject) -> AwsObject:
         found.all_tags = (await job.read("list_tags", Resource=found.values["arn"])).get("Tags", {})
         return found
 
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None:
         if drop:
             await job.write("untag_resource", Resource=found.values["arn"], TagKeys=drop)
         if put:
@@ -138,9 +138,9 @@ class Functions(LambdaKind):
     }
     passing = (
         *NEW_ROLE,
-        *(Passing("ResourceConflictException", said, 900) for said in ("in progress", "pending")),
-        Passing("InvalidParameterValueException", "throttled by ec2"),
-        Passing("InvalidParameterValueException", "invalidgroup.notfound", BRIEFLY),
+        *(TransientRefusal("ResourceConflictException", said, 900) for said in ("in progress", "pending")),
+        TransientRefusal("InvalidParameterValueException", "throttled by ec2"),
+        TransientRefusal("InvalidParameterValueException", "invalidgroup.notfound", BRIEFLY),
     )
     follows: ClassVar = {"zip_sha256": ("code", "architecture")}
     deleted_before = (Role, SecurityGroup)
@@ -155,7 +155,7 @@ class Functions(LambdaKind):
         if "code" in changing and not has_unknown(wanted["code"]):
             await _zipped(wanted["code"])  # Only this tells whether it is small enough.
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject:
         at = {"FunctionName": where["name"]}
         found = await self.tags_of(job, _found(await job.read("get_function_configuration", **at)))
         if "reserved_concurrency" in parts:
@@ -173,7 +173,7 @@ class Functions(LambdaKind):
         found.values["code"] = code if is_ours else {"folder": "", "exclude": [], "sha256": f"other code, {deployed}"}
         return found
 
-    async def _package(self, job: Job, wanted: Values) -> bytes:
+    async def _package(self, job: AwsJob, wanted: Values) -> bytes:
         made = await _zipped(wanted["code"])
         if made.sha256 != wanted["code"]["sha256"] and not job.is_replay:
             raise bad("code", f"{quoted(wanted['code']['folder'])} has changed since the plan. Deploy again.")
@@ -181,7 +181,7 @@ class Functions(LambdaKind):
         wanted["code"] = wanted["code"] | {"sha256": made.sha256}
         return made.data
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         reply = await job.write(
             "create_function",
             FunctionName=wanted["name"],
@@ -194,7 +194,7 @@ class Functions(LambdaKind):
         found.values["code"], found.all_tags = wanted["code"], all_tags
         return found
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> Values | None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> Values | None:
         at, outputs = {"FunctionName": found.values["name"]}, None
         has_code = "code" in changing or "architecture" in changing
         # Before any write, so that a folder that cannot be sent leaves the function whole.
@@ -216,11 +216,11 @@ class Functions(LambdaKind):
                 await job.write("put_function_concurrency", **at, ReservedConcurrentExecutions=reserved)
         return outputs
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         await job.write("delete_function", FunctionName=found.values["name"])
 
 
-async def _zipped(code: Code) -> Archive:
+async def _zipped(code: Code) -> ZippedCode:
     if not code["folder"]:
         raise bad("code", "must be uploaded again for this change, but the function's code is not the program's.")
     try:
@@ -229,7 +229,7 @@ async def _zipped(code: Code) -> Archive:
         raise bad("code", str(error)) from None
 
 
-def _zip_hash(made: Archive) -> str:
+def _zip_hash(made: ZippedCode) -> str:
     return base64.b64encode(hashlib.sha256(made.data).digest()).decode()
 
 
@@ -243,7 +243,7 @@ def _configuration(wanted: Values, names: Collection[str]) -> Reply:
     return dict(parameter for name, parameter in parameters.items() if name in names)
 
 
-def _found(function: Reply) -> Found:
+def _found(function: Reply) -> AwsObject:
     environment, vpc = function.get("Environment", {}), function.get("VpcConfig", {})
     if problem := environment.get("Error"):
         raise ResourceError(f"Lambda cannot show the function's environment: {problem.get('Message')}")
@@ -261,7 +261,7 @@ def _found(function: Reply) -> Found:
         ),
     }
     state, update = function.get("State"), function.get("LastUpdateStatus")
-    found = Found(values, {}, is_busy=state == "Pending" or update == "InProgress")
+    found = AwsObject(values, {}, is_busy=state == "Pending" or update == "InProgress")
     if vpc.get("Ipv6AllowedForDualStack"):
         found.rest = {"Ipv6AllowedForDualStack": True}
     if state == "Failed":

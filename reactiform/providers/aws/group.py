@@ -10,8 +10,8 @@ from reactiform.dsl.fields import Input, InputMap, Output, optional, output
 from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import bad, text
-from reactiform.providers.aws.job import Job, Passing, Reply
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import AwsJob, Reply, TransientRefusal
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.role import Role
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
@@ -53,7 +53,7 @@ class Ec2Kind(Kind):
             raise ResourceError(f'the import id of a {self.noun} is its id, which begins with "{self.prefix}-".')
         return {"id": import_id}
 
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None:
         if drop:
             await job.write("delete_tags", Resources=[found.values["id"]], Tags=[{"Key": key} for key in drop])
         if put:
@@ -73,9 +73,9 @@ class SecurityGroups(Ec2Kind):
     missing = ("InvalidGroup.NotFound",)
     conflicts = ("InvalidGroup.Duplicate",)
     passing = (
-        Passing("InvalidVpcID.NotFound", patience=30),
+        TransientRefusal("InvalidVpcID.NotFound", patience=30),
         # Lambda lets go of a function's network interfaces long after the function is gone.
-        Passing("DependencyViolation", patience=1800),
+        TransientRefusal("DependencyViolation", patience=1800),
     )
     deleted_before = (Role,)  # Lambda lets go of them in the name of the function's role.
 
@@ -86,11 +86,11 @@ class SecurityGroups(Ec2Kind):
     def label(self, where: Values) -> str:
         return str(where.get("id") or where["name"])
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found | None:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject | None:
         groups = await job.items("describe_security_groups", "SecurityGroups", GroupIds=[where["id"]])
         return _found(job, groups[0]) if groups else None
 
-    async def find(self, job: Job, wanted: Values) -> Found | None:
+    async def find(self, job: AwsJob, wanted: Values) -> AwsObject | None:
         vpc_id = wanted["vpc_id"]
         if vpc_id is None:
             vpcs = await job.items("describe_vpcs", "Vpcs", Filters=filters({"is-default": "true"}))
@@ -101,7 +101,7 @@ class SecurityGroups(Ec2Kind):
         groups = await job.items("describe_security_groups", "SecurityGroups", Filters=named)
         return _found(job, groups[0]) if groups else None
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         reply = await job.write(
             "create_security_group",
             GroupName=wanted["name"],
@@ -110,9 +110,9 @@ class SecurityGroups(Ec2Kind):
             TagSpecifications=[{"ResourceType": "security-group", "Tags": tags.listed(all_tags)}],
         )
         # It counts as busy, so that the rest is read once its id is recorded.
-        return Found({"id": reply["GroupId"], "name": wanted["name"]}, all_tags, reply["GroupId"], is_busy=True)
+        return AwsObject({"id": reply["GroupId"], "name": wanted["name"]}, all_tags, reply["GroupId"], is_busy=True)
 
-    async def finish(self, job: Job, found: Found, wanted: Values) -> None:
+    async def finish(self, job: AwsJob, found: AwsObject, wanted: Values) -> None:
         """Take away the rules with which EC2 lets a new group send anywhere."""
         id = found.values["id"]
         for rule in found.rest.get("IpPermissionsEgress", ()):
@@ -123,14 +123,14 @@ class SecurityGroups(Ec2Kind):
                     "revoke_security_group_egress", "InvalidPermission.NotFound", GroupId=id, IpPermissions=permissions
                 )
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> None:
         raise ResourceError(f"field {min(changing)}: EC2 cannot change it in place.")
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         await job.write("delete_security_group", GroupId=found.values["id"])
 
 
-def _found(job: Job, group: Reply) -> Found:
+def _found(job: AwsJob, group: Reply) -> AwsObject:
     account, id = job.account, group["GroupId"]
     values = {
         "id": id,
@@ -139,4 +139,4 @@ def _found(job: Job, group: Reply) -> Found:
         "description": group["Description"],
         "vpc_id": group.get("VpcId"),
     }
-    return Found(values, tags.mapped(group.get("Tags")), id, rest=group)
+    return AwsObject(values, tags.mapped(group.get("Tags")), id, rest=group)

@@ -1,4 +1,4 @@
-"""`Job`: the calls and the waits of one request from the engine."""
+"""`AwsJob`: the calls and the waits of one request from the engine."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class attempts:
         return self._left <= 0
 
 
-class Passing(NamedTuple):
+class TransientRefusal(NamedTuple):
     """A refusal that goes away by itself: its code, a part of its message, and how many seconds it may last."""
 
     code: str
@@ -55,11 +55,16 @@ def present(**parameters: Any) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if value is not None}
 
 
-class Job:
+class AwsJob:
     """`missing` are the codes with which `service` says that the object does not exist."""
 
     def __init__(
-        self, account: Account, request: Request, service: str, missing: Collection[str], passing: Sequence[Passing]
+        self,
+        account: Account,
+        request: Request,
+        service: str,
+        missing: Collection[str],
+        passing: Sequence[TransientRefusal],
     ) -> None:
         self.account = account
         self.request = request

@@ -12,14 +12,14 @@ from reactiform.aws.failures import AwsError
 from reactiform.contracts.provider import CreateRequest
 from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
-from reactiform.providers.aws.job import PROPAGATION, Job, Passing, Reply, attempts
+from reactiform.providers.aws.job import PROPAGATION, AwsJob, Reply, TransientRefusal, attempts
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
 from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values
 
 
-class Found(Struct):
+class AwsObject(Struct):
     """An object as AWS shows it."""
 
     values: Values
@@ -60,7 +60,7 @@ class Kind(ABC):
     """Whether a create may succeed on an object that exists, so that it must look first."""
     reads_lag: ClassVar[bool] = True
     """Whether a read may miss an object that an earlier one has shown."""
-    passing: ClassVar[tuple[Passing, ...]] = ()
+    passing: ClassVar[tuple[TransientRefusal, ...]] = ()
     patience: ClassVar[float] = PROPAGATION
     """Seconds that the object may stay busy."""
     follows: ClassVar[Mapping[str, tuple[str, ...]]] = {}
@@ -98,10 +98,10 @@ class Kind(ABC):
         return str(where.get(self.key) or "")
 
     @abstractmethod
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found | None:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject | None:
         """Settings that are not in `parts` may be left out, to save calls. It may raise a `missing` code."""
 
-    async def look(self, job: Job, where: Values, parts: Collection[str] = ()) -> Found | None:
+    async def look(self, job: AwsJob, where: Values, parts: Collection[str] = ()) -> AwsObject | None:
         try:
             found = await self.describe(job, where, parts)
         except AwsError as error:
@@ -112,18 +112,18 @@ class Kind(ABC):
         is_other = found and isinstance(job.request, CreateRequest) and found.token != job.token
         return None if found and is_other and self._mark(found) in job.account.deleted else found
 
-    def note_deleted(self, job: Job, found: Found) -> None:
+    def note_deleted(self, job: AwsJob, found: AwsObject) -> None:
         if found.serial or found.token:
             job.account.deleted.add(self._mark(found))
 
-    def _mark(self, found: Found) -> tuple[str, ...]:
+    def _mark(self, found: AwsObject) -> tuple[str, ...]:
         return self.noun, self.label(found.values), found.serial or found.token or ""
 
-    async def find(self, job: Job, wanted: Values) -> Found | None:
+    async def find(self, job: AwsJob, wanted: Values) -> AwsObject | None:
         """The object that this create has made, or else one that is in its way."""
         return await self.look(job, wanted, self.settings)
 
-    async def at_rest(self, job: Job, where: Values, parts: Collection[str] = ()) -> Found:
+    async def at_rest(self, job: AwsJob, where: Values, parts: Collection[str] = ()) -> AwsObject:
         """Wait until the object is there and is not busy."""
         unseen = 0
         async for _ in attempts(self.patience):
@@ -136,35 +136,35 @@ class Kind(ABC):
         problem = f"is still not ready after {self.patience:g} s" if found else "cannot be found, though it was there"
         raise ResourceError(f"the {self.noun} {self.label(where)} {problem}.")
 
-    def require_success(self, found: Found) -> None:
+    def require_success(self, found: AwsObject) -> None:
         if found.failure:
             raise ResourceError(f"the {self.noun} {self.label(found.values)} {found.failure}")
 
-    def is_own(self, job: Job, wanted: Values, found: Found) -> bool:
+    def is_own(self, job: AwsJob, wanted: Values, found: AwsObject) -> bool:
         """Whether an object that bears no token is this create's all the same."""
         return False
 
-    def is_same(self, job: Job, where: Values, found: Found) -> bool:
+    def is_same(self, job: AwsJob, where: Values, found: AwsObject) -> bool:
         """Whether an object that has lost its token is the recorded one all the same."""
         return False
 
     @abstractmethod
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found | None:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject | None:
         """Create the object. `None` means that `find` must tell whose it is."""
 
-    async def finish(self, job: Job, found: Found, wanted: Values) -> None:  # noqa: B027
+    async def finish(self, job: AwsJob, found: AwsObject, wanted: Values) -> None:  # noqa: B027
         """Set-up that no setting stands for. It may be repeated."""
 
     @abstractmethod
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> Values | None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> Values | None:
         """Apply the settings in `changing`, but for the tags. Return any outputs that the next look depends on."""
 
     @abstractmethod
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None: ...
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None: ...
 
     @abstractmethod
-    async def remove(self, job: Job, found: Found) -> None: ...
+    async def remove(self, job: AwsJob, found: AwsObject) -> None: ...
 
-    def private(self, found: Found) -> Values:
+    def private(self, found: AwsObject) -> Values:
         """What to keep for later requests, after a write or an import."""
         return {}

@@ -24,8 +24,8 @@ from reactiform.contracts.provider import (
     ValidateRequest,
 )
 from reactiform.providers.aws import ownership, tags
-from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, Job, attempts
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, AwsJob, attempts
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.ownership import INCARNATION
 from reactiform.values.compare import differs
 from reactiform.values.errors import ResourceError, ResourceNotFound
@@ -84,7 +84,7 @@ async def plan(kind: Kind, request: PlanRequest) -> Planned:
         await kind.check(wanted, changing)
         kind.check_update(prior, wanted)
     if request.prior is None:
-        return Planned(private=True)  # A create without it is a replay.
+        return Planned(private=True)  # A create whose `planned` is `None` is a replay.
     outputs = dict.fromkeys(kind.follows) | _outputs(kind, prior)
     for name, causes in kind.follows.items():
         if any(cause in changing for cause in causes):
@@ -97,7 +97,7 @@ async def plan(kind: Kind, request: PlanRequest) -> Planned:
     )
 
 
-async def create(kind: Kind, job: Job, request: CreateRequest) -> Result:
+async def create(kind: Kind, job: AwsJob, request: CreateRequest) -> Result:
     wanted = kind.filled(request.inputs)
     if "name" in wanted and wanted["name"] is None:
         wanted["name"] = ownership.new_name(kind, job, wanted)
@@ -119,7 +119,7 @@ async def create(kind: Kind, job: Job, request: CreateRequest) -> Result:
     return Result(outputs=outputs | mark, private=ownership.private_of_new(kind, found), warnings=tuple(job.warnings))
 
 
-async def update(kind: Kind, job: Job, request: UpdateRequest) -> Result:
+async def update(kind: Kind, job: AwsJob, request: UpdateRequest) -> Result:
     prior = request.prior
     wanted = _wanted(kind, request.inputs, prior, request.prior_inputs)
     changing = kind.differing(prior, wanted)
@@ -143,7 +143,7 @@ async def update(kind: Kind, job: Job, request: UpdateRequest) -> Result:
     return Result(outputs=outputs, private={**job.private, **kind.private(found)}, warnings=tuple(job.warnings))
 
 
-async def _converge(kind: Kind, job: Job, found: Found, wanted: Values, parts: Collection[str]) -> Found:
+async def _converge(kind: Kind, job: AwsJob, found: AwsObject, wanted: Values, parts: Collection[str]) -> AwsObject:
     """Make the settings in `parts` as wanted, and wait until AWS shows them so."""
     written = {"tags"} if job.is_recorded else set()
     outputs: Values = {}
@@ -175,7 +175,7 @@ async def _converge(kind: Kind, job: Job, found: Found, wanted: Values, parts: C
     return found
 
 
-async def read(kind: Kind, job: Job, request: ReadRequest) -> Result | None:
+async def read(kind: Kind, job: AwsJob, request: ReadRequest) -> Result | None:
     if request.import_id is None:
         found = await ownership.own(kind, job, request.prior, kind.settings)
     else:
@@ -199,7 +199,7 @@ async def read(kind: Kind, job: Job, request: ReadRequest) -> Result | None:
     return Result(outputs=outputs, private=kind.private(found), warnings=warnings)
 
 
-async def delete(kind: Kind, job: Job, request: DeleteRequest) -> None:
+async def delete(kind: Kind, job: AwsJob, request: DeleteRequest) -> None:
     async for is_last in attempts(BRIEFLY):
         if (found := await ownership.own(kind, job, request.prior)) is None:
             return
@@ -211,7 +211,7 @@ async def delete(kind: Kind, job: Job, request: DeleteRequest) -> None:
             return
 
 
-async def _until_gone(kind: Kind, job: Job, found: Found) -> None:
+async def _until_gone(kind: Kind, job: AwsJob, found: AwsObject) -> None:
     async for _ in attempts(kind.patience):
         left = await kind.look(job, found.values)
         if left is None or (not left.is_leaving and (left.serial or left.token) != (found.serial or found.token)):

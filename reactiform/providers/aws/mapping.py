@@ -12,8 +12,8 @@ from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, choice, flag, list_of, whole
 from reactiform.providers.aws.function import NEW_ROLE, Function, LambdaKind
-from reactiform.providers.aws.job import BRIEFLY, Job, Passing, Reply
-from reactiform.providers.aws.kind import Found
+from reactiform.providers.aws.job import BRIEFLY, AwsJob, Reply, TransientRefusal
+from reactiform.providers.aws.kind import AwsObject
 from reactiform.providers.aws.policies import Document, as_text, checked_json, parsed
 from reactiform.providers.aws.queue import Queue
 from reactiform.providers.aws.role import Role
@@ -86,8 +86,8 @@ class EventSourceMappings(LambdaKind):
     }
     passing = (
         *NEW_ROLE,
-        Passing("ResourceInUseException", patience=900),
-        Passing("InvalidParameterValueException", "nonexistentqueue", BRIEFLY),
+        TransientRefusal("ResourceInUseException", patience=900),
+        TransientRefusal("InvalidParameterValueException", "nonexistentqueue", BRIEFLY),
     )
     deleted_before = (Function, Queue, Table, Role)
 
@@ -114,11 +114,11 @@ class EventSourceMappings(LambdaKind):
             raise ResourceError("the import id of an event source mapping is its UUID.")
         return {"id": import_id}
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject:
         found = _found(await job.read("get_event_source_mapping", UUID=where["id"]))
         return await self.tags_of(job, found) if parts and not found.is_leaving else found
 
-    async def find(self, job: Job, wanted: Values) -> Found | None:
+    async def find(self, job: AwsJob, wanted: Values) -> AwsObject | None:
         # Not by function too, since that matches only the form in which the function was named.
         listed = await job.items(
             "list_event_source_mappings", "EventSourceMappings", EventSourceArn=wanted["event_source_arn"]
@@ -127,16 +127,16 @@ class EventSourceMappings(LambdaKind):
         found = [it for id in alike if (it := await self.look(job, {"id": id}, self.settings))]
         return max(found, key=lambda it: it.token == job.token, default=None)
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         given = {"batch_size", *self.differing(wanted, {})}
         found = _found(await job.write("create_event_source_mapping", **_parameters(wanted, given), Tags=all_tags))
         found.all_tags = all_tags
         return found
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> None:
         await job.write("update_event_source_mapping", UUID=found.values["id"], **_parameters(wanted, changing))
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         await job.write("delete_event_source_mapping", UUID=found.values["id"])
 
 
@@ -154,7 +154,7 @@ def _parameters(wanted: Values, names: Collection[str]) -> Reply:
     return dict(parameter for name, parameter in parameters.items() if name in names)
 
 
-def _found(mapping: Reply) -> Found:
+def _found(mapping: Reply) -> AwsObject:
     if problem := mapping.get("FilterCriteriaError"):
         raise ResourceError(f"Lambda cannot show the mapping's filters: {problem.get('Message')}")
     state = mapping["State"]
@@ -167,4 +167,4 @@ def _found(mapping: Reply) -> Found:
         "report_batch_item_failures": "ReportBatchItemFailures" in mapping.get("FunctionResponseTypes", ()),
         "max_concurrency": mapping.get("ScalingConfig", {}).get("MaximumConcurrency"),
     }
-    return Found(values, {}, mapping["UUID"], is_busy=state in _BUSY, is_leaving=state == "Deleting")
+    return AwsObject(values, {}, mapping["UUID"], is_busy=state in _BUSY, is_leaving=state == "Deleting")

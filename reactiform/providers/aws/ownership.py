@@ -12,8 +12,8 @@ from collections.abc import Collection
 from time import time
 
 from reactiform.aws.failures import AwsError
-from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, Job, attempts
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import BRIEFLY, PROPAGATION, AwsJob, attempts
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.tags import OWNER
 from reactiform.values import urns
 from reactiform.values.errors import ResourceAlreadyExists, ResourceError
@@ -32,7 +32,7 @@ def _is_named_for(token: str, values: Values) -> bool:
     return _stamp(token) in values.get("name", "")
 
 
-def new_name(kind: Kind, job: Job, wanted: Values) -> str:
+def new_name(kind: Kind, job: AwsJob, wanted: Values) -> str:
     urn = urns.parse(job.request.urn)
     words = re.findall("[a-z0-9]+", f"{urn.app} {urn.id}".lower())
     ending = _stamp(job.token) + kind.name_ending(wanted)
@@ -41,17 +41,17 @@ def new_name(kind: Kind, job: Job, wanted: Values) -> str:
     return re.sub("^(?=sg-|sthree-|amzn-|-)", "r", f"{start}-{ending}")
 
 
-def incarnation(found: Found, token: str | None) -> str:
+def incarnation(found: AwsObject, token: str | None) -> str:
     """It is empty for an imported object that has neither."""
     return found.serial or token or ""
 
 
-def private_of_new(kind: Kind, found: Found) -> Values:
+def private_of_new(kind: Kind, found: AwsObject) -> Values:
     return kind.private(found) | {"made": int(time())}
 
 
-async def own(kind: Kind, job: Job, where: Values, parts: Collection[str] = ()) -> Found | None:
-    """The recorded object, or `None` if it is gone. Of a new one, no single read is believed in that."""
+async def own(kind: Kind, job: AwsJob, where: Values, parts: Collection[str] = ()) -> AwsObject | None:
+    """The recorded object, or `None` if it is gone. A new one may not show yet, so it is read several times."""
     is_new = kind.reads_lag and abs(time() - job.private.get("made", 0)) < PROPAGATION
     async for is_last in attempts(BRIEFLY if is_new and not job.may_have_written else 0):
         found = await kind.look(job, where, parts)
@@ -61,7 +61,7 @@ async def own(kind: Kind, job: Job, where: Values, parts: Collection[str] = ()) 
     return None
 
 
-def _is_recorded(kind: Kind, job: Job, where: Values, found: Found) -> bool:
+def _is_recorded(kind: Kind, job: AwsJob, where: Values, found: AwsObject) -> bool:
     """Whether `found` is the object that `where` describes. It raises if nothing tells."""
     recorded: str | None = where.get(INCARNATION)
     if recorded is None:
@@ -77,7 +77,7 @@ def _is_recorded(kind: Kind, job: Job, where: Values, found: Found) -> bool:
     )
 
 
-async def claim(kind: Kind, job: Job, wanted: Values) -> Found:
+async def claim(kind: Kind, job: AwsJob, wanted: Values) -> AwsObject:
     """Make the object, or find the one that an earlier attempt under this token made."""
     is_unique = _is_named_for(job.token, wanted)
     must_look = job.is_replay or (kind.create_takes_over and not is_unique)
@@ -99,7 +99,7 @@ async def claim(kind: Kind, job: Job, wanted: Values) -> Found:
     raise ResourceError(f"the {kind.noun} {quoted(kind.label(wanted))} was made, but cannot be found.")
 
 
-async def _existing(kind: Kind, job: Job, wanted: Values) -> Found | None:
+async def _existing(kind: Kind, job: AwsJob, wanted: Values) -> AwsObject | None:
     async for _ in attempts(kind.patience):
         found = await kind.find(job, wanted)
         may_be_own = job.is_replay or job.may_have_written

@@ -32,7 +32,7 @@ from reactiform.providers.aws.bucket import Buckets
 from reactiform.providers.aws.bucket_object import BucketObjects
 from reactiform.providers.aws.function import Functions
 from reactiform.providers.aws.group import SecurityGroups
-from reactiform.providers.aws.job import Job
+from reactiform.providers.aws.job import AwsJob
 from reactiform.providers.aws.kind import Kind
 from reactiform.providers.aws.mapping import EventSourceMappings
 from reactiform.providers.aws.queue import Queues
@@ -138,9 +138,9 @@ class AwsProvider(Provider):
     async def delete(self, request: DeleteRequest) -> None:
         await self._perform(lifecycle.delete, request)
 
-    async def _perform(self, operation: Callable[[Kind, Job, RequestT], Awaitable[T]], request: RequestT) -> T:
+    async def _perform(self, operation: Callable[[Kind, AwsJob, RequestT], Awaitable[T]], request: RequestT) -> T:
         kind = _KINDS[request.type]
-        job = Job(self._accounts[request.config.get("region")], request, kind.service, kind.missing, kind.passing)
+        job = AwsJob(self._accounts[request.config.get("region")], request, kind.service, kind.missing, kind.passing)
         try:
             return await operation(kind, job, request)
         except ResourceAlreadyExists:

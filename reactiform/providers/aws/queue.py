@@ -11,8 +11,8 @@ from reactiform.dsl.fields import Input, InputMap, Output, optional, output
 from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, block, flag, text, whole
-from reactiform.providers.aws.job import BRIEFLY, Job, Passing
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import BRIEFLY, AwsJob, TransientRefusal
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.policies import Document, as_text, parsed, policy_setting
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
@@ -84,10 +84,10 @@ class Queues(Kind):
     # It succeeds on a queue that has the same attributes.
     create_takes_over = True
     passing = (
-        Passing("AWS.SimpleQueueService.QueueDeletedRecently"),
-        Passing("QueueDeletedRecently"),
-        Passing("InvalidAttributeValue", "parameter policy"),  # It may name a role that is new.
-        Passing("InvalidParameterValue", "dead letter target does not exist", BRIEFLY),
+        TransientRefusal("AWS.SimpleQueueService.QueueDeletedRecently"),
+        TransientRefusal("QueueDeletedRecently"),
+        TransientRefusal("InvalidAttributeValue", "parameter policy"),  # It may name a role that is new.
+        TransientRefusal("InvalidParameterValue", "dead letter target does not exist", BRIEFLY),
     )
     patience = 300
 
@@ -105,7 +105,7 @@ class Queues(Kind):
         if isinstance(target, str) and target.endswith(".fifo") != fifo:
             raise bad("dead_letter.queue_arn", "must be a FIFO queue if this one is, and only then.")
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject:
         url = where.get("url") or (await job.read("get_queue_url", QueueName=where["name"]))["QueueUrl"]
         attributes = (await job.read("get_queue_attributes", QueueUrl=url, AttributeNames=["All"]))["Attributes"]
         redrive = json.loads(attributes.get("RedrivePolicy") or "{}")
@@ -125,23 +125,23 @@ class Queues(Kind):
         }
         all_tags = (await job.read("list_queue_tags", QueueUrl=url)).get("Tags", {})
         # A name cannot be used again within a minute, so the second tells two queues apart.
-        return Found(values, all_tags, attributes["CreatedTimestamp"])
+        return AwsObject(values, all_tags, attributes["CreatedTimestamp"])
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> None:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> None:
         # A standard queue refuses the attributes of a FIFO queue even when they are false.
         attributes = _attributes(wanted, [*_NUMBERS, *(name for name in self.settings if wanted[name])])
         await job.write("create_queue", QueueName=wanted["name"], Attributes=attributes, tags=all_tags)
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> None:
         await job.write("set_queue_attributes", QueueUrl=found.values["url"], Attributes=_attributes(wanted, changing))
 
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None:
         if drop:
             await job.write("untag_queue", QueueUrl=found.values["url"], TagKeys=drop)
         if put:
             await job.write("tag_queue", QueueUrl=found.values["url"], Tags=put)
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         await job.write("delete_queue", QueueUrl=found.values["url"])
 
 

@@ -10,8 +10,8 @@ from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, 
 from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import arn, bad, list_of, map_of, text, whole
-from reactiform.providers.aws.job import Job, Passing, Reply
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import AwsJob, Reply, TransientRefusal
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.policies import Document, as_text, policy_meaning, policy_setting
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
@@ -68,7 +68,10 @@ class Roles(Kind):
     missing = ("NoSuchEntity",)
     conflicts = ("EntityAlreadyExists",)
     # A policy that names a new role is malformed until that role is known everywhere.
-    passing = (Passing("ConcurrentModification"), Passing("MalformedPolicyDocument", "invalid principal"))
+    passing = (
+        TransientRefusal("ConcurrentModification"),
+        TransientRefusal("MalformedPolicyDocument", "invalid principal"),
+    )
 
     async def check(self, wanted: Values, changing: Collection[str]) -> None:
         policies = wanted["inline_policies"]
@@ -77,7 +80,7 @@ class Roles(Kind):
             if size > _INLINE_LIMIT:
                 raise bad("inline_policies", f"have {size} characters in all, and IAM allows {_INLINE_LIMIT}.")
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject:
         name = where["name"]
         found = _found((await job.read("get_role", RoleName=name))["Role"])
         if "inline_policies" in parts:
@@ -90,14 +93,14 @@ class Roles(Kind):
             found.values["managed_policy_arns"] = await self._attached(job, name)
         return found
 
-    async def _inline_names(self, job: Job, name: str) -> list[str]:
+    async def _inline_names(self, job: AwsJob, name: str) -> list[str]:
         return await job.items("list_role_policies", "PolicyNames", RoleName=name)
 
-    async def _attached(self, job: Job, name: str) -> list[str]:
+    async def _attached(self, job: AwsJob, name: str) -> list[str]:
         attached = await job.items("list_attached_role_policies", "AttachedPolicies", RoleName=name)
         return sorted(policy["PolicyArn"] for policy in attached)
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         reply = await job.write(
             "create_role",
             RoleName=wanted["name"],
@@ -111,9 +114,9 @@ class Roles(Kind):
         # The reply leaves out some of what was set.
         sent = {name: wanted[name] for name in ("description", "max_session_seconds", "permissions_boundary_arn")}
         found = _found(reply["Role"])
-        return Found(found.values | sent, all_tags, found.serial)
+        return AwsObject(found.values | sent, all_tags, found.serial)
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> None:
         at, had = {"RoleName": found.values["name"]}, self.filled(found.values)
         if "assume_role_policy" in changing:
             await job.write("update_assume_role_policy", **at, PolicyDocument=as_text(wanted["assume_role_policy"]))
@@ -127,7 +130,7 @@ class Roles(Kind):
         if "permissions_boundary_arn" in changing and not boundary:
             await job.write("delete_role_permissions_boundary", **at)
 
-    async def _swap_policies(self, job: Job, at: dict[str, str], had: Values, wanted: Values) -> None:
+    async def _swap_policies(self, job: AwsJob, at: dict[str, str], had: Values, wanted: Values) -> None:
         async def add() -> None:
             for name, policy in wanted["inline_policies"].items():
                 if not _inline.same(had["inline_policies"].get(name), policy):
@@ -149,19 +152,19 @@ class Roles(Kind):
         else:
             await self._strip(job, at, *old)
 
-    async def _strip(self, job: Job, at: dict[str, str], inline: list[str], managed: list[str]) -> None:
+    async def _strip(self, job: AwsJob, at: dict[str, str], inline: list[str], managed: list[str]) -> None:
         for name in inline:
             await job.write("delete_role_policy", "NoSuchEntity", **at, PolicyName=name)
         for policy_arn in managed:
             await job.write("detach_role_policy", "NoSuchEntity", **at, PolicyArn=policy_arn)
 
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None:
         if drop:
             await job.write("untag_role", RoleName=found.values["name"], TagKeys=drop)
         if put:
             await job.write("tag_role", RoleName=found.values["name"], Tags=tags.listed(put))
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         name = found.values["name"]
         # Asked first, so that a role that cannot be deleted keeps its permissions.
         if profiles := await job.items("list_instance_profiles_for_role", "InstanceProfiles", RoleName=name):
@@ -171,7 +174,7 @@ class Roles(Kind):
         await job.write("delete_role", RoleName=name)
 
 
-def _found(role: Reply) -> Found:
+def _found(role: Reply) -> AwsObject:
     values = {
         "name": role["RoleName"],
         "arn": role["Arn"],
@@ -182,4 +185,4 @@ def _found(role: Reply) -> Found:
         "max_session_seconds": role.get("MaxSessionDuration"),
         "permissions_boundary_arn": role.get("PermissionsBoundary", {}).get("PermissionsBoundaryArn"),
     }
-    return Found(values, tags.mapped(role.get("Tags")), role["RoleId"])
+    return AwsObject(values, tags.mapped(role.get("Tags")), role["RoleId"])

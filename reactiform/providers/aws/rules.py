@@ -11,8 +11,8 @@ from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import tags
 from reactiform.providers.aws.checks import bad, known, text, whole
 from reactiform.providers.aws.group import Ec2Kind, SecurityGroup, check_description, check_group_id, filters
-from reactiform.providers.aws.job import Job, Passing, Reply, present
-from reactiform.providers.aws.kind import Found
+from reactiform.providers.aws.job import AwsJob, Reply, TransientRefusal, present
+from reactiform.providers.aws.kind import AwsObject
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
 from reactiform.values.errors import ResourceError
@@ -23,7 +23,7 @@ _NAMED = {-1: "all", 1: "icmp", 6: "tcp", 17: "udp", 58: "icmpv6"}
 _PEERS = ("cidr", "peer_group_id", "prefix_list_id")
 
 
-class _Rule(Resource, provider="aws_native"):
+class _GroupRule(Resource, provider="aws_native"):
     security_group_id: Input[str] = required()
     protocol: Input[Literal["tcp", "udp", "icmp", "icmpv6", "all"] | int] = required()
     from_port: Input[int | None] = optional()
@@ -40,12 +40,12 @@ class _Rule(Resource, provider="aws_native"):
 
 
 @final
-class IngressRule(_Rule, type="aws_native_ingress_rule"):
+class IngressRule(_GroupRule, type="aws_native_ingress_rule"):
     """Lets traffic into a security group. Its import id is `id`."""
 
 
 @final
-class EgressRule(_Rule, type="aws_native_egress_rule"):
+class EgressRule(_GroupRule, type="aws_native_egress_rule"):
     """Lets traffic out of a security group. Its import id is `id`."""
 
 
@@ -66,7 +66,7 @@ def _cidr(value: Any, where: Path) -> None:
             raise bad(where, 'must be a range such as "10.0.0.0/16" or "::/0", with no bit set past it.') from None
 
 
-class _Rules(Ec2Kind):
+class _GroupRules(Ec2Kind):
     direction: ClassVar[str]
     prefix = "sgr"
     settings: ClassVar = {
@@ -82,7 +82,7 @@ class _Rules(Ec2Kind):
     }
     missing = ("InvalidSecurityGroupRuleId.NotFound", "InvalidGroup.NotFound")
     conflicts = ("InvalidPermission.Duplicate",)
-    passing = (Passing("InvalidGroup.NotFound", patience=30),)
+    passing = (TransientRefusal("InvalidGroup.NotFound", patience=30),)
     deleted_before = (SecurityGroup,)
 
     def defaults(self, values: Values) -> Values:
@@ -108,20 +108,20 @@ class _Rules(Ec2Kind):
             # EC2 would ignore them, and open every port.
             raise bad("from_port", "this protocol has no ports, so the rule would allow all. Leave them out.")
 
-    async def _listed(self, job: Job, **selection: Any) -> list[Reply]:
+    async def _listed(self, job: AwsJob, **selection: Any) -> list[Reply]:
         return await job.items("describe_security_group_rules", "SecurityGroupRules", **selection)
 
     def _is_mine(self, rule: Reply) -> bool:
         return bool(rule["IsEgress"]) == (self.direction == "egress")
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found | None:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject | None:
         for rule in await self._listed(job, SecurityGroupRuleIds=[where["id"]]):
             if not self._is_mine(rule):
                 raise ResourceError(f"the rule {where['id']} is not an {self.direction} rule.")
             return _found(rule)
         return None
 
-    async def find(self, job: Job, wanted: Values) -> Found | None:
+    async def find(self, job: AwsJob, wanted: Values) -> AwsObject | None:
         rules = await self._listed(job, Filters=filters({"group-id": wanted["security_group_id"]}))
         alike = [
             found
@@ -130,7 +130,7 @@ class _Rules(Ec2Kind):
         ]
         return max(alike, key=lambda it: it.token == job.token, default=None)
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         cidr, note = wanted["cidr"], present(Description=wanted["description"])
         if cidr:
             peer = ("Ipv6Ranges", "CidrIpv6", _range(cidr)) if ":" in cidr else ("IpRanges", "CidrIp", _range(cidr))
@@ -148,7 +148,7 @@ class _Rules(Ec2Kind):
         found.all_tags = all_tags
         return found
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> None:
         cidr = wanted["cidr"]
         rule = _traffic(wanted) | present(
             **({"CidrIpv6" if ":" in cidr else "CidrIpv4": _range(cidr)} if cidr else {}),
@@ -159,19 +159,19 @@ class _Rules(Ec2Kind):
         rules = [{"SecurityGroupRuleId": found.values["id"], "SecurityGroupRule": rule}]
         await job.write("modify_security_group_rules", GroupId=wanted["security_group_id"], SecurityGroupRules=rules)
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         group, id = found.values["security_group_id"], found.values["id"]
         revoke = f"revoke_security_group_{self.direction}"
         await job.write(revoke, "InvalidPermission.NotFound", *self.missing, GroupId=group, SecurityGroupRuleIds=[id])
 
 
-class IngressRules(_Rules):
+class IngressRules(_GroupRules):
     resource = IngressRule
     noun = "rule"
     direction = "ingress"
 
 
-class EgressRules(_Rules):
+class EgressRules(_GroupRules):
     resource = EgressRule
     noun = "rule"
     direction = "egress"
@@ -187,7 +187,7 @@ def _traffic(wanted: Values) -> Reply:
     return {"IpProtocol": name, "FromPort": wanted["from_port"], "ToPort": wanted["to_port"]}
 
 
-def _found(rule: Reply) -> Found:
+def _found(rule: Reply) -> AwsObject:
     protocol = rule["IpProtocol"]
     values = {
         "id": rule["SecurityGroupRuleId"],
@@ -200,4 +200,4 @@ def _found(rule: Reply) -> Found:
         "prefix_list_id": rule.get("PrefixListId"),
         "description": rule.get("Description") or None,
     }
-    return Found(values, tags.mapped(rule.get("Tags")), values["id"])
+    return AwsObject(values, tags.mapped(rule.get("Tags")), values["id"])

@@ -11,8 +11,8 @@ from reactiform.dsl.resources import Resource
 from reactiform.providers.aws import indexes, tags
 from reactiform.providers.aws.checks import choice, flag, text
 from reactiform.providers.aws.indexes import Capacity, GlobalIndex, Key, LocalIndex, throughput
-from reactiform.providers.aws.job import Job, Passing, Reply
-from reactiform.providers.aws.kind import Found, Kind
+from reactiform.providers.aws.job import AwsJob, Reply, TransientRefusal
+from reactiform.providers.aws.kind import AwsObject, Kind
 from reactiform.providers.aws.settings import Setting
 from reactiform.providers.aws.tags import Tags
 from reactiform.values.errors import ResourceError
@@ -64,13 +64,13 @@ class Tables(Kind):
     missing = ("ResourceNotFoundException", "TableNotFoundException")
     conflicts = ("ResourceInUseException",)
     passing = (
-        Passing("ContinuousBackupsUnavailableException", patience=1200),
+        TransientRefusal("ContinuousBackupsUnavailableException", patience=1200),
         # Only so many tables may change at once, and tags only five times a second.
-        Passing("LimitExceededException", "simultaneously", 600),
-        Passing("LimitExceededException", "rate"),
-        Passing("ResourceInUseException", "still in use", 600),
-        Passing("ResourceInUseException", "tags are being updated"),
-        Passing("LimitExceededException", "tags are being updated"),
+        TransientRefusal("LimitExceededException", "simultaneously", 600),
+        TransientRefusal("LimitExceededException", "rate"),
+        TransientRefusal("ResourceInUseException", "still in use", 600),
+        TransientRefusal("ResourceInUseException", "tags are being updated"),
+        TransientRefusal("LimitExceededException", "tags are being updated"),
     )
     patience = 6 * 3600  # A new index is filled from every item.
     follows: ClassVar = {"stream_arn": ("stream",)}
@@ -79,7 +79,7 @@ class Tables(Kind):
         if not has_unknown([wanted[name] for name in _LAYOUT]):
             indexes.check_together(wanted)
 
-    async def describe(self, job: Job, where: Values, parts: Collection[str]) -> Found:
+    async def describe(self, job: AwsJob, where: Values, parts: Collection[str]) -> AwsObject:
         at = {"TableName": where["name"]}
         table = (await job.read("describe_table", **at))["Table"]
         # The other calls are refused for a table that is coming or going. That must read neither as gone nor as drift.
@@ -105,7 +105,7 @@ class Tables(Kind):
             found.is_busy = True
         return found
 
-    async def make(self, job: Job, wanted: Values, all_tags: Tags) -> Found:
+    async def make(self, job: AwsJob, wanted: Values, all_tags: Tags) -> AwsObject:
         shared = {"partition_key": wanted["partition_key"]}
         local = [indexes.index_request(name, index | shared) for name, index in wanted["local_indexes"].items()]
         reply = await job.write(
@@ -124,7 +124,7 @@ class Tables(Kind):
         found.all_tags = all_tags
         return found
 
-    async def change(self, job: Job, found: Found, wanted: Values, changing: Collection[str]) -> None:
+    async def change(self, job: AwsJob, found: AwsObject, wanted: Values, changing: Collection[str]) -> None:
         at, had = {"TableName": found.values["name"]}, self.filled(found.values)
 
         async def alter(**change: Any) -> None:
@@ -172,13 +172,13 @@ class Tables(Kind):
         if isinstance(old, str) and isinstance(new, str) and old != new:
             raise _ttl_cannot_move()
 
-    async def retag(self, job: Job, found: Found, put: Tags, drop: list[str]) -> None:
+    async def retag(self, job: AwsJob, found: AwsObject, put: Tags, drop: list[str]) -> None:
         if drop:
             await job.write("untag_resource", ResourceArn=found.values["arn"], TagKeys=drop)
         if put:
             await job.write("tag_resource", ResourceArn=found.values["arn"], Tags=tags.listed(put))
 
-    async def remove(self, job: Job, found: Found) -> None:
+    async def remove(self, job: AwsJob, found: AwsObject) -> None:
         name = found.values["name"]
         if found.values["deletion_protection"]:
             raise ResourceError(
@@ -201,7 +201,7 @@ def _billing(wanted: Values) -> Reply:
     return {"BillingMode": "PROVISIONED" if units else "PAY_PER_REQUEST", "ProvisionedThroughput": units}
 
 
-def _found(table: Reply) -> Found:
+def _found(table: Reply) -> AwsObject:
     stream = table.get("StreamSpecification", {})
     is_streaming = stream.get("StreamEnabled")
     values = indexes.layout(table) | {
@@ -212,7 +212,7 @@ def _found(table: Reply) -> Found:
         "deletion_protection": table.get("DeletionProtectionEnabled", False),
     }
     statuses = [table["TableStatus"], *(it.get("IndexStatus") for it in table.get("GlobalSecondaryIndexes", ()))]
-    return Found(
+    return AwsObject(
         values,
         {},
         table.get("TableId"),

@@ -23,7 +23,7 @@ def tags_setting(most: int = 49, *, any_character: bool = False) -> Setting:
 
 
 def users(tags: Tags) -> Tags:
-    """A later version may add tags of its own, which this one must leave alone."""
+    """The user's tags. All of `reactiform:*` is left out, since a later release may add to those."""
     return {key: value for key, value in tags.items() if not key.startswith(("aws:", "reactiform:"))}
 
 

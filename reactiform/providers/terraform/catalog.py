@@ -24,7 +24,7 @@ from reactiform.system.files import write_atomically
 _FORMAT = 2
 
 
-class _Entry(msgspec.Struct, frozen=True):
+class _CachedSchema(msgspec.Struct, frozen=True):
     protocol: int
     schemas: bytes
     identities: dict[str, int]
@@ -34,7 +34,7 @@ class _Entry(msgspec.Struct, frozen=True):
 class Catalog:
     """`identities` holds the version of each resource type's identity, where it has one."""
 
-    def __init__(self, plugin: Plugin, folder: Path, entry: _Entry) -> None:
+    def __init__(self, plugin: Plugin, folder: Path, entry: _CachedSchema) -> None:
         self.plugin = plugin
         self.schema = parse_schemas(entry.schemas, protocol(entry.protocol).messages, entry.identity_attributes)
         self.identities = entry.identities
@@ -79,7 +79,7 @@ async def launch(plugin: Plugin) -> Process:
     return await Process.start(plugin.path, plugin.source.rpartition("/")[2])
 
 
-async def _ask(plugin: Plugin) -> _Entry:
+async def _ask(plugin: Plugin) -> _CachedSchema:
     process = await launch(plugin)
     try:
         check(schemas := await process.call("schema"))
@@ -92,7 +92,7 @@ async def _ask(plugin: Plugin) -> _Entry:
             type: {part.name: part.required_for_import for part in it.identity_attributes}
             for type, it in identities.items()
         }
-        return _Entry(process.protocol.version, schemas.SerializeToString(), versions, attributes)
+        return _CachedSchema(process.protocol.version, schemas.SerializeToString(), versions, attributes)
     finally:
         await process.close()
 
@@ -108,11 +108,11 @@ def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4)
 
 
-def _read(path: Path) -> _Entry | None:
+def _read(path: Path) -> _CachedSchema | None:
     with contextlib.suppress(OSError, msgspec.DecodeError):
         data = path.read_bytes()
         if data[:4] == _checksum(body := data[4:]):
-            return msgspec.msgpack.decode(body, type=_Entry)
+            return msgspec.msgpack.decode(body, type=_CachedSchema)
     return None
 
 

@@ -30,11 +30,11 @@ _PING_DELAY = 0.1
 
 
 class Channel(asyncio.Protocol):
-    """`on_farewell` is called when the plugin says that it finishes the calls that it has, and takes no more."""
+    """`on_goaway` is called when the plugin says that it finishes the calls that it has, and takes no more."""
 
-    def __init__(self, on_farewell: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, on_goaway: Callable[[], None] = lambda: None) -> None:
         self.is_draining = False
-        self._on_farewell = on_farewell
+        self._on_goaway = on_goaway
         self._loop = asyncio.get_running_loop()
         self._transport: asyncio.Transport | None = None
         self._loss: str | None = None
@@ -195,7 +195,7 @@ class Channel(asyncio.Protocol):
         self.is_draining = True
         for stream in [stream for stream in self._open if stream > last_stream]:
             self._open.pop(stream).fail(_turned_away())
-        self._on_farewell()
+        self._on_goaway()
 
     def _receive_headers(self, block: frames.HeadersFrame, last: frames.Frame) -> None:
         self._headers = None if "END_HEADERS" in last.flags else block

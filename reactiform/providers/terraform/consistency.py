@@ -1,4 +1,4 @@
-"""Holding a plugin to its word: a plan must follow the inputs, and a result must follow the plan.
+"""Checking a plugin's answers: a plan must follow the inputs, and a result must follow the plan.
 
 Whatever OpenTofu accepts is accepted here, so each doubt goes in the plugin's favour. A fault is a path, never a value.
 The path ends at an attribute and has `*` for a map's key, since keys may be secret too.

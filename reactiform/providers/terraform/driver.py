@@ -15,7 +15,7 @@ from reactiform.providers.terraform.operations import Operations
 from reactiform.providers.terraform.plugins import Plugin
 from reactiform.providers.terraform.schema import Block
 from reactiform.providers.terraform.scopes import scope_of
-from reactiform.providers.terraform.session import Session
+from reactiform.providers.terraform.session import PluginSession
 from reactiform.secrecy.masking import Scrubber
 from reactiform.values.compare import fingerprint
 from reactiform.values.errors import ResourceError
@@ -30,8 +30,8 @@ class _OnLoop:
     def __init__(self, concurrency: int | None) -> None:
         self.loading = asyncio.Lock()
         self.slots = asyncio.Semaphore(concurrency) if concurrency else contextlib.nullcontext()
-        self.sessions: dict[Hashable, Session] = {}
-        self.operations: dict[tuple[Session, str, bool], Operations] = {}
+        self.sessions: dict[Hashable, PluginSession] = {}
+        self.operations: dict[tuple[PluginSession, str, bool], Operations] = {}
 
 
 class Driver:
@@ -105,8 +105,8 @@ class Driver:
         loop = asyncio.get_running_loop()
         return self._loops.get(loop) or self._loops.setdefault(loop, _OnLoop(self._concurrency))
 
-    async def _session(self, config: Values) -> Session:
+    async def _session(self, config: Values) -> PluginSession:
         catalog, sessions, key = await self.catalog(), self._here().sessions, fingerprint(config)
         if key not in sessions:
-            sessions[key] = Session(catalog, config, self._credentials)
+            sessions[key] = PluginSession(catalog, config, self._credentials)
         return sessions[key]

@@ -1,4 +1,4 @@
-"""Meeting a plugin: each side makes a certificate for this one process, and trusts only the other's."""
+"""The handshake with a plugin: each side makes a certificate for this one process, and trusts only the other's."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _ROOM = 64
 """The longest temporary folder under which the path of a socket still fits into 104 bytes."""
 
 
-class Greeting(Struct, frozen=True):
+class ListenAddress(Struct, frozen=True):
     """Where the plugin listens: at `path`, or at `host` and `port`."""
 
     version: int
@@ -63,7 +63,7 @@ class Handshake:
             "PLUGIN_UNIX_SOCKET_DIR": self.folder,
         }
 
-    def accept(self, line: str) -> Greeting:
+    def accept(self, line: str) -> ListenAddress:
         """Read the plugin's first line. A `ValueError` completes a sentence about the plugin."""
         match = re.fullmatch(r"1\|([0-9]{1,9})\|(unix|tcp)\|([^|\0]+)\|([^|]+)(?:\|([^|]*).*)?", line.strip())
         if not match:
@@ -76,11 +76,11 @@ class Handshake:
         except (ValueError, ssl.SSLError):
             raise ValueError("gave no valid certificate, so it cannot be reached over mutual TLS") from None
         if network == "unix":
-            return Greeting(int(version), path=address)
+            return ListenAddress(int(version), path=address)
         host, _, port = address.rpartition(":")
         with contextlib.suppress(ValueError):
             if ipaddress.ip_address(host := host.strip("[]")).is_loopback and port.isdigit() and 0 < int(port) < 2**16:
-                return Greeting(int(version), host=host, port=int(port))
+                return ListenAddress(int(version), host=host, port=int(port))
         raise ValueError(f"listens at {quoted(address)}, which is not a port at a loopback address")
 
 

@@ -27,7 +27,7 @@ from reactiform.providers.terraform.outputs import Kept, Outputs, as_json, with_
 from reactiform.providers.terraform.process import Salvage
 from reactiform.providers.terraform.proposal import part_at, propose, settled
 from reactiform.providers.terraform.schema import Block
-from reactiform.providers.terraform.session import Session
+from reactiform.providers.terraform.session import PluginSession
 from reactiform.providers.terraform.values import Dynamic, Source, conform, is_open
 from reactiform.providers.terraform.wire import NULL, Packed, pack, pack_identity, unpack, unpack_identity
 from reactiform.values.errors import OutcomeUnknownError, ResourceError
@@ -48,7 +48,7 @@ class _Object(msgspec.Struct, frozen=True):
     legacy: bool = False
 
 
-class _Change(msgspec.Struct, frozen=True):
+class _PluginPlan(msgspec.Struct, frozen=True):
     """A plugin's plan. `prior` is `None` for a create."""
 
     prior: _Object | None
@@ -69,7 +69,7 @@ class _Change(msgspec.Struct, frozen=True):
 class Operations:
     """For one type, under one configuration of its provider."""
 
-    def __init__(self, session: Session, type: str, block: Block) -> None:
+    def __init__(self, session: PluginSession, type: str, block: Block) -> None:
         self._session = session
         self._catalog = session.catalog
         self._type = type
@@ -82,7 +82,7 @@ class Operations:
         await self._validate(pack(self._config(request.inputs, "config")), is_data=request.is_data)
 
     async def plan(self, request: PlanRequest) -> Planned:
-        prior = None if request.prior is None else await self._recall(request.prior, request.private)
+        prior = None if request.prior is None else await self._recorded_object(request.prior, request.private)
         values = self._config(request.inputs if request.declared is None else request.declared, "config")
         declared = pack(values)
         if request.declared is not None:
@@ -105,7 +105,9 @@ class Operations:
     async def update(self, request: UpdateRequest) -> Result:
         if (change := request.planned) is None:
             values = self._config(request.inputs, "edit")
-            change = await self._plan(values, pack(values), await self._recall(request.prior, request.private), None)
+            change = await self._plan(
+                values, pack(values), await self._recorded_object(request.prior, request.private), None
+            )
         if change.replace:
             paths = listing([format_path(path) for path in change.replace])
             raise ResourceError(f"{paths} cannot be changed in place. Deploy again to have the object replaced.")
@@ -114,7 +116,7 @@ class Operations:
         return await self._apply(change, request, request.prior)
 
     async def delete(self, request: DeleteRequest) -> None:
-        prior = await self._recall(request.prior, request.private)
+        prior = await self._recorded_object(request.prior, request.private)
         private = prior.private
         if self._catalog.schema.plans_destroy:
             check(planned := await self._session.call("plan", **self._planning(prior, NULL, NULL)))
@@ -127,7 +129,7 @@ class Operations:
     async def read(self, request: ReadRequest) -> Result | None:
         warnings: tuple[str, ...] = ()
         if request.import_id is None:
-            prior = await self._recall(request.prior, request.private)
+            prior = await self._recorded_object(request.prior, request.private)
         else:
             found = await self._call("import", id=request.import_id, client_capabilities=CLIENT)
             warnings = check(found)
@@ -179,7 +181,9 @@ class Operations:
     def _validation(self, config: Packed) -> dict[str, Any]:
         return {"type_name": self._type, "config": config, "client_capabilities": CLIENT}
 
-    async def _plan(self, values: Values, config: Packed, prior: _Object | None, declared: Packed | None) -> _Change:
+    async def _plan(
+        self, values: Values, config: Packed, prior: _Object | None, declared: Packed | None
+    ) -> _PluginPlan:
         """`config` is `values`, packed. `declared` is what the plugin is to validate."""
         plan = self._planning(prior, pack(propose(self._block, prior.state, values)) if prior else config, config)
         key = hashlib.sha256(declared["msgpack"]).digest() if declared else b""
@@ -210,10 +214,11 @@ class Operations:
                 for path in paths
                 if part_at(prior.state, path) != part_at(state, path) or _is_write_only(self._block, path)
             )
-            # The legacy SDK adds the id to any cause. As a cause of its own it would make an unsure replacement sure.
+            # The legacy SDK lists `id` beside whatever forces a replacement. If that is an unknown value, the
+            # replacement may yet prove needless, and keeping `id` in the list would make it certain.
             if response.legacy_type_system and len(replace) > 1:
                 replace = tuple(path for path in replace if path != ("id",))
-        return _Change(prior, config, state, response, replace, warnings)
+        return _PluginPlan(prior, config, state, response, replace, warnings)
 
     def _planning(self, prior: _Object | None, proposed: Packed, config: Packed) -> dict[str, Any]:
         return {
@@ -247,7 +252,7 @@ class Operations:
             planned_identity=identity,
         )
 
-    async def _apply(self, change: _Change, request: CreateRequest | UpdateRequest, recorded: Values) -> Result:
+    async def _apply(self, change: _PluginPlan, request: CreateRequest | UpdateRequest, recorded: Values) -> Result:
         plan, prior = change.response, change.prior
         identity = plan.planned_identity if plan.HasField("planned_identity") else None
 
@@ -286,7 +291,7 @@ class Operations:
         except ResourceError as error:
             raise OutcomeUnknownError(str(error)) from None
 
-    def _check_result(self, change: _Change, inputs: Values, state: Values) -> tuple[str, ...]:
+    def _check_result(self, change: _PluginPlan, inputs: Values, state: Values) -> tuple[str, ...]:
         """OpenTofu reads an object before it plans. An update here is planned from the record, which may be older."""
         deed = "gave {} another value than it planned"
         faults = list(result_faults(self._block, change.state, state))
@@ -321,7 +326,7 @@ class Operations:
         # Attributes that the schema has dropped are cleared.
         return Result(outputs=dict.fromkeys(recorded) | outputs.values, private=kept.storable(), warnings=warnings)
 
-    async def _recall(self, recorded: Values, private: Any) -> _Object:
+    async def _recorded_object(self, recorded: Values, private: Any) -> _Object:
         """A recorded object, upgraded if another release of the plugin wrote it."""
         block, release = self._block, self._catalog.plugin.version
         kept = Kept.of(private)

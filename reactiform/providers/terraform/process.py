@@ -22,7 +22,7 @@ from google.protobuf.message import DecodeError
 from reactiform.providers.terraform.channel import Channel
 from reactiform.providers.terraform.diagnostics import check, errors_in
 from reactiform.providers.terraform.exchange import CallFailed
-from reactiform.providers.terraform.handshake import Greeting, Handshake
+from reactiform.providers.terraform.handshake import Handshake, ListenAddress
 from reactiform.providers.terraform.messages import DEFERRABLE, Protocol, protocol
 from reactiform.providers.terraform.pipes import Pipes
 from reactiform.values.errors import OutcomeUnknownError, ResourceError
@@ -65,7 +65,7 @@ class Process:
         self._is_retired = False
         self._was_told_to_stop = False
         self.trial: asyncio.Event | None = None
-        """While there is one, no call may be made. It is set when it is over."""
+        """Present while `try_plan` needs the plugin to itself, when no other call may be made. Set at its end."""
         self._listening: set[asyncio.Future[bytes]] = set()
         self._owner = asyncio.create_task(self._own(path, name), name=f"reactiform plugin {name}")
 
@@ -122,7 +122,7 @@ class Process:
         """
         exchange = self._send(method, fields)
         response = await (self._salvaging(method, exchange, salvage) if salvage else self._outcome(method, exchange))
-        # Then it only gave up waiting for the service behind it, which may have gone on.
+        # An error after a stop request may only mean that the plugin gave up waiting. The cloud may have gone on.
         if self._was_told_to_stop and method == "apply" and errors_in(response):
             if salvage:
                 await salvage(response)
@@ -294,7 +294,7 @@ class Process:
             if not (self._fate or self._pipes.exited.is_set()):
                 await _first(self._take_leave(), self._pipes.exited.wait(), limit=_GRACE)
 
-    async def _connect(self, greeting: Greeting, tls: ssl.SSLContext) -> None:
+    async def _connect(self, greeting: ListenAddress, tls: ssl.SSLContext) -> None:
         loop = asyncio.get_running_loop()
         options: dict[str, Any] = {"ssl": tls, "server_hostname": "localhost", "ssl_handshake_timeout": START_LIMIT}
         if greeting.path:

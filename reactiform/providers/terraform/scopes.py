@@ -10,7 +10,7 @@ Read = Callable[[str], Awaitable[Mapping[str, object]]]
 
 
 async def scope_of(source: str, settings: Values, read: Read) -> str | None:
-    # Whoever sets that flag has an endpoint that cannot tell the account.
+    # `skip_requesting_account_id` is set for endpoints, such as emulators, that cannot tell the account.
     if not source.endswith("/hashicorp/aws") or settings.get("skip_requesting_account_id") in (True, "true"):
         return None
     account, region = (await read("aws_caller_identity"))["account_id"], await read("aws_region")

@@ -24,7 +24,7 @@ SLOW_VALIDATION = 0.5
 """A configuration that takes this many seconds to validate is remembered as valid."""
 
 
-class Session:
+class PluginSession:
     def __init__(self, catalog: Catalog, config: Values, credentials: Values) -> None:
         self.catalog = catalog
         self._declared = config
@@ -80,7 +80,7 @@ class Session:
                 try:
                     self._process = await self._start()
                 except OutcomeUnknownError as error:
-                    raise ResourceError(str(error)) from None  # Nothing was asked about any object.
+                    raise ResourceError(str(error)) from None  # A failed start changed no object.
             return self._process
 
     async def _start(self) -> Process:

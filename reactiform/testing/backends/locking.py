@@ -108,7 +108,7 @@ class LockTests(Suite):
                 await backend.lock.renew(unlocked.lease)
         holder = holder_called("first")
         if type(backend.lock).renew is Lock.renew:
-            # It tells leases apart by their holders, and no two runs of the engine have the same.
+            # The default `renew` tells leases apart by their holders, which differ between runs of the engine.
             holder = replace(holder, since=holder.since + 1)
         async with locked(backend) as earlier:
             later = await other.lock.acquire(AcquireRequest(app=APP, holder=holder))

@@ -22,7 +22,7 @@ _KEYS_IN_A_NAME = 3
 _Path = tuple[str, ...]
 
 
-class _Key(NamedTuple):
+class _DictKey(NamedTuple):
     name: str
     hint: str
     description: str
@@ -35,7 +35,7 @@ class Hints:
         self.aliases = {"_rf"}
         """The modules that the annotations use."""
         self._taken = {class_name, "None", "True", "False"}
-        self._defined: dict[tuple[str, str, tuple[_Key, ...]], str] = {}
+        self._defined: dict[tuple[str, str, tuple[_DictKey, ...]], str] = {}
 
     def of_field(self, field: FieldOutline, siblings: Collection[str]) -> str:
         return self._in_scope(self._field(field, (field.wire_name,)), siblings)
@@ -70,7 +70,7 @@ class Hints:
 
     def _taken_block(self, block: Block, path: _Path) -> str:
         keys = tuple(
-            _Key(name, self._taken_key(member, (*path, name)), described(member))
+            _DictKey(name, self._taken_key(member, (*path, name)), described(member))
             for name, member in members(block).items()
             if role_of(member) != "output"
         )
@@ -98,11 +98,11 @@ class Hints:
                 return f"list[{inner}]" if kind == "list" else f"dict[str, {inner}]"
             case _:
                 keys = (
-                    _Key(name, self._gives(it, (*path, name)), described(it)) for name, it in members(shape).items()
+                    _DictKey(name, self._gives(it, (*path, name)), described(it)) for name, it in members(shape).items()
                 )
                 return self._typed_dict(path, "", tuple(keys))
 
-    def _typed_dict(self, path: _Path, suffix: str, keys: tuple[_Key, ...]) -> str:
+    def _typed_dict(self, path: _Path, suffix: str, keys: tuple[_DictKey, ...]) -> str:
         # Schemas spell recursion out: one AWS resource has 21,000 blocks, of a few hundred different shapes.
         shape = (path[-1], suffix, keys)
         if shape not in self._defined:
@@ -116,7 +116,7 @@ class Hints:
             self._write(name, path[-1], keys, is_taken=bool(suffix))
         return self._defined[shape]
 
-    def _write(self, name: str, member: str, keys: tuple[_Key, ...], *, is_taken: bool) -> None:
+    def _write(self, name: str, member: str, keys: tuple[_DictKey, ...], *, is_taken: bool) -> None:
         self.aliases.add("_t")
         total = ", total=False" if is_taken else ""
         plain = {key.name: key for key in keys if names.is_plain(key.name)}

@@ -24,7 +24,7 @@ class FieldOutline(Struct, frozen=True):
     """The arguments of `required()`, `optional()` or `output()`."""
 
 
-class Outline(Struct, frozen=True):
+class ClassOutline(Struct, frozen=True):
     kind: Kind
     description: str
     keywords: Keywords
@@ -33,7 +33,7 @@ class Outline(Struct, frozen=True):
     """By Python name."""
 
 
-def outline(kind: Kind, type: str, block: Block, provider: str) -> Outline:
+def outline(kind: Kind, type: str, block: Block, provider: str) -> ClassOutline:
     is_resource = kind == "resource"
     found = members(block)
     identity = (well_known.IDENTITY[type],) if type in well_known.IDENTITY else block.identity
@@ -55,7 +55,7 @@ def outline(kind: Kind, type: str, block: Block, provider: str) -> Outline:
     if is_resource and type in well_known.HOLDS_DATA:
         class_keywords["holds_data"] = True
     summary = f"The {'resource' if is_resource else 'data source'} {type}."
-    return Outline(kind, "\n\n".join(filter(None, (summary, described(block)))), class_keywords, fields)
+    return ClassOutline(kind, "\n\n".join(filter(None, (summary, described(block)))), class_keywords, fields)
 
 
 def members(block: Block) -> dict[str, Member]:

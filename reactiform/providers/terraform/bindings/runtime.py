@@ -9,7 +9,7 @@ from typing import Any, final
 from reactiform.dsl.fields import optional, output, required
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.providers.terraform.bindings import names
-from reactiform.providers.terraform.bindings.outline import Outline, Role, outline
+from reactiform.providers.terraform.bindings.outline import ClassOutline, Role, outline
 from reactiform.providers.terraform.schema import Block, ProviderSchema
 from reactiform.values.promises import HandedOut, made
 from reactiform.values.text import printable, quoted, suggestion
@@ -68,7 +68,7 @@ def runtime_bindings(schema: ProviderSchema, provider_name: str) -> Bindings:
     return made(Bindings, schema, provider_name)
 
 
-def _define(name: str, wanted: Outline) -> type:
+def _define(name: str, wanted: ClassOutline) -> type:
     body = {field: _SPECIFIERS[it.role](**it.keywords) for field, it in wanted.fields.items()}
     body |= {"__module__": __name__, "__doc__": wanted.description}
     base = Resource if wanted.kind == "resource" else DataSource

@@ -8,7 +8,7 @@ from importlib import resources
 from reactiform.providers.terraform.bindings import names
 from reactiform.providers.terraform.bindings.hints import Hints
 from reactiform.providers.terraform.bindings.literals import docstring, literal
-from reactiform.providers.terraform.bindings.outline import Keywords, Outline, described, outline
+from reactiform.providers.terraform.bindings.outline import ClassOutline, Keywords, described, outline
 from reactiform.providers.terraform.schema import Block, ProviderSchema
 from reactiform.values.urns import Kind
 
@@ -43,7 +43,7 @@ def _folder(kind: Kind, blocks: Mapping[str, Block], provider: str, origin: str)
     return files
 
 
-def _module(name: str, wanted: Outline) -> str:
+def _module(name: str, wanted: ClassOutline) -> str:
     is_resource = wanted.kind == "resource"
     hints = Hints(name)
     base = "_rf.Resource" if is_resource else "_rf.DataSource"

@@ -26,8 +26,8 @@ from reactiform.providers.terraform.plugins.folders import (
 )
 from reactiform.providers.terraform.plugins.hashes import package_hash, remembered_hash
 from reactiform.providers.terraform.plugins.locks import Hashes, Pin
-from reactiform.providers.terraform.plugins.registry import Archive, Registry, open_registry
-from reactiform.providers.terraform.plugins.sources import Source
+from reactiform.providers.terraform.plugins.registry import Registry, SignedArchive, open_registry
+from reactiform.providers.terraform.plugins.sources import ProviderAddress
 from reactiform.providers.terraform.plugins.versions import Constraint
 from reactiform.values.text import quoted
 
@@ -41,26 +41,26 @@ class Downloaded:
     archives: Collection[str]
 
 
-async def download(source: Source, constraint: Constraint, pin: Pin | None) -> Downloaded:
+async def download(source: ProviderAddress, constraint: Constraint, pin: Pin | None) -> Downloaded:
     """The pinned version, checked against its pin; without one, the newest that `constraint` allows."""
     async with open_registry(source) as registry:
         version = pin.version if pin else await registry.newest(constraint)
         archive = await registry.archive(version)
         expected = _expected(pin.hashes, archive) if pin else None
         folder = await to_thread.run_sync(lambda: package_folder(download_folder(), source, version))
-        async with _workshop(folder) as workshop:
+        async with _staging_folder(folder) as staging:
             # Another process may have finished it meanwhile. Only its archive can tie it to a pin with no `h1:`.
             package = None if pin and not expected else await to_thread.run_sync(_finished, folder, source)
             if package is None or (expected and package != expected):
-                await _fetch(registry, archive, workshop / "archive", Download(str(source), version, 0, None))
-                package = await to_thread.run_sync(_prepare, workshop, source, expected)
-                await to_thread.run_sync(_publish, workshop / "package", folder, package)
+                await _fetch(registry, archive, staging / "archive", Download(str(source), version, 0, None))
+                package = await to_thread.run_sync(_prepare, staging, source, expected)
+                await to_thread.run_sync(_publish, staging / "package", folder, package)
             program = await to_thread.run_sync(program_in, folder, source)
     assert program is not None
     return Downloaded(Plugin(str(source), version, program), package, [f"zh:{each}" for each in archive.release])
 
 
-def _expected(hashes: Hashes, archive: Archive) -> str | None:
+def _expected(hashes: Hashes, archive: SignedArchive) -> str | None:
     """The hash that the unpacked package must have, or `None` if the lock file vouches for the archive instead."""
     expected = hashes.packages.get(this_platform())
     if expected is None and f"zh:{archive.checksum}" not in hashes.archives:
@@ -69,7 +69,7 @@ def _expected(hashes: Hashes, archive: Archive) -> str | None:
 
 
 @contextlib.asynccontextmanager
-async def _workshop(folder: Path) -> AsyncIterator[Path]:
+async def _staging_folder(folder: Path) -> AsyncIterator[Path]:
     """The sole right to make `folder`, and an empty place on the same disk to do it in."""
     place = await to_thread.run_sync(scratch_path, "downloads", folder)
 
@@ -102,11 +102,11 @@ def _try(guard: filelock.BaseFileLock) -> bool:
     return True
 
 
-def _finished(folder: Path, source: Source) -> str | None:
+def _finished(folder: Path, source: ProviderAddress) -> str | None:
     return remembered_hash(folder) if program_in(folder, source) else None
 
 
-async def _fetch(registry: Registry, archive: Archive, path: Path, latest: Download) -> None:
+async def _fetch(registry: Registry, archive: SignedArchive, path: Path, latest: Download) -> None:
     def advance(received: int, total: int | None) -> None:
         nonlocal latest
         latest = attrs.evolve(latest, received=received, total=total)
@@ -118,14 +118,14 @@ async def _fetch(registry: Registry, archive: Archive, path: Path, latest: Downl
         report(attrs.evolve(latest, ended=True))
 
 
-def _prepare(workshop: Path, source: Source, expected: str | None) -> str:
-    unpack(workshop / "archive", workshop / "package")
-    program = program_in(workshop / "package", source)
+def _prepare(staging: Path, source: ProviderAddress, expected: str | None) -> str:
+    unpack(staging / "archive", staging / "package")
+    program = program_in(staging / "package", source)
     if program is None:
         raise PluginError(f"its archive holds no program named terraform-provider-{source.type}.")
     # An archive made on Windows has no modes.
     program.chmod(0o755)
-    package = package_hash(workshop / "package")
+    package = package_hash(staging / "package")
     if expected and package != expected:
         raise PluginError(f"its package has the hash {package}, but the lock file records {expected}.")
     return package

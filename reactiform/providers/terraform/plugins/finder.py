@@ -14,7 +14,7 @@ from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import Plugin, installed, search_path, this_platform
 from reactiform.providers.terraform.plugins.hashes import remembered_hash
 from reactiform.providers.terraform.plugins.locks import LockFile, Pin
-from reactiform.providers.terraform.plugins.sources import Source, parse_source
+from reactiform.providers.terraform.plugins.sources import ProviderAddress, parse_source
 from reactiform.providers.terraform.plugins.versions import Constraint, newest_first, parse_constraint
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import kind_of, listing, printable, quoted
@@ -53,22 +53,22 @@ async def find_plugin(
 
 
 @attrs.frozen
-class _Miss:
+class _NotOnDisk:
     """What to download, and what to tell the user if that fails."""
 
-    source: Source
+    source: ProviderAddress
     pin: Pin | None
     account: str
 
 
 @attrs.frozen
 class _Search:
-    sources: Sequence[Source]
+    sources: Sequence[ProviderAddress]
     constraint: Constraint
     plugin_dirs: Sequence[Path]
     lock: LockFile | None
 
-    def on_disk(self) -> Plugin | _Miss:
+    def on_disk(self) -> Plugin | _NotOnDisk:
         roots = search_path(self.plugin_dirs)
         if self.lock and (pin := self.lock.pin(self.sources, self.constraint)):
             return _pinned(roots, pin, self.lock)
@@ -80,9 +80,9 @@ class _Search:
                 return plugin
             others.append(plugin.version)
         seen = f" Other versions there: {listing(newest_first(others))}." if others else ""
-        return _Miss(self.sources[0], None, _looked(roots, self.sources[0], "VERSION") + seen)
+        return _NotOnDisk(self.sources[0], None, _looked(roots, self.sources[0], "VERSION") + seen)
 
-    async def in_registry(self, miss: _Miss, wanted: str) -> Plugin:
+    async def in_registry(self, miss: _NotOnDisk, wanted: str) -> Plugin:
         # The HTTP and OpenPGP libraries are slow to load, and most look-ups need neither.
         await to_thread.run_sync(importlib.import_module, f"{__package__}.download")
         from reactiform.providers.terraform.plugins.download import download
@@ -96,10 +96,10 @@ class _Search:
         return got.plugin
 
 
-def _pinned(roots: Sequence[Path], pin: Pin, lock: LockFile) -> Plugin | _Miss:
+def _pinned(roots: Sequence[Path], pin: Pin, lock: LockFile) -> Plugin | _NotOnDisk:
     expected = pin.hashes.packages.get(this_platform())
     if expected is None and pin.hashes.archives:
-        return _Miss(
+        return _NotOnDisk(
             pin.source,
             pin,
             f"The lock file {lock.name} has no hash of {pin.version} unpacked for {this_platform()}, "
@@ -119,10 +119,10 @@ def _pinned(roots: Sequence[Path], pin: Pin, lock: LockFile) -> Plugin | _Miss:
     if refusals:
         raise PluginError(refusals[0])
     asked = f"The lock file {lock.name} asks for {pin.version}. "
-    return _Miss(pin.source, pin, asked + _looked(roots, pin.source, pin.version))
+    return _NotOnDisk(pin.source, pin, asked + _looked(roots, pin.source, pin.version))
 
 
-def _looked(roots: Sequence[Path], source: Source, version: str) -> str:
+def _looked(roots: Sequence[Path], source: ProviderAddress, version: str) -> str:
     return (
         f"No plugin was at {source}/{version}/{this_platform()}/terraform-provider-{source.type}* in plugin_dirs, "
         f"REACTIFORM_PLUGIN_DIRS or a cache: {listing([quoted(str(root)) for root in roots])}."

@@ -11,7 +11,7 @@ from pathlib import Path
 import attrs
 import platformdirs
 
-from reactiform.providers.terraform.plugins.sources import Source
+from reactiform.providers.terraform.plugins.sources import ProviderAddress
 from reactiform.providers.terraform.plugins.versions import newest_first
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i386": "386", "i686": "386", "armv7l": "arm"}
@@ -60,11 +60,11 @@ def search_path(plugin_dirs: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.expanduser(folder)).absolute() for folder in named if folder))
 
 
-def package_folder(root: Path, source: Source, version: str) -> Path:
+def package_folder(root: Path, source: ProviderAddress, version: str) -> Path:
     return root / str(source) / version / this_platform()
 
 
-def installed(roots: Iterable[Path], sources: Sequence[Source]) -> Iterator[Plugin]:
+def installed(roots: Iterable[Path], sources: Sequence[ProviderAddress]) -> Iterator[Plugin]:
     """Every plugin of these sources for this machine: folder by folder, and in each the newest first."""
     for root in roots:
         for version in newest_first(name for source in sources for name in _names(root / str(source))):
@@ -73,7 +73,7 @@ def installed(roots: Iterable[Path], sources: Sequence[Source]) -> Iterator[Plug
                     yield Plugin(str(source), version, program)
 
 
-def program_in(folder: Path, source: Source) -> Path | None:
+def program_in(folder: Path, source: ProviderAddress) -> Path | None:
     stem = f"terraform-provider-{source.type}"
     for name in sorted(_names(folder)):
         if (name == stem or name.startswith((stem + "_", stem + "."))) and (folder / name).is_file():

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import scratch_path, this_platform
-from reactiform.providers.terraform.plugins.sources import Source, is_full_source
+from reactiform.providers.terraform.plugins.sources import ProviderAddress, is_full_source
 from reactiform.providers.terraform.plugins.versions import Constraint, parse_version
 from reactiform.system.files import write_atomically
 from reactiform.values import strict_json
@@ -33,13 +33,13 @@ class _Formatted(Struct):
     format: int
 
 
-class _Document(Struct, forbid_unknown_fields=True):
+class _LockFileContent(Struct, forbid_unknown_fields=True):
     format: Annotated[int, Meta(ge=1)]
     providers: dict[str, dict[str, Hashes]]
 
 
 class Pin(Struct, frozen=True):
-    source: Source
+    source: ProviderAddress
     version: str
     hashes: Hashes
 
@@ -49,7 +49,7 @@ class LockFile:
         self._path = path
         self.name = quoted(str(path))
 
-    def pin(self, sources: Sequence[Source], constraint: Constraint) -> Pin | None:
+    def pin(self, sources: Sequence[ProviderAddress], constraint: Constraint) -> Pin | None:
         """The newest recorded version that `constraint` allows."""
         providers = self._read().providers
         for source in sources:
@@ -72,12 +72,12 @@ class LockFile:
             data = msgspec.json.format(msgspec.json.encode(document, order="sorted")) + b"\n"
             write_atomically(path, data, private=False, parents=True)
 
-    def _read(self) -> _Document:
+    def _read(self) -> _LockFileContent:
         try:
             with self._path.open("rb") as file:
                 data = file.read(MOST_BYTES + 1)
         except FileNotFoundError:
-            return _Document(FORMAT, {})
+            return _LockFileContent(FORMAT, {})
         if len(data) > MOST_BYTES:
             raise PluginError(f"The lock file {self.name} is larger than the limit of {MOST_BYTES:,} bytes.")
         try:
@@ -87,7 +87,7 @@ class LockFile:
                     f"The lock file {self.name} has format {format}, and this reactiform reads up to {FORMAT}. "
                     "Upgrade reactiform."
                 )
-            document = msgspec.convert(loaded, _Document)
+            document = msgspec.convert(loaded, _LockFileContent)
             # An entry that no look-up could match would silently lock nothing.
             for source, versions in document.providers.items():
                 if not is_full_source(source):

@@ -21,7 +21,7 @@ from yarl import URL
 from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import this_platform
 from reactiform.providers.terraform.plugins.signatures import signed_checksums
-from reactiform.providers.terraform.plugins.sources import Source
+from reactiform.providers.terraform.plugins.sources import ProviderAddress
 from reactiform.providers.terraform.plugins.versions import Constraint, newest_first
 from reactiform.system import backoff
 from reactiform.values.text import listing, printable, quoted
@@ -38,7 +38,7 @@ _BROKEN_OFF = (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, aioh
 T = TypeVar("T")
 
 
-class _Passing(PluginError):
+class _TransientError(PluginError):
     """The same request may succeed a moment later."""
 
 
@@ -61,12 +61,12 @@ class _Releases(Struct):
     versions: list[_Release] | None
 
 
-class _Key(Struct):
+class _SigningKey(Struct):
     ascii_armor: str
 
 
-class _Keys(Struct):
-    gpg_public_keys: list[_Key] | None = None
+class _SigningKeys(Struct):
+    gpg_public_keys: list[_SigningKey] | None = None
 
 
 class _Package(_Platform):
@@ -76,10 +76,10 @@ class _Package(_Platform):
     shasums_signature_url: str
     shasum: str
     protocols: list[str] | None = None
-    signing_keys: _Keys | None = None
+    signing_keys: _SigningKeys | None = None
 
 
-class Archive(Struct, frozen=True):
+class SignedArchive(Struct, frozen=True):
     """A zip file whose `checksum` was signed. `release` has the checksums of every platform's."""
 
     url: URL
@@ -88,7 +88,7 @@ class Archive(Struct, frozen=True):
 
 
 @contextlib.asynccontextmanager
-async def open_registry(source: Source) -> AsyncIterator[Registry]:
+async def open_registry(source: ProviderAddress) -> AsyncIterator[Registry]:
     connector = aiohttp.TCPConnector(ssl=await to_thread.run_sync(ssl.create_default_context))
     timeout = aiohttp.ClientTimeout(connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
     # Quoting an address again would break one that is presigned.
@@ -102,7 +102,7 @@ async def open_registry(source: Source) -> AsyncIterator[Registry]:
 class Registry:
     """What one host says about one provider."""
 
-    def __init__(self, session: aiohttp.ClientSession, source: Source) -> None:
+    def __init__(self, session: aiohttp.ClientSession, source: ProviderAddress) -> None:
         self._session = session
         self._source = source
         self._home = self._base = URL(f"https://{source.host}/")
@@ -128,14 +128,14 @@ class Registry:
             return version
         raise PluginError(f"no such version is built for {this_platform()} and speaks plugin protocol 5 or 6.")
 
-    async def archive(self, version: str) -> Archive:
+    async def archive(self, version: str) -> SignedArchive:
         where = self._base.joinpath(version, "download", *this_platform().split("_", 1))
         package, url = await self._json(where, _Package, f"the registry has no {version} for {this_platform()}.")
         if (built_for := f"{package.os}_{package.arch}") != this_platform():
             raise PluginError(f"the registry offers a build for {quoted(built_for)} as that for {this_platform()}.")
         if not _spoken(package.protocols):
             raise PluginError(f"{version} speaks neither plugin protocol 5 nor 6.")
-        keys = [key.ascii_armor for key in (package.signing_keys or _Keys()).gpg_public_keys or ()]
+        keys = [key.ascii_armor for key in (package.signing_keys or _SigningKeys()).gpg_public_keys or ()]
         if not keys:
             raise PluginError(
                 "the registry lists no signing key for it. To trust it unsigned, unpack it into one of plugin_dirs."
@@ -146,12 +146,14 @@ class Registry:
         if checksums.get(package.filename) != package.shasum.lower():
             raise PluginError(f"the registry's checksum of {quoted(package.filename)} is not the one that was signed.")
         release = frozenset(checksum for name, checksum in checksums.items() if name.endswith(".zip"))
-        return Archive(_join(url, package.download_url), package.shasum.lower(), release | {package.shasum.lower()})
+        return SignedArchive(
+            _join(url, package.download_url), package.shasum.lower(), release | {package.shasum.lower()}
+        )
 
-    async def save(self, archive: Archive, path: Path, progress: Callable[[int, int | None], None]) -> None:
+    async def save(self, archive: SignedArchive, path: Path, progress: Callable[[int, int | None], None]) -> None:
         await _repeated(lambda: self._save_once(archive, path, progress))
 
-    async def _save_once(self, archive: Archive, path: Path, progress: Callable[[int, int | None], None]) -> None:
+    async def _save_once(self, archive: SignedArchive, path: Path, progress: Callable[[int, int | None], None]) -> None:
         digest, received = hashlib.sha256(), 0
         async with aiofiles.open(path, "wb") as file, self._get(archive.url) as response:
             _limit(response, response.content_length or 0, MOST_ARCHIVE_BYTES)
@@ -192,7 +194,7 @@ class Registry:
                     raise PluginError(absent)
                 if response.status != 200:
                     hint = f" A registry's token goes in {self._token_name}." if response.status in (401, 403) else ""
-                    kind = _Passing if response.status in _BUSY else PluginError
+                    kind = _TransientError if response.status in _BUSY else PluginError
                     raise kind(f"{_shown(url)} answered with status {response.status}.{hint}")
                 yield response
         except TimeoutError:
@@ -201,7 +203,7 @@ class Registry:
             # A response error's own text has the whole address, whose query may be a credential.
             detail = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
             is_passing = isinstance(error, _BROKEN_OFF) and not isinstance(error, aiohttp.ClientConnectorError)
-            kind = _Passing if is_passing else PluginError
+            kind = _TransientError if is_passing else PluginError
             raise kind(f"{_shown(url)} failed ({printable(detail or type(error).__name__)}).") from None
 
     async def _each_hop(
@@ -219,7 +221,7 @@ class Registry:
 
 async def _repeated(request: Callable[[], Awaitable[T]]) -> T:
     for attempt in range(1, ATTEMPTS):
-        with contextlib.suppress(_Passing):
+        with contextlib.suppress(_TransientError):
             return await request()
         await anyio.sleep(backoff.delay(attempt, first=FIRST_PAUSE, longest=_LONGEST_PAUSE))
     return await request()

@@ -18,7 +18,7 @@ _ADDRESS = re.compile(rf"(?:({_LABEL}(?:\.{_LABEL}){{0,9}})(?::([0-9]{{1,5}}))?/
 
 
 @attrs.frozen
-class Source:
+class ProviderAddress:
     """A full address. Each part is in lower case, and is safe as a folder's name and in a URL."""
 
     host: str
@@ -29,7 +29,7 @@ class Source:
         return f"{self.host}/{self.namespace}/{self.type}"
 
 
-def parse_source(text: object) -> tuple[Source, ...]:
+def parse_source(text: object) -> tuple[ProviderAddress, ...]:
     """The full addresses that `text` may mean, the one to download first."""
     if not isinstance(text, str):
         raise DeclarationError(f'A provider\'s source is a str such as "hashicorp/random", not {kind_of(text)}.')
@@ -45,11 +45,11 @@ def parse_source(text: object) -> tuple[Source, ...]:
     if type.startswith("terraform-provider-"):
         short = f"{namespace}/{type.removeprefix('terraform-provider-')}"
         raise DeclarationError(f"{quoted(text)} names a provider's repository. Its source is {quoted(short)}.")
-    return tuple(Source(each, namespace, type) for each in ((host,) if host else DEFAULT_HOSTS))
+    return tuple(ProviderAddress(each, namespace, type) for each in ((host,) if host else DEFAULT_HOSTS))
 
 
 def is_full_source(text: str) -> bool:
-    """Whether `text` is spelt as a `Source` spells itself, as it must be wherever one is stored."""
+    """Whether `text` is spelt as a `ProviderAddress` spells itself, as it must be wherever one is stored."""
     try:
         return str(parse_source(text)[0]) == text
     except DeclarationError:

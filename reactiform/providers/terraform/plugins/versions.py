@@ -28,7 +28,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 @attrs.frozen(order=True)
-class Version:
+class ProviderVersion:
     """Ordered by the precedence rules of semantic versioning."""
 
     numbers: tuple[int, ...]
@@ -37,14 +37,14 @@ class Version:
     build: str | None = attrs.field(default=None, order=False)
 
 
-def parse_version(text: str) -> Version | None:
+def parse_version(text: str) -> ProviderVersion | None:
     """`None` unless `text` is a version, which also makes it safe as a folder's name and in a URL."""
     match = _VERSION.fullmatch(text)
     if match is None:
         return None
     numbers, prerelease, build = match.groups()
     words = prerelease.split(".") if prerelease else []
-    return Version(
+    return ProviderVersion(
         (*map(int, numbers.split(".")), 0, 0)[:3],
         not words,
         tuple((False, int(word), "") if word.isdigit() else (True, 0, word) for word in words),
@@ -54,7 +54,7 @@ def parse_version(text: str) -> Version | None:
 
 @attrs.frozen
 class Constraint:
-    conditions: tuple[tuple[str, Version], ...]
+    conditions: tuple[tuple[str, ProviderVersion], ...]
 
     def allows(self, text: str) -> bool:
         version = parse_version(text)
@@ -80,7 +80,7 @@ def parse_constraint(text: object) -> Constraint:
         return Constraint(())
     if not isinstance(text, str):
         raise DeclarationError(f'A provider\'s version is a str such as "~> 3.6", not {kind_of(text)}.')
-    conditions: list[tuple[str, Version]] = []
+    conditions: list[tuple[str, ProviderVersion]] = []
     for part in text.split(","):
         match = _CONDITION.fullmatch(part.strip())
         bound = parse_version(match[2]) if match else None
@@ -92,7 +92,7 @@ def parse_constraint(text: object) -> Constraint:
         if match[1] == "~>":
             major, minor, _ = bound.numbers
             ceiling = (major, minor + 1, 0) if match[3].count(".") == 2 else (major + 1, 0, 0)
-            conditions += [(">=", bound), ("<", Version(ceiling, True, ()))]
+            conditions += [(">=", bound), ("<", ProviderVersion(ceiling, True, ()))]
         else:
             conditions.append((match[1] or "=", bound))
     return Constraint(tuple(conditions))
