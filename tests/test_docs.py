@@ -18,7 +18,7 @@ from reactiform.cli.commands import cli
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 MANUAL = sorted(ROOT.glob("docs/*.md"))
-PAGES = [README, *MANUAL, ROOT / "examples" / "README.md"]
+PAGES = [README, ROOT / "CHANGELOG.md", *MANUAL, ROOT / "examples" / "README.md"]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 import reactiform
 
 ROOT = Path(__file__).parent.parent
-TOP = ["pyproject.toml", "README.md", ".gitignore"]
+TOP = ["pyproject.toml", "README.md", "CHANGELOG.md", ".gitignore"]
 # What a checkout that has been worked in holds besides.
 LITTER = [
     ".tools/bin/tofu",

@@ -1,8 +1,8 @@
-"""The public Python API as lines of text, one for each thing that is promised.
+"""The public Python API as lines of text.
 
-Whatever may be added has a line of its own, so that growth never changes a line, and whatever users must supply shares
-one, so that a new demand does. Types are spelled here, from the objects, so that neither the name of a private alias
-nor the version of Python shows.
+An optional addition has a line of its own, and whatever users must supply shares one. So a line goes or changes only
+when a program may need an upgrade step. Types are spelled here, from the objects, so that neither the name of a private
+alias nor the version of Python shows.
 """
 
 import ast
@@ -30,7 +30,7 @@ PACKAGES = [
     )
 ]
 
-# Plain records that only come back from the library. Their fields are promised, and their constructors are not.
+# Plain records that only come back from the library. Their fields are listed, and their constructors are not.
 RESULTS = {
     *("Change", "DriftChange", "Event", "HistoryEntry", "Interrupted", "OutputChange"),
     *("Declarations", "Export", "FolderChange", "FolderPlan", "Import", "Rendering"),
@@ -259,7 +259,7 @@ def demands(name, cls):
 def _class(name, cls):
     yield f"{name}: class"
     yield from demands(name, cls)
-    # Lifting finality breaks nobody, so the promise is the other way round.
+    # Lifting finality breaks nobody, so it adds a line and removes none.
     if not is_final(cls) and not typing.is_typeddict(cls):
         yield f"{name} can be subclassed"
     for base in cls.__mro__[1:]:

@@ -1,4 +1,4 @@
-"""The command line and the environment as lines of text, one for each thing that is promised."""
+"""The command line and the environment as lines of text."""
 
 import re
 import tempfile

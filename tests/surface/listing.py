@@ -1,4 +1,4 @@
-"""`python -m tests.surface.listing` adds to surface.txt whatever has become public. It removes nothing."""
+"""`python -m tests.surface.listing` rewrites surface.txt from the code."""
 
 from pathlib import Path
 
@@ -7,18 +7,19 @@ from tests.surface import api, choices, commands
 FILE = Path(__file__).with_name("surface.txt")
 
 
-def pinned():
-    return FILE.read_text("utf-8").splitlines()
-
-
 def present():
     return list(dict.fromkeys([*api.lines(), *commands.lines(), *choices.lines()]))
 
 
-def missing(old, new):
-    return sorted(set(old).difference(new), key=old.index)
+def differences(lines, file=FILE):
+    """The lines that only the file has, after "- ", and then those that it lacks, after "+ "."""
+    pinned = set(file.read_text("utf-8").splitlines())
+    return [f"- {it}" for it in sorted(pinned.difference(lines))] + [f"+ {it}" for it in sorted(set(lines) - pinned)]
+
+
+def rewrite(lines, file=FILE):
+    file.write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
 if __name__ == "__main__":
-    today = present()
-    FILE.write_text("".join(f"{line}\n" for line in today + missing(pinned(), today)), "utf-8")
+    rewrite(present())

@@ -1,4 +1,4 @@
-"""What is public stays as it was released. See docs/stability.md."""
+"""What is public changes only on purpose. See docs/stability.md."""
 
 import abc
 import importlib
@@ -34,20 +34,20 @@ def present():
     return listing.present()
 
 
-def test_nothing_that_is_promised_is_removed_or_changed(present):
-    gone = listing.missing(listing.pinned(), present)
-    assert not gone, (
-        "These lines of tests/surface/surface.txt are no longer true. Removing or changing one breaks the promise in "
-        "docs/stability.md, so put the code back as it was:\n" + "\n".join(gone)
+def test_the_public_surface_is_as_listed(present):
+    differences = listing.differences(present)
+    assert not differences, (
+        "The public surface differs from tests/surface/surface.txt. If you meant that, run "
+        "`python -m tests.surface.listing`, and give the upgrade step in CHANGELOG.md for each line that is removed or "
+        "changed (-):\n" + "\n".join(differences)
     )
 
 
-def test_nothing_becomes_public_unnoticed(present):
-    new = listing.missing(present, listing.pinned())
-    assert not new, (
-        "These would be promised for ever. Make them private, or run `python -m tests.surface.listing`. Whatever is "
-        "added must be optional for callers and subclasses:\n" + "\n".join(new)
-    )
+def test_a_removal_and_an_addition_are_both_reported_until_the_list_is_rewritten(tmp_path):
+    listing.rewrite(["kept", "gone"], file := tmp_path / "surface.txt")
+    assert listing.differences(["kept", "new"], file) == ["- gone", "+ new"]
+    listing.rewrite(["kept", "new"], file)
+    assert listing.differences(["kept", "new"], file) == []
 
 
 def test_a_new_demand_on_users_changes_a_line_and_an_optional_addition_does_not():
@@ -81,9 +81,10 @@ def test_the_manual_lists_the_public_packages(request):
     assert re.findall(r"^\| `(reactiform[\w.]*)` \|", page, re.M) == api.PACKAGES
 
 
-def test_the_manual_has_the_strings_that_programs_branch_on(request):
-    pages = "".join((request.config.rootpath / "docs" / it).read_text("utf-8") for it in ("stability.md", "fleets.md"))
-    lines = [*choices.lines(), *(it for it in listing.pinned() if it.startswith("reactiform.ResourceError.operation"))]
+def test_the_manual_has_the_strings_that_programs_branch_on(request, present):
+    names = "workspace.md", "command-line.md", "async-apps.md", "fleets.md"
+    pages = "".join((request.config.rootpath / "docs" / it).read_text("utf-8") for it in names)
+    lines = [*choices.lines(), *(it for it in present if it.startswith("reactiform.ResourceError.operation"))]
     values = set(re.findall(r"may be '(\w+)'", "\n".join(lines))).difference(typing.get_args(Action))
     assert {"worker_lost", "untaint", "evaluate"} <= values
     assert [value for value in values if f"`{value}`" not in pages] == []
