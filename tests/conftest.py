@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.world import World
 
-pytest_plugins = ["tests.support.parts"]
+pytest_plugins = ["tests.support.parts", "tests.support.quick"]
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, **_COMMON)

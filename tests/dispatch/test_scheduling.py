@@ -92,6 +92,7 @@ async def test_a_result_is_written_before_a_user_sees_it():
     assert b"10.0.0.1" in b"".join(backend.writes[: backend.writes.index(b"seen")])
 
 
+@pytest.mark.slow
 async def test_a_very_deep_chain_deploys_and_is_destroyed_without_recursion():
     notes = [Note("0", value="seed")]
     for number in range(1, 100_000):

@@ -11,6 +11,8 @@ from reactiform.backends import FileBackend
 from reactiform.providers.local.provider import LocalProvider
 from reactiform.values import urns
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -56,6 +56,7 @@ class FullDisk:
 
 
 @pytest.mark.parametrize("which", OUTCOMES)
+@pytest.mark.slow
 async def test_a_save_killed_at_any_call_leaves_the_old_or_the_new_state(tmp_path, start, which):
     process = start("die_at_each_call", tmp_path, which)
     kills = int(process.stdout.readline())

@@ -72,6 +72,7 @@ async def test_a_process_suspended_in_mid_write_gives_an_error_and_no_hang(root,
     assert (await content(backend))["journal.jsonl"] == b"old\nresumed\n"
 
 
+@pytest.mark.slow
 async def test_eight_racing_processes_lose_no_update_and_show_no_half(root, backend, start):
     await save(backend, put={"state.json": b"0", "journal.jsonl": b"0"})
     processes = [start("count", root, f"id-{number}", 10) for number in range(8)]

@@ -9,6 +9,7 @@ from tests.storage.processes.children import child
 from tests.storage.processes.cloud import APP, Cloud, Machine, Queue
 
 
+@pytest.mark.slow
 def test_twenty_random_kills_leave_no_object_unknown_and_none_made_twice(tmp_path):
     totals = collections.defaultdict(collections.Counter)
     for seed in range(20):

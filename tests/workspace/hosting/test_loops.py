@@ -198,7 +198,7 @@ def meeting(count=4):
     return provider
 
 
-@pytest.fixture(params=["memory", "file", "s3"])
+@pytest.fixture(params=["memory", "file", pytest.param("s3", marks=pytest.mark.slow)])
 def backend(request, tmp_path):
     if request.param == "s3":
         url = request.getfixturevalue("moto_url")

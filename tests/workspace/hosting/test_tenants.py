@@ -18,6 +18,8 @@ from reactiform import Passphrase, Workspace
 from reactiform.backends import FileBackend
 from reactiform.values import urns
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[3] / "examples" / "tenants.py"
 ORDER = {"pages": {"index": "Hello"}}
 RESOURCES = {"account", "key", "folder", "settings", "index.txt"}

@@ -1,0 +1,38 @@
+"""`--quick` chooses the engine's tests that need no server, plugin or tool, and are not marked as slow."""
+
+from pathlib import Path
+
+TESTS = Path(__file__).parents[1]
+LEFT_OUT = [
+    *("aws", "backends/s3", "cli", "dsl/typing", "fleet", "notebook", "surface", "terraform", "test_*.py"),
+    *("providers/aws", "providers/stored", "providers/terraform"),
+]
+REAL_PARTS = {
+    "chromium",
+    "minio_url",
+    "moto_url",
+    "other_plugin_dir",
+    "plugin_dir",
+    "protocol6_plugin_dir",
+    "terraforge",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the engine's tests that need no server, plugin or tool")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and any(collection_path in TESTS.glob(pattern) for pattern in LEFT_OUT):
+        return True
+    return None  # False would overrule the other reasons to ignore a path.
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if not _is_quick(item)])
+        items[:] = filter(_is_quick, items)
+
+
+def _is_quick(item):
+    return not item.get_closest_marker("slow") and REAL_PARTS.isdisjoint(item.fixturenames)
