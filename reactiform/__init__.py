@@ -8,7 +8,6 @@ from importlib import import_module as _import_module
 from reactiform.aws.kms import AwsKms
 from reactiform.contracts.events import Event, EventKind
 from reactiform.contracts.provider import Provider
-from reactiform.dispatch.execution import OnFailure
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import awaited as _awaited
 from reactiform.dsl.combinators import (
@@ -26,17 +25,17 @@ from reactiform.dsl.fields import Input, InputList, InputMap, Output, optional, 
 from reactiform.dsl.files import file_hash, read_file
 from reactiform.dsl.futures import Future
 from reactiform.dsl.futures import await_with as _await_with
-from reactiform.dsl.options import Options
+from reactiform.dsl.options import Member, Options
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.dsl.tree import Group, Members, Stack
-from reactiform.plan.changes import Action, Change, DriftChange, OutputChange
+from reactiform.plan.changes import Change, DriftChange, OutputChange
+from reactiform.plan.diff import Action
 from reactiform.plan.selection import Targets
 from reactiform.providers.custom import CustomProvider
 from reactiform.secrecy.encryption import Encryption, Passphrase, Plaintext
 from reactiform.state.view import HistoryEntry, Interrupted, Record, State
 from reactiform.values.displayed import draw_with as _draw_with
 from reactiform.values.errors import (
-    AppError,
     DeclarationError,
     LockError,
     LockHolder,
@@ -53,11 +52,7 @@ from reactiform.values.errors import (
 )
 from reactiform.values.marks import UNKNOWN, Secret, Unknown
 from reactiform.values.promises import publish as _publish
-from reactiform.workspace.approval import OnInterrupted
-from reactiform.workspace.deployment import Deployment
-from reactiform.workspace.plan import Drift, Plan
-from reactiform.workspace.run import Run
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import AppError, Deployment, Drift, OnFailure, OnInterrupted, Plan, Run, Workspace
 
 __version__ = "0.1.0"
 
@@ -86,6 +81,7 @@ __all__ = [
     "Interrupted",
     "LockError",
     "LockHolder",
+    "Member",
     "Members",
     "NotDeployedError",
     "OnFailure",

@@ -12,17 +12,11 @@ from reactiform.cli.flags import ApplyFlags
 from reactiform.cli.program import Program
 from reactiform.cli.showing import StackOutputs
 from reactiform.contracts.events import EventAction
-from reactiform.plan.blueprint import Blueprint
 from reactiform.render.text import Line
-from reactiform.state.ledger import Ledger
 from reactiform.values import urns
 from reactiform.values.errors import StalePlanError
-from reactiform.values.promises import made
 from reactiform.values.text import duration, quoted
-from reactiform.workspace.approval import Terms, approve, confirmed
-from reactiform.workspace.plan import Plan
-from reactiform.workspace.run import Run
-from reactiform.workspace.session import Locking, Session
+from reactiform.workspace import ApplyOptions, LockOptions, Plan, approve, engine_of, result_of
 
 
 async def change(
@@ -34,14 +28,12 @@ async def change(
     no_delete: bool = False,
 ) -> None:
     app, workspace = program.app, program.workspace
-    terms = Terms(
+    options = ApplyOptions(
         allow_delete=not no_delete,
         allow_data_loss=flags.allow_data_loss,
         on_failure=flags.on_failure,
         on_interrupted=flags.on_interrupted,
-        concurrency=workspace._setup.concurrency,
-        locking=Locking(flags.lock_timeout, flags.lock_id),
-        token=None,
+        lock=LockOptions(flags.lock_timeout, flags.lock_id),
     )
     waiter = consent.LockWaiter(program, flags)
     while True:
@@ -50,18 +42,18 @@ async def change(
             plan = await planning()
         if await waiter.other_holder():
             continue
-        is_destroy = plan._blueprint.scope.destroy
-        _show_and_check(program, plan, terms)
+        is_destroy = result_of(plan).scope.destroy
+        _show_and_check(program, plan, options)
         if not plan:
-            if plan._blueprint.confirms_imports:
+            if result_of(plan).confirms_imports:
                 # Applying this empty plan only records that the imported objects were read, so later plans skip that.
                 await workspace.apply(plan, lock_timeout=waiter.seconds_left, lock_id=flags.lock_id)
             outputs = (await workspace.state(app)).outputs
             break
         consent.ask(f"{'Destroy' if is_destroy else 'Deploy'} app {quoted(app.name)}?", flags.yes, what="The plan")
-        terms = replace(terms, locking=Locking(waiter.seconds_left, flags.lock_id))
+        options = replace(options, lock=LockOptions(waiter.seconds_left, flags.lock_id))
         try:
-            outputs = await _apply(program, plan, terms, "destroy" if is_destroy else command)
+            outputs = await _apply(program, plan, options, "destroy" if is_destroy else command)
             break
         except StalePlanError:
             if not waiter.seconds_left:
@@ -73,12 +65,11 @@ async def change(
         terminal.report(["", "Outputs:", *lines] if lines else [], [showing.output_record(app.name, outputs)])
 
 
-def _show_and_check(program: Program, plan: Plan, terms: Terms) -> None:
+def _show_and_check(program: Program, plan: Plan, options: ApplyOptions) -> None:
     """Show the plan, and raise its refusals before the user is asked. Those that a flag lifts become warnings."""
     showing.show_plan(program, plan, with_refusals=False)
-    blueprint = plan._blueprint
-    approve(blueprint, terms)
-    for refusal in blueprint.refusals:
+    approve(result_of(plan), options)
+    for refusal in result_of(plan).refusals:
         if refusal.unless == "allow_data_loss":
             risk = "holds data, which is lost when it is deleted or replaced"
         else:
@@ -86,22 +77,13 @@ def _show_and_check(program: Program, plan: Plan, terms: Terms) -> None:
         terminal.say(Line(f"Warning: {urns.label(refusal.urn)} {risk}.", "warning"))
 
 
-def _started(program: Program, plan: Plan, terms: Terms, operation: EventAction) -> Run:
-    """As `Workspace.start(plan)`, but the lock, the events and the spans name what the user asked for."""
-
-    def planning(session: Session, ledger: Ledger) -> Awaitable[Blueprint]:
-        return confirmed(plan, session, ledger, terms.concurrency, True)
-
-    return made(Run, program.workspace._setup, program.app, operation, planning, terms)
-
-
-async def _apply(program: Program, plan: Plan, terms: Terms, operation: EventAction) -> StackOutputs:
+async def _apply(program: Program, plan: Plan, options: ApplyOptions, operation: EventAction) -> StackOutputs:
     began, is_destroy = time.monotonic(), operation == "destroy"
     with progress.waiting("Destroying" if is_destroy else "Deploying") as display:
         printer = progress.EventPrinter(display, plan.warnings)
-        run = _started(program, plan, terms, operation)
-        async with run._attended():
-            grace = duration(program.workspace._setup.grace_period)
+        engine = engine_of(program.workspace)
+        async with engine.start(program.app, plan, options, operation) as run:
+            grace = duration(engine.setup.grace_period)
             notices = iter([f"Stopping: calls in flight get {grace} to finish. Interrupt again to abandon them."])
 
             def stop() -> None:
@@ -117,6 +99,6 @@ async def _apply(program: Program, plan: Plan, terms: Terms, operation: EventAct
             deployment = await run.result()
     took = duration(time.monotonic() - began)
     verb = "destroyed" if is_destroy else "deployed"
-    part = "The chosen part of app" if plan._blueprint.scope.is_partial else "App"
+    part = "The chosen part of app" if result_of(plan).scope.is_partial else "App"
     terminal.report([Line(f"{part} {quoted(plan.app)} was {verb} in {took}.", "add")], ())
     return deployment.outputs

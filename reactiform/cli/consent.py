@@ -21,7 +21,7 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.view import State
 from reactiform.values.errors import LockHolder, StalePlanError, StateError
 from reactiform.values.text import quoted
-from reactiform.workspace.session import Locking, Session
+from reactiform.workspace import LockOptions, Session, engine_of
 
 _POLL = 0.2
 
@@ -49,7 +49,7 @@ class LockWaiter:
 
     def __init__(self, program: Program, flags: ChangeFlags) -> None:
         self._program = program
-        self._id = Locking(flags.lock_timeout, flags.lock_id).id
+        self._id = LockOptions(flags.lock_timeout, flags.lock_id).id
         self._deadline = time.monotonic() + flags.lock_timeout
 
     @property
@@ -89,8 +89,8 @@ class StateEdit:
         """
         program, lock_id = self._program, self._flags.lock_id or str(uuid.uuid4())
         ask(question, self._flags.yes)
-        session = Session(program.workspace._setup, program.app)
-        async with session, session.locked(operation, Locking(self._waiter.seconds_left, lock_id)):
+        lock = (operation, LockOptions(self._waiter.seconds_left, lock_id))
+        async with engine_of(program.workspace).opened(program.app, lock):
             if await _version(program) != self._shown_version:
                 raise StalePlanError(
                     f"The state of app {quoted(program.app.name)} has changed since it was shown, and is left as it "
@@ -111,7 +111,7 @@ class StateEdit:
             return entries
 
         async with self.agreed(f"Record this in the state of app {quoted(app.name)}?", operation) as lock_id:
-            return await self._program.workspace._editing(app, operation, Locking(0, lock_id), as_shown)
+            return await engine_of(self._program.workspace).editing(app, (operation, LockOptions(0, lock_id)), as_shown)
 
 
 @contextlib.asynccontextmanager

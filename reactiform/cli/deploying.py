@@ -25,7 +25,7 @@ from reactiform.cli.flags import (
 from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.render.text import Line
-from reactiform.workspace.plan import Plan
+from reactiform.workspace import Plan, engine_of, result_of
 
 
 def _plan(program: Program, flags: PlanFlags, *, destroy: bool = False) -> Awaitable[Plan]:
@@ -68,7 +68,7 @@ def plan(
         with progress.waiting("Planning"):
             plan = await _plan(program, planning, destroy=destroy)
         showing.show_plan(program, plan)
-        if plan._blueprint.interrupted and (holder := await program.workspace.locked(program.app)):
+        if result_of(plan).interrupted and (holder := await program.workspace.locked(program.app)):
             who = f"{holder.operation} by {holder.user}@{holder.host}"
             terminal.complain(Line(f"Warning: the {who} is under way, and its calls show as interrupted.", "warning"))
         if out:
@@ -116,7 +116,11 @@ def apply(
     async def work(program: Program) -> None:
         saved = await plan_files.read(plan)
         await changing.change(
-            program, "apply", lambda: plan_files.replanned(program, saved), applying, no_delete=no_delete
+            program,
+            "apply",
+            lambda: engine_of(program.workspace).plan(program.app, saved),
+            applying,
+            no_delete=no_delete,
         )
 
     return run(file, common, work, concurrency=applying.concurrency)

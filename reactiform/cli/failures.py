@@ -10,9 +10,10 @@ from cyclopts import CycloptsError, UnusedCliTokensError
 
 from reactiform.render.frames import is_own, without_strings
 from reactiform.render.text import Line
-from reactiform.values.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
+from reactiform.values.errors import ReactiformError, ResourceError, UnsafeChangeError
 from reactiform.values.promises import error_name
 from reactiform.values.text import quoted
+from reactiform.workspace import AppError
 
 _MOST_FRAMES = 5
 _MOST_ERRORS = 10

@@ -7,8 +7,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter, validators
 
 from reactiform.cli.failures import CommandError
-from reactiform.dispatch.execution import OnFailure
-from reactiform.workspace.approval import OnInterrupted
+from reactiform.workspace import OnFailure, OnInterrupted
 
 _SELECTING = Group("What to include", sort_key=1)
 _CHANGING = Group("Consent and the lock", sort_key=2)

@@ -17,11 +17,10 @@ from reactiform.cli import consent, fleet_targets, fleet_views, interrupts, prog
 from reactiform.cli.failures import CommandError
 from reactiform.cli.flags import DetailedExitcode, UserPath, Yes, repeated, single
 from reactiform.cli.running import SPELLINGS
-from reactiform.dispatch.execution import OnFailure
 from reactiform.render.text import Line
 from reactiform.values.text import counted, listing, printable, quoted
 from reactiform.values.wording import Term, spelling
-from reactiform.workspace.approval import OnInterrupted
+from reactiform.workspace import OnFailure, OnInterrupted
 
 if TYPE_CHECKING:
     from reactiform.fleet import Fleet, Rollout, Status

@@ -24,8 +24,7 @@ from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.render.text import Line, Tone
 from reactiform.values.text import quoted
-from reactiform.workspace.approval import OnInterrupted
-from reactiform.workspace.deployment import Deployment
+from reactiform.workspace import Deployment, OnInterrupted
 
 if TYPE_CHECKING:
     from reactiform.terraform import FolderPlan

@@ -18,7 +18,7 @@ from reactiform.cli.program import Program
 from reactiform.cli.running import run
 from reactiform.render import graphs
 from reactiform.values.marks import reveal
-from reactiform.workspace.session import Session
+from reactiform.workspace import engine_of
 
 
 def outputs(file: ProgramFile, /, *, show_secrets: ShowSecrets = False, common: CommonFlags = COMMON) -> int:
@@ -77,7 +77,7 @@ def graph(
         app, workspace = program.app, program.workspace
         with progress.waiting("Planning"):
             changes = (await workspace.plan(app)).changes if plan else ()
-        linked = Session(workspace._setup, app).connections.link(app._graph)
+        linked = engine_of(workspace).graph(app)
         outline = graphs.outline(app.name, linked, changes)
         terminal.report(map(graphs.dot if format == "dot" else graphs.mermaid, [outline]), _nodes(outline))
 

@@ -9,13 +9,8 @@ import aiofiles
 import aiofiles.os
 
 from reactiform.cli.failures import CommandError
-from reactiform.cli.program import Program
-from reactiform.state.ledger import Ledger
 from reactiform.values.errors import StateError
-from reactiform.values.promises import made
-from reactiform.workspace.approval import confirmed
-from reactiform.workspace.plan import Origin, Plan
-from reactiform.workspace.session import Session
+from reactiform.workspace import Plan
 
 
 async def _load(path: Path) -> Plan:
@@ -54,14 +49,3 @@ def write(path: Path, plan: Plan) -> None:
             file.write(data)
     except OSError as error:
         raise CommandError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-async def replanned(program: Program, saved: Plan) -> Plan:
-    """Plan again, and raise if the result differs from `saved`, so that a stale plan is refused before the prompt."""
-    setup = program.workspace._setup
-    saved = await saved.decrypt(setup.encryption)
-
-    async def work(session: Session, ledger: Ledger) -> Plan:
-        return made(Plan, Origin.of(session, await confirmed(saved, session, ledger, setup.concurrency, True)))
-
-    return await program.workspace._reading(program.app, work)

@@ -22,7 +22,7 @@ from reactiform.dsl.app import App
 from reactiform.render.text import Line
 from reactiform.secrecy.encryption import Encryption
 from reactiform.values.text import kind_of, quoted, suggestion
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import Workspace
 
 T = TypeVar("T")
 

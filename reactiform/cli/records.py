@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args
 from reactiform.contracts.events import EventKind
 from reactiform.values.marks import Secret, Unknown
 from reactiform.values.paths import Path
-from reactiform.workspace.plan import Drift, Plan
+from reactiform.workspace import Drift, Plan
 
 JsonRecord = Mapping[str, Any]
 

@@ -1,5 +1,6 @@
 """The commands that bring the state back in line with the world: after drift, a crash, or a run that hangs."""
 
+import functools
 import time
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
@@ -30,9 +31,7 @@ from reactiform.state.entries import Drop, Entry, Put
 from reactiform.state.ledger import Ledger
 from reactiform.values import urns
 from reactiform.values.text import counted, duration, printable, quoted
-from reactiform.workspace import upkeep
-from reactiform.workspace.plan import Drift
-from reactiform.workspace.session import Session, Wishes
+from reactiform.workspace import PlanOptions, Session, engine_of, recovery_entries, survey
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -50,15 +49,11 @@ def refresh(
 
     async def work(program: Program) -> None:
         app, workspace = program.app, program.workspace
-        wishes = Wishes(stacks=selecting.stacks, targets=selecting.targets)
-
-        async def survey(session: Session, ledger: Ledger) -> tuple[Drift, list[Entry]]:
-            return await upkeep.survey(session, ledger, wishes, session.setup.concurrency)
-
+        wanted = PlanOptions(stacks=selecting.stacks, targets=selecting.targets)
         async with consent.previewing(program, changing) as edit:
             await workspace.load(app)
             with progress.waiting("Reading"):
-                seen, entries = await workspace._reading(app, survey)
+                seen, entries = await engine_of(workspace).reading(app, functools.partial(survey, options=wanted))
             showing.show_drift(seen)
             if not seen:
                 return
@@ -97,12 +92,12 @@ def recover(
         app, workspace, objects = program.app, program.workspace, _adoptions(adopt, adopt_attributes)
 
         async def preview(session: Session, ledger: Ledger) -> tuple[Ledger, list[Entry], int]:
-            entries = await upkeep.recovery_entries(session, ledger, objects, forget, untaint)
-            return ledger, entries, len(session.store.recovered)
+            entries = await recovery_entries(session, ledger, objects, forget, untaint)
+            return ledger, entries, len(session.store.recovery_files.taken_in)
 
         async with consent.previewing(program, changing) as edit:
             with progress.waiting("Reading"):
-                ledger, entries, files = await workspace._reading(app, preview)
+                ledger, entries, files = await engine_of(workspace).reading(app, preview)
             findings = list(_findings(ledger, entries))
             left = sum(not record["action"] for _, record in findings)
             if entries:  # The user is asked to agree to these entries, so leave out what stays unsettled.

@@ -13,6 +13,7 @@ from reactiform.cli.flags import CommonFlags
 from reactiform.cli.program import Program, load
 from reactiform.providers.downloads import show_downloads
 from reactiform.values.wording import Term, spelling
+from reactiform.workspace import engine_of
 
 SPELLINGS: dict[Term, str] = {
     "stacks=": "--stack",
@@ -62,5 +63,5 @@ def run(
         with show_downloads():
             program = load(file, common.env, runner, extra)
         if concurrency:
-            program.workspace._setup.concurrency = concurrency
+            engine_of(program.workspace).setup.concurrency = concurrency
         return runner.run(in_workspace(program))

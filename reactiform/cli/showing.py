@@ -13,7 +13,7 @@ from reactiform.dsl.tree import Container
 from reactiform.render.text import Line, drift_lines, shown
 from reactiform.state.view import State
 from reactiform.values.text import listing, printable, quoted
-from reactiform.workspace.plan import Drift, Plan
+from reactiform.workspace import Drift, Plan, plan_lines, result_of
 
 StackOutputs = Mapping[str, Mapping[str, Any]]
 
@@ -26,12 +26,12 @@ def show_plan(program: Program, plan: Plan, *, with_refusals: bool = True) -> No
     """A command that goes on to apply leaves the refusals out: it raises those that its flags do not lift."""
 
     def lines() -> Iterator[Line]:
-        yield from (line for line in plan._lines() if with_refusals or line.tone != "refusal")
-        if plan._blueprint.stores_secret and "workspace" not in program.names:
+        yield from (line for line in plan_lines(plan) if with_refusals or line.tone != "refusal")
+        if result_of(plan).stores_secret and "workspace" not in program.names:
             yield Line(_NO_ENCRYPTION, "note")
 
     terminal.report(lines(), records.of_plan(plan))
-    if not plan._blueprint.scope.destroy and (unused := _outside_app(program)):
+    if not result_of(plan).scope.destroy and (unused := _outside_app(program)):
         # Not an error, since one may be there for `attrs.evolve`.
         warning = f"Warning: {program.file.name} declares what is not in the app, and so is not deployed"
         terminal.complain(Line(f"{warning}: {listing(unused)}.", "warning"))

@@ -18,8 +18,7 @@ from reactiform.state.envelope import Damaged
 from reactiform.state.ledger import Ledger
 from reactiform.values import urns
 from reactiform.values.text import counted, quoted
-from reactiform.workspace import upkeep
-from reactiform.workspace.session import Session
+from reactiform.workspace import Session, adoption_entries, engine_of
 
 
 def adopt(
@@ -42,11 +41,11 @@ def adopt(
             resource = next((it for it in app.resources if app.urn(it) == urn), None)
             if resource is None:
                 raise CommandError(f"{urns.label(urn)} is not a resource of the program. Name one that it declares.")
-            return await upkeep.adoption_entries(session, ledger, resource, id)
+            return await adoption_entries(session, ledger, resource, id)
 
         async with consent.previewing(program, changing) as edit:
             with progress.waiting("Reading"):
-                found = await workspace._reading(app, read)
+                found = await engine_of(workspace).reading(app, read)
             (record,) = (entry.record for entry in found if isinstance(entry, Put))
             terminal.report(
                 [Line(f" <- adopt {urns.label(record.urn)}", "add"), *showing.value_lines(record.outputs), ""],

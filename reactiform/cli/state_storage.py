@@ -14,7 +14,7 @@ from reactiform.contracts.lock import Lock
 from reactiform.render.text import Line
 from reactiform.secrecy.encryption import Encryption, Plaintext
 from reactiform.values.text import counted, kind_of, quoted
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import Workspace, engine_of
 
 Variable = Annotated[str, single("VARIABLE")]
 
@@ -36,8 +36,8 @@ def move(file: ProgramFile, /, *, to: Variable, changing: ChangeFlags = CHANGING
         app, workspace, target = program.app, program.workspace, program.extra
         if not isinstance(target, Workspace | Backend):
             raise _wrong_kind(program, to, "a Workspace or a Backend")
-        here = workspace._setup.backend.address
-        there = (target._setup.backend if isinstance(target, Workspace) else target).address
+        here = engine_of(workspace).setup.backend.address
+        there = (engine_of(target).setup.backend if isinstance(target, Workspace) else target).address
         async with consent.previewing(program, changing) as edit:
             terminal.report(
                 [

@@ -16,9 +16,11 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.values import urns
 from reactiform.values.errors import StateError
+from reactiform.values.graphs import reachable
 from reactiform.values.marks import reveal
 from reactiform.values.paths import format_path
 from reactiform.values.text import counted, printable, quoted
+from reactiform.workspace import engine_of
 
 ResourceName = Annotated[str, Parameter(name="NAME", help="Resources, groups or stacks, by name or URN.")]
 
@@ -39,8 +41,7 @@ class ListedRecord(NamedTuple):
 
 
 async def load(program: Program, serial: int | None = None) -> Ledger:
-    store = program.workspace._setup.store(program.app.name)
-    return await (store.load() if serial is None else store.load_earlier(serial))
+    return await engine_of(program.workspace).load(program.app, serial)
 
 
 def entries(program: Program, ledger: Ledger, names: Sequence[str] = ()) -> list[ListedRecord]:
@@ -99,7 +100,8 @@ def show(
             record = entry.record
             values = {"inputs": record.inputs, "outputs": record.outputs or record.inputs}
             values = reveal(values) if show_secrets else values
-            needs = sorted({everything[it].urn for it in _through_barriers(ledger, record.edges) if it in everything})
+            edges = reachable(record.edges, lambda it: ledger.barriers.get(it, ()))
+            needs = sorted({everything[it].urn for it in edges if it in everything})
             lines = [*[Line("")] * bool(number), Line(entry.headline, "change"), Line(f"  # {record.urn}", "note")]
             scope = f", in {record.provider.scope}" if record.provider.scope else ""
             lines.append(Line(f"  # provider {quoted(record.provider.name)}{scope}", "note"))
@@ -110,15 +112,6 @@ def show(
             terminal.report(lines, [entry.facts | {"kind": "record", "needs": needs, **place, **values}])
 
     return run(file, common, work)
-
-
-def _through_barriers(ledger: Ledger, edges: Sequence[str]) -> set[str]:
-    found, pending = set(), list(edges)
-    while pending:
-        if (edge := pending.pop()) not in found:
-            found.add(edge)
-            pending += ledger.barriers.get(edge, ())
-    return found
 
 
 def history(file: ProgramFile, /, *, common: CommonFlags = COMMON) -> int:

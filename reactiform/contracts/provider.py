@@ -68,11 +68,14 @@ class Traits(Struct, frozen=True, kw_only=True):
     """If false, any change replaces."""
     readable: bool = True
     """If false, `read` is never called."""
+    exclusive: bool = False
+    """No two records ever stand for one object, however alike they are. That is true of a random value."""
     deleted_before: tuple[str, ...] = ()
     """Types of this provider whose deletes wait for the deletes of this one, even without a dependency."""
 
     def __post_init__(self) -> None:
-        check_flags("Traits", idempotent=self.idempotent, updatable=self.updatable, readable=self.readable)
+        flags = ("idempotent", "updatable", "readable", "exclusive")
+        check_flags("Traits", **{name: getattr(self, name) for name in flags})
         if not _holds(self.deleted_before, str):
             raise DeclarationError('Traits: deleted_before must be a tuple of types\' names, such as ("network",).')
 
@@ -230,7 +233,11 @@ class Provider:
 
     async def describe(self, request: DescribeRequest, /) -> Traits:
         """Say what can be done with a type, or raise if it is not yours. This may come before `configure`."""
-        return Traits(updatable=type(self).update is not Provider.update, readable=type(self).read is not Provider.read)
+        return Traits(
+            updatable=type(self).update is not Provider.update,
+            readable=type(self).read is not Provider.read,
+            exclusive=type(self).delete is Provider.delete,
+        )
 
     async def configure(self, request: ConfigureRequest, /) -> Configured:
         """Get ready. Each run calls this once for each configuration, before any request that carries it."""

@@ -6,30 +6,36 @@ import asyncio
 import contextlib
 import functools
 import itertools
-import random
+import math
+import re
 import traceback
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import anyio
 
-from reactiform.contracts.provider import Planned, Request, Result
-from reactiform.dispatch.failures import classify, text_of
+from reactiform.contracts.provider import Request, Result
 from reactiform.dispatch.progress import Progress
-from reactiform.plan.attributes import Answer, marked, with_secret_fields
-from reactiform.plan.withheld import Withheld
-from reactiform.secrecy.masking import Scrubber, secrets_in
+from reactiform.dsl.graph import Graph
+from reactiform.dsl.placement import Placed
+from reactiform.secrecy.marking import Answer, WriteOnly, marked, screened, with_secret_fields
+from reactiform.secrecy.masking import Secrets, secrets_in
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
+from reactiform.system.backoff import delay
 from reactiform.values import urns
+from reactiform.values.compare import identical
 from reactiform.values.errors import (
     Call,
+    DeclarationError,
     OutcomeUnknownError,
+    ResourceAlreadyExists,
     ResourceError,
+    ResourceNotFound,
     RetryableError,
 )
 from reactiform.values.intake import BadValue, Intake
-from reactiform.values.marks import Values, reveal
+from reactiform.values.marks import Values
 from reactiform.values.text import printable_lines
 
 T = TypeVar("T")
@@ -40,58 +46,41 @@ _FIRST_DELAY = 0.2
 _LONGEST_DELAY = 20.0
 
 _UNLIMITED = contextlib.nullcontext()
-
-_jitter = random.SystemRandom()
+# HTTP clients and SDKs have their own classes for these, which derive from no built-in one.
+_LOST = re.compile("Timeout|Disconnected|ConnectionClosed|ConnectionLost|RemoteProtocolError")
 
 
 class BadResult(ResourceError):
     """The call succeeded, but not all of its result can be stored. `answer` is the part that can."""
 
-    answer: Answer
+    def __init__(self, message: str, answer: Answer, operation: Call, record: Record) -> None:
+        super().__init__(message, urn=record.urn, type=record.type, operation=operation)
+        self.answer = answer
 
 
 class Calls:
     """What the calls of one run share."""
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Progress, graph: Graph) -> None:
         self.progress = progress
-        self.secrets: list[Any] = []
+        self.secrets = Secrets()
         """All that the run has met, since a provider may quote one resource's secret in another's error."""
-        self.ledger: Ledger | None = None
-        """Its secrets count too, but are looked for only when there is a message to mask."""
-        self.withheld: dict[str, Withheld] = {}
-        """By URN, the write-only inputs, which even a call that is not sent them may give back."""
-        self._has_searched = False
-        self._scrubber = Scrubber()
-        self._scrubbing = 0
+        self.secrets.costly.append(lambda: [it for node in graph.nodes[: graph.declared] for it in _secrets_of(node)])
+        self.write_only: dict[str, WriteOnly | None] = {}
+        """By URN, those of the resolved inputs. Even a call that is not sent them may give them back."""
+        self.unsettled: dict[str, Record] = {}
+        """See `Ledger.unsettled_updates`."""
         self.stopping = asyncio.Event()
         self.warnings: list[str] = []
+        self._graph = graph
 
-    def plain(self, value: T) -> T:
-        """A copy for a provider."""
-        copy: T = reveal(value, self.secrets)
-        return copy
-
-    def withhold(self, urn: str, withheld: Withheld) -> None:
-        self.withheld[urn] = withheld
-        self.secrets += secrets_in(withheld.parts())
-
-    @functools.cached_property
-    def unsettled(self) -> dict[str, Record]:
-        """By instance, what an earlier run's update without a result was to make of an object."""
-        intents = (*self.ledger.failed.values(), *self.ledger.intents.values()) if self.ledger else ()
-        return {intent.record.instance: intent.record for intent in intents if intent.operation == "update"}
+    def begin_from(self, ledger: Ledger) -> None:
+        self.unsettled = ledger.unsettled_updates()
+        records = (*ledger.objects.values(), *self.unsettled.values())
+        self.secrets.costly.append(lambda: secrets_in([(it.inputs, it.outputs, it.provider.config) for it in records]))
 
     def masked(self, text: str) -> str:
-        return printable_lines(self._scrubbed(text))
-
-    def _scrubbed(self, text: str) -> str:
-        if self.ledger and not self._has_searched:
-            records, self._has_searched = (*self.ledger.objects.values(), *self.unsettled.values()), True
-            self.secrets += secrets_in([(record.inputs, record.outputs, record.provider.config) for record in records])
-        self._scrubber.add(self.secrets[self._scrubbing :])
-        self._scrubbing = len(self.secrets)
-        return self._scrubber.scrub(text) if self.secrets else text
+        return printable_lines(self.secrets.mask(text))
 
     def warn(self, subject: str, urn: str | None, warnings: object) -> None:
         """Whatever a provider gave as `warnings` is shown. To refuse it would lose the result that it came with."""
@@ -99,24 +88,18 @@ class Calls:
             self.warnings.append(f"{subject}: {self.masked(warning)}")
             self.progress.warn(self.warnings[-1], urn)
 
-    def warn_of(self, result: Result | Planned, urn: str, secret: Sequence[str], prior: Record | None) -> None:
-        """A warning may quote a secret that is new in its result. See `marked` for `secret` and `prior`."""
-        outputs = _storable(result.outputs, unknowns=True) if isinstance(result.outputs, Mapping) else {}
-        self.secrets += secrets_in(marked(outputs, {}, {}, secret, prior), _storable({"": result.private}))
-        self.warn(urns.label(urn), urn, result.warnings)
-
     async def make(
         self,
         operation: Call,
         method: Callable[[RequestT], Awaitable[T]],
         build: Callable[[], RequestT],
         limit: float | None,
-        may_retry: Callable[[], bool] = lambda: True,
+        may_retry: Callable[[], bool] | None = None,
     ) -> T:
         """Call `method`, with a fresh request for each attempt. A failure is a `ResourceError`, safe to show."""
-        known = len(self.secrets)
+        known = len(self.secrets.values)
         request = build()
-        saw_secret = len(self.secrets) > known
+        saw_secret = len(self.secrets.values) > known
         notes: Iterable[str] = ()
         try:
             with _UNLIMITED if limit is None else anyio.move_on_after(limit):
@@ -127,7 +110,7 @@ class Calls:
                         notes = getattr(cancellation, "__notes__", ())
                         raise
                     except RetryableError as error:
-                        is_wanted = attempt < MAX_ATTEMPTS and may_retry()
+                        is_wanted = attempt < MAX_ATTEMPTS and (may_retry is None or may_retry())
                         if not (is_wanted and await self._back_off(operation, request.urn, attempt, error)):
                             raise
                     request = build()
@@ -143,58 +126,77 @@ class Calls:
 
     async def _back_off(self, operation: Call, urn: str, attempt: int, error: RetryableError) -> bool:
         """Wait before the next attempt. False if the run is stopping."""
-        ceiling = min(_LONGEST_DELAY, _FIRST_DELAY * 2 ** (attempt - 1))
-        delay = _jitter.uniform(ceiling / 2, ceiling) if error.after is None else error.after * _jitter.uniform(1, 1.2)
-        message = f"Attempt {attempt} failed, and the next is in {delay:.1f} s: {self.masked(str(error))}"
+        if error.after is None:
+            seconds = delay(attempt, first=_FIRST_DELAY, longest=_LONGEST_DELAY)
+        else:
+            seconds = error.after + delay(1, first=error.after / 5, longest=math.inf)
+        message = f"Attempt {attempt} failed, and the next is in {seconds:.1f} s: {self.masked(str(error))}"
         self.progress.emit("step_retrying", urn, operation, message)
-        with anyio.move_on_after(delay):
+        with anyio.move_on_after(seconds):
             await self.stopping.wait()
         return not self.stopping.is_set()
 
     def _failure(self, error: Exception, operation: Call, request: Request, saw_secret: bool) -> ResourceError:
-        kind, advice = classify(error, operation)
-        failure = kind(f"{urns.label(request.urn)}: {operation} failed: {self.masked(text_of(error))}{advice}")
+        kind, advice = _classify(error, operation)
+        failure = kind(f"{urns.label(request.urn)}: {operation} failed: {self.masked(_text_of(error))}{advice}")
         failure.urn, failure.type, failure.operation = request.urn, request.type, operation
-        whole = "".join(traceback.format_exception(error)) if self.secrets and not saw_secret else ""
-        if not saw_secret and self._scrubbed(whole) == whole:
+        whole = "".join(traceback.format_exception(error)) if self.secrets.values and not saw_secret else ""
+        if not saw_secret and self.secrets.mask(whole) == whole:
             failure.__cause__ = error
         return failure
 
-    def answer(self, result: object, operation: Call, record: Record, prior: Record | None) -> Answer:
-        """The result of a call about `record`, copied. Raises `BadResult`."""
-        urn, type = record.urn, record.type
-        if not isinstance(result, Result) or not (
-            result.outputs.__class__ is dict or isinstance(result.outputs, Mapping)
-        ):
-            got = (result.outputs if isinstance(result, Result) else result).__class__.__name__
-            problem = f"{urns.label(urn)}: {operation} gave a {got} in place of a mapping of attributes."
-            raise bad_result(problem, Answer({}), operation, urn, type)
-        if result.warnings:
-            self.warn_of(result, urn, record.secret, prior)
-        intake = Intake()
+    def answer(self, result: object, operation: Call, record: Record, prior: Record | None = None) -> Answer:
+        """The result of a call about `record`, copied and screened for secrets. Raises `BadResult`."""
+        if not (isinstance(result, Result) and (type(result.outputs) is dict or isinstance(result.outputs, Mapping))):
+            got = type(result.outputs if isinstance(result, Result) else result).__name__
+            problem = f"{urns.label(record.urn)}: {operation} gave a {got} in place of a mapping of attributes."
+            raise BadResult(problem, Answer({}), operation, record)
+        intake, mistake = Intake(), None
         try:
             answer = Answer(intake.fields(result.outputs), intake.value(result.private))
         except BadValue as error:
-            problem = self.masked(error.explain(f"{urns.label(urn)}: the result of its {operation}", "attribute"))
-        else:
-            if record.secret:
-                answer = Answer(with_secret_fields(answer.outputs, record.secret), answer.private)
-            if intake.met_secret or record.secret:
-                self.secrets += secrets_in(answer.outputs, answer.private)
-            return answer
-        outputs = with_secret_fields(_storable(result.outputs), record.secret)
-        answer = Answer(outputs, _storable({"": result.private}).get(""))
-        self.secrets += secrets_in(answer.outputs, answer.private)
-        raise bad_result(problem, answer, operation, urn, type)
+            answer, mistake = Answer(storable(result.outputs), storable({"": result.private}).get("")), error
+        may_echo = self.secrets.values or self.unsettled or self._has_write_only
+        if may_echo or mistake or intake.met_secret or record.secret:
+            answer = self.screened(answer, record)
+        if result.warnings:
+            self.secrets.values += secrets_in(marked(answer.outputs, {}, {}, (), prior))
+            self.warn(urns.label(record.urn), record.urn, result.warnings)
+        if mistake:
+            problem = mistake.explain(f"{urns.label(record.urn)}: the result of its {operation}", "attribute")
+            raise BadResult(self.masked(problem), answer, operation, record)
+        return answer
+
+    @functools.cached_property
+    def _has_write_only(self) -> bool:
+        return any(node.declaration._schema.write_only for node in self._graph.nodes[: self._graph.declared])
+
+    def screened(self, answer: Answer, record: Record) -> Answer:
+        """`answer` as it may be recorded. Its secrets are masked in messages from now on."""
+        answer = Answer(with_secret_fields(answer.outputs, record.secret), answer.private)
+        self.secrets.values += secrets_in(answer.outputs, answer.private)
+        # After an update without a result the object may have that update's secrets, which its record has not.
+        attempt = self.unsettled.get(record.instance, record)
+        sent = [(it.inputs, it.provider.config) for it in (record, attempt)]
+        return screened(answer, self._write_only_of(record), sent)
+
+    def _write_only_of(self, record: Record) -> WriteOnly | None:
+        if record.urn in self.write_only or (index := self._graph.by_urn.get(record.urn)) is None:
+            return self.write_only.get(record.urn)
+        # No plan has resolved these, so some may be Futures. If the record has such parts, none was given.
+        declaration = self._graph.nodes[index].declaration
+        found = WriteOnly(declaration._schema.write_only, declaration._inputs)
+        return found if found.secrets() or identical(found.left_out_of(record.outputs), record.outputs) else None
 
 
-def bad_result(message: str, answer: Answer, operation: Call, urn: str, type: str) -> BadResult:
-    error = BadResult(message, urn=urn, type=type, operation=operation)
-    error.answer = answer
-    return error
+def _secrets_of(node: Placed) -> list[Any]:
+    """Those that the program spells out. An object may have them, though this run does not send them."""
+    declaration = node.declaration
+    given = WriteOnly(declaration._schema.write_only, declaration._inputs).secrets()
+    return given + secrets_in(declaration._inputs) if declaration._has_secret else given
 
 
-def _storable(values: Mapping[str, object], *, unknowns: bool = False) -> Values:
+def storable(values: Mapping[str, object], *, unknowns: bool = False) -> Values:
     kept: Values = {}
     for name, value in values.items():
         with contextlib.suppress(BadValue):
@@ -210,3 +212,38 @@ def _texts(warnings: object) -> Iterator[str]:
             yield str(warnings)
     except Exception as error:
         yield f"a warning cannot be shown: it raised {type(error).__name__}."
+
+
+def _classify(error: Exception, operation: str) -> tuple[type[ResourceError], str]:
+    """The error that users get, and advice to end its message with."""
+    if _leaves_outcome_open(error):
+        is_change = operation in ("create", "update", "delete")
+        return OutcomeUnknownError, "\nIt is not known whether this took effect." if is_change else ""
+    if isinstance(error, ResourceAlreadyExists):
+        advice = "To manage the existing object, give Options(import_id=...); after a rename, Options(moved_from=...)."
+        return ResourceAlreadyExists, f"\n{advice}"
+    if isinstance(error, DeclarationError) and isinstance(error.__cause__, RetryableError):
+        return RetryableError, ""  # Its `after` was refused. An idempotent create may still have made its object.
+    return next((kind for kind in (ResourceNotFound, RetryableError) if isinstance(error, kind)), ResourceError), ""
+
+
+def _leaves_outcome_open(error: BaseException) -> bool:
+    chain = [error]
+    for link in chain:  # This also reaches what it adds.
+        if isinstance(link, OutcomeUnknownError):
+            return True
+        # A provider that raises one of our errors has judged the cause. A refused connection was never made.
+        if isinstance(link, ResourceError | ConnectionRefusedError):
+            continue
+        if isinstance(link, ConnectionError | EOFError) or any(_LOST.search(it.__name__) for it in type(link).__mro__):
+            return True
+        inner = link.exceptions if isinstance(link, BaseExceptionGroup) else (link.__cause__,)
+        chain += [it for it in inner if it is not None and not any(it is seen for seen in chain)]
+    return False
+
+
+def _text_of(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(_text_of, error.exceptions))
+    name = "" if isinstance(error, ResourceError) and str(error) else type(error).__name__
+    return ": ".join(filter(None, (name, str(error))))

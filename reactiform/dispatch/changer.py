@@ -2,260 +2,198 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Hashable, Mapping
+import asyncio
+import collections
+import functools
+import uuid
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from reactiform.contracts.provider import CreateRequest, DeleteRequest, Result, UpdateRequest
+from reactiform.contracts.provider import CreateRequest, Result, UpdateRequest
 from reactiform.dispatch.calls import BadResult
 from reactiform.dispatch.connections import Connection, Connections
-from reactiform.dispatch.intents import Intents
-from reactiform.plan.attributes import Answer, after_create, after_read, after_update
-from reactiform.plan.withheld import Withheld
-from reactiform.state.entries import Close, Drop
-from reactiform.state.records import Intent, Policy, Record
+from reactiform.dispatch.dispatcher import NotAttempted
+from reactiform.plan.attributes import after_create, after_read, after_update
+from reactiform.secrecy.marking import Answer
+from reactiform.state.entries import Begin, Close, Entry, Put
+from reactiform.state.records import Intent, Operation, Record
 from reactiform.storage.journal import Journal
+from reactiform.system.ids import new_id
 from reactiform.values import urns
-from reactiform.values.compare import fingerprint
-from reactiform.values.errors import ResourceError, ResourceNotFound, RetryableError
+from reactiform.values.compare import identical
+from reactiform.values.errors import OutcomeUnknownError, ResourceError, RetryableError
 from reactiform.values.marks import Values
 from reactiform.values.wording import spelled
 
-
-class _Creation(Struct):
-    """One create, as its provider's call needs it."""
-
-    intents: Intents
-    connection: Connection
-    intent: Intent
-    planned: Any = None
-    withheld: Withheld | None = None
-
-    def request(self) -> CreateRequest:
-        wanted = self.intent.record
-        return CreateRequest(
-            urn=self.intent.first_urn or wanted.urn,
-            type=wanted.type,
-            inputs=self.intents.calls.plain(self.withheld.added_to(wanted.inputs) if self.withheld else wanted.inputs),
-            token=self.intent.token,
-            config=self.connection.plain_config(),
-            planned=self.planned,
-            _checkpoint=self._checkpoint,
-        )
-
-    def may_retry(self) -> bool:
-        # Once there is an object, only an idempotent create can be sent again without making another.
-        return self.intent.idempotent or self.intent.record.instance not in self.intents.ledger.objects
-
-    def so_far(self, answer: Answer) -> Record:
-        wanted = self.intent.record
-        if known := self.intents.ledger.objects.get(wanted.instance):
-            answer = Answer(known.outputs, known.private).followed_by(answer)
-        return after_create(wanted, answer, has_secrets=bool(known or self.intents.calls.secrets))
-
-    def tainted(self, answer: Answer) -> Record:
-        return replace(self.so_far(answer), tainted=True)
-
-    async def _checkpoint(self, attributes: Mapping[str, object], private: object) -> None:
-        result = Result(outputs=attributes, private=private)
-        await self.intents.checkpoint(self.intent, result, self.withheld, self.tainted)
+_TOKENS = uuid.UUID("0c8a1f0e-6a57-4f0b-9d5e-7c1b3e2a4d68")
 
 
 class Changer:
-    """See `Intents` for `seed` and `may_store_secrets`."""
+    """`token` is the caller's `token=`, from which those of the requests are then derived."""
 
-    def __init__(self, journal: Journal, connections: Connections, seed: str | None, may_store_secrets: bool) -> None:
-        self._journal = journal
-        self._ledger = journal.ledger
-        self._connections = connections
-        self._calls = connections.calls
-        self._progress = connections.calls.progress
-        self._intents = Intents(journal, connections, seed, may_store_secrets)
-        self._unnamed: dict[str, list[Record]] = {}
-        """By type, what this run has created of the types that have no identity."""
-        self._lookalikes: dict[Hashable, list[str]] = {}
-        self.may_store_secrets = may_store_secrets
-        self.identities = self._intents.identities
-        self.put = self._intents.put
+    def __init__(self, journal: Journal, connections: Connections, token: str | None) -> None:
+        self.journal = journal
+        self.ledger = journal.ledger
+        self.connections = connections
+        self.calls = connections.calls
+        self.progress = connections.calls.progress
+        self._seed = token and f"{token}\0{journal.store.backend.address}\0{journal.ledger.serial}"
+        self._issued: collections.Counter[str] = collections.Counter()
+        self.updated: set[str] = set()
+        """The instances for which an update was sent."""
+        self.on_record: Callable[[Record], None] | None = None
+        """Told of each record that is put, and of each that a create intends."""
 
-    def create(
-        self, connection: Connection, wanted: Record, planned: Any, withheld: Withheld | None
-    ) -> Awaitable[Record]:
-        # A replay sends what the intent holds, and that is not all if anything is withheld.
-        idempotent = connection.traits[wanted.type].idempotent and not withheld
-        intent = Intent("create", self._intents.token("create", wanted), wanted, idempotent)
-        return self._send(_Creation(self._intents, connection, intent, planned, withheld), wanted.options.timeout)
+    def put(self, record: Record, token: str | None = None, *, partial: bool = False) -> None:
+        self.append(Put(record, token, partial))
+        if self.on_record:
+            self.on_record(record)
 
-    async def replay(self, intent: Intent, limit: float | None) -> None:
-        connection, _ = await self._connections.recorded(intent.record)
-        connection.check_scope(intent.record)
-        self._progress.emit("step_started", intent.record.urn, "resume")
-        await self._send(_Creation(self._intents, connection, intent), limit, is_replay=True)
+    def append(self, entry: Entry) -> None:
+        if self.calls.secrets.values:
+            self.journal.store.codec.require_storable(entry)
+        self.journal.append(entry)
 
-    async def _send(self, creation: _Creation, limit: float | None, *, is_replay: bool = False) -> Record:
-        intent, method = creation.intent, creation.connection.provider.create
-        if not is_replay:
-            await self._intents.begin(intent)
+    def intent(self, operation: Operation, wanted: Record, idempotent: bool = False) -> Intent:
+        if self.ledger.failed and (earlier := self.ledger.failed.get((operation, wanted.urn))):
+            # The error may have come after the change was made, and under the same token it is not made twice.
+            was = earlier.record
+            is_same_object = operation == "create" or was.instance == wanted.instance
+            if is_same_object and was.provider == wanted.provider and identical(was.inputs, wanted.inputs):
+                return Intent(operation, earlier.token, wanted, idempotent)
+        if self._seed is None:
+            return Intent(operation, wanted.instance if operation == "create" else new_id(), wanted, idempotent)
+        self._issued[subject := f"{operation}\0{wanted.urn}"] += 1
+        token = uuid.uuid5(_TOKENS, f"{self._seed}\0{subject}\0{self._issued[subject]}")
+        return Intent(operation, str(token), wanted, idempotent)
+
+    async def begin(self, intent: Intent) -> None:
+        self.append(Begin(intent))
+        if self.on_record and intent.operation == "create":
+            self.on_record(intent.record)
         try:
-            result = await self._calls.make("create", method, creation.request, limit, creation.may_retry)
-            record = creation.so_far(self._intents.answer(result, intent, creation.withheld))
+            if not await self.journal.durable() or self.calls.stopping.is_set():
+                raise NotAttempted
+        except (NotAttempted, asyncio.CancelledError):
+            self.journal.append(Close(intent.record.instance, intent.token, "untried"))
+            raise
+        self.progress.emit("step_started", intent.record.urn, intent.operation)
+
+    def close(self, intent: Intent, error: ResourceError) -> None:
+        if not isinstance(error, OutcomeUnknownError):
+            self.journal.append(Close(intent.record.instance, intent.token, "failed"))
+
+    def _answer(self, result: object, intent: Intent) -> Answer:
+        """Raises `BadResult`, with the part that can be stored, so that the object is not lost with the rest."""
+        record, failure = intent.record, None
+        try:
+            answer = self.calls.answer(result, intent.operation, record, self.ledger.objects.get(record.instance))
         except BadResult as error:
-            self.put(creation.tainted(error.answer), intent.token)
+            answer, failure = error.answer, str(error)
+        check = self.journal.store.check
+        if self.calls.secrets.values and (part := check.storable_part(answer, record.inputs, record.identity)):
+            problem = "its provider returned a secret, which needs Workspace(encryption=...)."
+            answer, failure = part, failure or f"{urns.label(record.urn)}: {problem}"
+        if failure:
+            raise BadResult(failure, answer, intent.operation, record)
+        return answer
+
+    async def _checkpoint(
+        self, intent: Intent, so_far: Callable[[Intent, Answer], Record], outputs: Mapping[str, object], private: object
+    ) -> None:
+        if self.ledger.intents.get(intent.record.instance) is not intent:
+            return  # The call is over, and something that it left running is late.
+        problem = None
+        try:
+            answer = self._answer(Result(outputs=outputs, private=private), intent)
+        except BadResult as error:
+            answer, problem = error.answer, error
+        self.put(so_far(intent, answer), intent.token, partial=True)
+        await self.journal.durable()
+        if problem:
+            raise problem
+
+    def _created(self, intent: Intent, answer: Answer) -> Record:
+        if checkpointed := self.ledger.objects.get(intent.record.instance):
+            answer = Answer(checkpointed.outputs, checkpointed.private).followed_by(answer)
+        return after_create(intent.record, answer, has_secrets=bool(checkpointed or self.calls.secrets.values))
+
+    def _tainted(self, intent: Intent, answer: Answer) -> Record:
+        return replace(self._created(intent, answer), tainted=True)
+
+    async def create(
+        self, connection: Connection, intent: Intent, sent: Values, planned: Any, replayed: Record | None = None
+    ) -> Record:
+        """`sent` are the inputs with the write-only ones. `replayed` is what to send for an open intent."""
+        instance, objects = intent.record.instance, self.ledger.objects
+        if not replayed:
+            await self.begin(intent)
+        method, about = connection.provider.create, replayed or intent.record
+        checkpoint = functools.partial(self._checkpoint, intent, self._tainted)
+        request = functools.partial(CreateRequest, planned=planned, _checkpoint=checkpoint)
+        # Once there is an object, only an idempotent create can be sent again without making another.
+        may_retry = None if intent.idempotent else lambda: instance not in objects
+        try:
+            result = await connection.call("create", method, request, about, intent.token, may_retry, inputs=sent)
+            record = self._created(intent, self._answer(result, intent))
+        except BadResult as error:
+            self.put(self._tainted(intent, error.answer), intent.token)
             raise _advised(error, "The object is recorded without that, as tainted.") from None
         except ResourceError as error:
-            self._failed_create(intent, error, is_replay)
+            if instance in objects:
+                self.journal.append(Close(instance, intent.token, "failed"))
+                _advised(error, "It exists, and is recorded as tainted: the next deploy replaces it.")
+            elif replayed:
+                # That this attempt failed says nothing about the one that was interrupted.
+                _advised(error, f"It stays interrupted. Deploy again, or settle it with {spelled('recover()')}.")
+            elif not (intent.idempotent and isinstance(error, RetryableError)):
+                self.close(intent, error)
             raise
         self.put(record, intent.token)
-        if not record.identity:
-            self._unnamed.setdefault(record.type, []).append(record)
-        self._journal.report_success(record.urn, "resume" if is_replay else "create", intent.token)
+        self.journal.report_success(record.urn, "resume" if replayed else "create", intent.token)
         return record
 
-    def _failed_create(self, intent: Intent, error: ResourceError, is_replay: bool) -> None:
-        if intent.record.instance in self._ledger.objects:
-            self._journal.append(Close(intent.record.instance, intent.token, "failed"))
-            _advised(error, "It exists, and is recorded as tainted: the next deploy replaces it.")
-        elif is_replay:
-            # That this attempt failed says nothing about the one that was interrupted.
-            _advised(error, f"The create stays interrupted. Deploy again, or settle it with {spelled('recover()')}.")
-        elif not (intent.idempotent and isinstance(error, RetryableError)):
-            self._intents.close(intent, error)
+    async def replay(self, intent: Intent, limit: float | None) -> None:
+        record = intent.record
+        connection, _ = await self.connections.recorded(record)
+        connection.check_scope(record)
+        self.progress.emit("step_started", record.urn, "resume")
+        as_sent = replace(record, urn=intent.first_urn or record.urn, options=replace(record.options, timeout=limit))
+        await self.create(connection, intent, record.inputs, None, as_sent)
 
     async def update(
-        self,
-        connection: Connection,
-        prior: Record,
-        prior_inputs: Values,
-        wanted: Record,
-        planned: Any = None,
-        withheld: Withheld | None = None,
+        self, connection: Connection, prior: Record, before: Values, wanted: Record, sent: Values, planned: Any = None
     ) -> Record:
-        calls = self._calls
-        intent = Intent("update", self._intents.token("update", wanted), wanted)
-        await self._intents.begin(intent)
+        """`before` are the inputs that describe the object as it is."""
+        intent = self.intent("update", wanted)
+        await self.begin(intent)
+        self.updated.add(wanted.instance)
         checkpointed = Answer({})
 
-        def so_far(answer: Answer) -> Record:
+        def so_far(intent: Intent, answer: Answer) -> Record:
+            """The record keeps its old inputs until the update is done."""
             nonlocal checkpointed
             checkpointed = checkpointed.followed_by(answer)
-            return after_read(replace(self._ledger.objects[wanted.instance], secret=wanted.secret), answer)
+            return after_read(replace(self.ledger.objects[wanted.instance], secret=wanted.secret), answer)
 
-        async def checkpoint(attributes: Mapping[str, object], private: object) -> None:
-            result = Result(outputs=attributes, private=private)
-            await self._intents.checkpoint(intent, result, withheld, so_far)
-
-        def build() -> UpdateRequest:
-            return UpdateRequest(
-                urn=wanted.urn,
-                type=wanted.type,
-                inputs=calls.plain(withheld.added_to(wanted.inputs) if withheld else wanted.inputs),
-                token=intent.token,
-                config=connection.plain_config(),
-                prior=calls.plain(prior.outputs),
-                prior_inputs=calls.plain(prior_inputs),
-                private=calls.plain(prior.private),
-                planned=planned,
-                _checkpoint=checkpoint,
-            )
-
+        checkpoint = functools.partial(self._checkpoint, intent, so_far)
+        request = functools.partial(UpdateRequest, planned=planned, _checkpoint=checkpoint)
+        known: Values = {"inputs": sent, "prior": prior.outputs, "prior_inputs": before, "private": prior.private}
         try:
-            result = await calls.make("update", connection.provider.update, build, wanted.options.timeout)
-            answer = self._intents.answer(result, intent, withheld)
+            result = await connection.call("update", connection.provider.update, request, wanted, intent.token, **known)
+            answer = self._answer(result, intent)
         except BadResult as error:
-            self.put(replace(after_update(prior, prior_inputs, wanted, error.answer), dirty="update"), intent.token)
+            self.put(replace(after_update(prior, before, wanted, error.answer), dirty="update"), intent.token)
             raise _advised(error, "The update is recorded without that.") from None
         except ResourceError as error:
-            self._intents.close(intent, error)
+            self.close(intent, error)
             raise
-        record = after_update(prior, prior_inputs, wanted, checkpointed.followed_by(answer))
+        record = after_update(prior, before, wanted, checkpointed.followed_by(answer))
         self.put(record, intent.token)
-        self._journal.report_success(wanted.urn, "update", intent.token)
+        self.journal.report_success(wanted.urn, "update", intent.token)
         return record
-
-    async def delete(self, record: Record, policy: Policy) -> None:
-        if policy.retain_on_delete:
-            self.let_go(record)
-            return
-        connection, traits = await self._connections.recorded(record)
-        connection.check_scope(record)
-        if (
-            record.instance in self._connections.renames
-            and traits.readable
-            and (found := await connection.read(record))
-        ):
-            record = after_read(record, found)
-        # No await may come between this check and the drop, or two records of one object could spare each other.
-        if record.instance not in self._ledger.objects:
-            self.let_go(record)  # It went with another record of the same object.
-            return
-        if twin := self.identities.twin(record):
-            self.spare(record, twin)
-            return
-        calls = self._calls
-        intent = Intent(
-            "delete", self._intents.token("delete", record), replace(record, outputs={}, private=None, drift=None)
-        )
-        await self._intents.begin(intent)
-
-        def build() -> DeleteRequest:
-            return DeleteRequest(
-                urn=record.urn,
-                type=record.type,
-                inputs=calls.plain(record.inputs),
-                token=intent.token,
-                config=connection.plain_config(),
-                prior=calls.plain(record.outputs),
-                private=calls.plain(record.private),
-            )
-
-        try:
-            await calls.make("delete", connection.provider.delete, build, policy.timeout)
-        except ResourceNotFound:
-            pass
-        except ResourceError as error:
-            self._intents.close(intent, error)
-            raise
-        self._journal.append(Drop(record.instance, intent.token))
-        for other in self.identities.others(record) if self._ledger.has_old() else ():
-            if not self._ledger.is_current(other.instance):
-                self._journal.append(Drop(other.instance))  # An old record of the object that is now gone.
-        self._journal.report_success(record.urn, "delete", intent.token)
-        if traits.readable and record.type in self._unnamed:
-            await self._check_lookalikes(connection, record)
-
-    async def _check_lookalikes(self, connection: Connection, deleted: Record) -> None:
-        """Where a create is an upsert and no identity tells, a delete may have taken a new record's object with it."""
-        while self._unnamed[deleted.type]:
-            made = self._unnamed[deleted.type].pop()
-            self._lookalikes.setdefault(_likeness(made), []).append(made.instance)
-        for instance in self._lookalikes.pop(_likeness(deleted), ()):
-            if not self._ledger.is_current(instance):
-                continue
-            try:
-                if await connection.read(self._ledger.objects[instance]):
-                    continue
-            except ResourceError:
-                pass
-            if other := self._ledger.objects.get(instance):
-                self.put(replace(other, dirty="unverified"))
-                self._progress.warn(
-                    f"{urns.label(other.urn)} may have gone with {urns.label(deleted.urn)}, which had the same inputs. "
-                    "Deploy again to have it made anew."
-                )
-
-    def spare(self, record: Record, twin: Record) -> None:
-        self._progress.warn(f"{urns.label(record.urn)} is not deleted: {urns.label(twin.urn)} is the same object.")
-        self.let_go(record)
-
-    def let_go(self, record: Record) -> None:
-        self._journal.append(Drop(record.instance))
-        self._journal.report_success(record.urn, "forget")
-
-
-def _likeness(record: Record) -> Hashable:
-    return record.type, record.provider.name, fingerprint([record.inputs, record.provider.config])
 
 
 def _advised(error: ResourceError, advice: str) -> ResourceError:

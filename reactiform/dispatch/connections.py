@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from reactiform.contracts.provider import (
     Configured,
     ConfigureRequest,
-    DataRequest,
     DescribeRequest,
     Identified,
     IdentifyRequest,
@@ -23,23 +22,26 @@ from reactiform.contracts.provider import (
     Traits,
 )
 from reactiform.dispatch.calls import Calls
-from reactiform.dispatch.lifetimes import Holder
+from reactiform.dispatch.lifetimes import OpenProviders
 from reactiform.dsl.evaluator import Evaluator, FieldError
 from reactiform.dsl.futures import Constant, Future
 from reactiform.dsl.graph import Graph
-from reactiform.dsl.placement import Placed
-from reactiform.plan.attributes import Answer, marked_by
-from reactiform.state.ledger import new_ids
+from reactiform.dsl.placement import provider_name
+from reactiform.plan.decide import ProviderFacts, scope_problem
+from reactiform.plan.identity import renamed
+from reactiform.secrecy.marking import Answer
 from reactiform.state.records import Record, Settings
+from reactiform.system.ids import new_id
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint, identical
 from reactiform.values.errors import Call, DeclarationError, ResourceError, ResourceNotFound, UnsafeChangeError
 from reactiform.values.intake import BadValue, Intake, without_none
-from reactiform.values.marks import Values, has_secret, has_unknown
+from reactiform.values.marks import Values, has_secret, has_unknown, reveal
 from reactiform.values.text import kind_of, quoted, suggestion
 from reactiform.values.wording import spelled
 
 T = TypeVar("T")
+RequestT = TypeVar("RequestT", bound=Request)
 
 
 @functools.cache
@@ -55,153 +57,114 @@ class Connection:
     def __init__(self, provider: Provider, config: Values, connections: Connections) -> None:
         self.provider = provider
         self.config = config
-        self.settings = Settings(provider.name, provider.version, config)
-        """With the scope, once the provider has been configured."""
-        self.is_known = not has_unknown(config)
+        settings = Settings(provider.name, provider.version, config)
+        self.facts = ProviderFacts(settings, not has_unknown(config), type(provider).plan is not Provider.plan, {})
+        """Its settings gain the version when it is identified, and the scope when it is configured."""
         self.has_secret = has_secret(config)
         self.is_ready = False
-        self.has_say = type(provider).plan is not Provider.plan
-        self.traits: dict[str, Traits] = {}
-        """Of the resource types that have been prepared."""
         self._connections = connections
         self._calls = connections.calls
         self._turn = asyncio.Lock()
         self._is_identified = False
         self._failure: Exception | None = None
 
+    def _learn(self, **settings: str | None) -> None:
+        self.facts = replace(self.facts, settings=replace(self.facts.settings, **settings))
+
     async def identify(self, urn: str, type: str) -> None:
         async with self._turn:
             if not self._is_identified:
-                found = await self._call(
-                    "identify", lambda _: self.provider.identify(IdentifyRequest()), Identified, urn, type
-                )
-                self.settings = replace(self.settings, version=found.version)
+                found = await self._set_up("identify", lambda _: IdentifyRequest(), Identified, urn, type)
+                self._learn(version=found.version)
                 self._is_identified = True
-
-    def plain_config(self) -> Values:
-        return self._calls.plain(self.config) if self.config else {}
 
     async def prepare(self, urn: str, type: str, *, is_data: bool = False) -> Traits:
         """Ask the provider about a type, and configure it unless its configuration is still unknown."""
         async with self._turn:
-            if type in self.traits and not is_data:
-                return self.traits[type]
-            await self._connections.hold(self.provider)
+            if type in self.facts.traits and not is_data:
+                return self.facts.traits[type]
+            await self._connections.keep_open(self.provider)
             describe = DescribeRequest(type=type, is_data=is_data)
-            traits = await self._call("describe", lambda _: self.provider.describe(describe), Traits, urn, type)
+            traits = await self._set_up("describe", lambda _: describe, Traits, urn, type)
             if self._failure:
                 raise self._failure
-            if self.is_known and not self.is_ready:
+            if self.facts.is_known and not self.is_ready:
                 await self._configure(urn, type)
             if not is_data:
-                self.traits[type] = traits
+                self.facts = replace(self.facts, traits={**self.facts.traits, type: traits})
             return traits
 
     async def _configure(self, urn: str, type: str) -> None:
         try:
-            configured = await self._call(
-                "configure",
-                lambda request: self.provider.configure(ConfigureRequest(config=request.config)),
-                Configured,
-                urn,
-                type,
-            )
+            configured = await self._set_up("configure", lambda it: ConfigureRequest(config=it), Configured, urn, type)
         except Exception as error:
             self._failure = error
             raise
         if configured.warnings:
             self._calls.warn(f"Provider {quoted(self.provider.name)}", None, configured.warnings)
-        self.settings = replace(self.settings, scope=configured.scope)
+        self._learn(scope=configured.scope)
         self.is_ready = True
 
-    async def _call(
-        self, operation: Call, method: Callable[[Request], Awaitable[T]], kind: type[T], urn: str, type: str
+    async def _set_up(
+        self, operation: Call, build: Callable[[Values], object], kind: type[T], urn: str, type: str
     ) -> T:
-        def build() -> Request:
-            return Request(urn=urn, type=type, inputs={}, token="", config=self.plain_config())
+        """A call that is about no object. `urn` is the resource that needs it, for the sake of an error."""
 
         async def checked(request: Request) -> T:
-            if not isinstance(answer := await method(request), kind):
+            if not isinstance(answer := await getattr(self.provider, operation)(build(request.config)), kind):
                 raise ResourceError(f"its provider gave {kind_of(answer)} in place of {kind.__name__}(...).")
             return answer
 
-        return await self._calls.make(operation, checked, build, None)
+        return await self.call(operation, checked, Request, Record(urn, "", type, self.facts.settings, {}, {}), "")
 
-    def scope_problem(self, record: Record) -> str | None:
-        was, now = record.provider.scope, self.settings.scope
-        if was is None or now is None or was == now:
-            return None
-        return (
-            f"{urns.label(record.urn)} lives in {quoted(was)}, but provider {quoted(self.provider.name)} now points at "
-            f"{quoted(now)}. Point it back. To move the resource, give it a second provider under another name, which "
-            f"replaces it; to leave the old object where it is, {spelled('forget()')} it."
-        )
+    def call(
+        self,
+        operation: Call,
+        method: Callable[[RequestT], Awaitable[T]],
+        request: Callable[..., RequestT],
+        record: Record,
+        token: str | None = None,
+        may_retry: Callable[[], bool] | None = None,
+        **values: Any,
+    ) -> Awaitable[T]:
+        """A call about `record`. The provider gets plain copies of its inputs and of the request's other `values`."""
+        met, token = self._calls.secrets.values, new_id() if token is None else token
+        values = {"inputs": record.inputs, "config": self.config, **values}
+
+        def build() -> RequestT:
+            return request(urn=record.urn, type=record.type, token=token, **reveal(values, met))
+
+        return self._calls.make(operation, method, build, record.options.timeout, may_retry)
 
     def check_scope(self, record: Record) -> None:
-        if record.provider.scope != self.settings.scope and (problem := self.scope_problem(record)):
+        if problem := scope_problem(record, self.facts.settings):
             raise UnsafeChangeError(problem, urns=[record.urn])
 
     async def read(self, record: Record, import_id: str | None = None) -> Answer | None:
         """If the object is not found, an update that gave no result may have renamed it, so that is tried too."""
         answer = await self._read(record, import_id)
-        if answer is None and (renamed := self._connections.renames.get(record.instance)):
-            answer = await self._read(replace(record, outputs=without_none(record.outputs | renamed)), None)
-            return answer and Answer(renamed | answer.outputs, answer.private)
+        if answer is None and (names := renamed(record, self._calls.unsettled.get(record.instance, record))):
+            answer = await self._read(replace(record, outputs=without_none(record.outputs | names)), None)
+            return answer and Answer(names | answer.outputs, answer.private)
         return answer
 
     async def _read(self, record: Record, import_id: str | None) -> Answer | None:
-        calls = self._calls
-        token = next(self._connections.ids)
-
-        def build() -> ReadRequest:
-            return ReadRequest(
-                urn=record.urn,
-                type=record.type,
-                inputs=calls.plain(record.inputs),
-                token=token,
-                config=self.plain_config(),
-                prior=calls.plain(record.outputs),
-                private=calls.plain(record.private),
-                import_id=import_id,
-            )
-
+        known: Values = {"prior": record.outputs, "private": record.private, "import_id": import_id}
         try:
-            result = await calls.make("read", self.provider.read, build, record.options.timeout)
+            result = await self.call("read", self.provider.read, ReadRequest, record, **known)
         except ResourceNotFound:
             return None
-        if result is None:
-            return None
-        answer = calls.answer(result, "read", record, record)
-        if calls.withheld and record.urn in calls.withheld:
-            answer = calls.withheld[record.urn].kept_from(answer)
-        if record.dirty and (attempt := calls.unsettled.get(record.instance)):
-            # The object may have the secrets of that update, which its record has not.
-            answer = marked_by(answer, attempt.inputs, attempt.provider.config)
-        return answer
-
-    async def data(self, wanted: Record) -> Answer:
-        calls = self._calls
-        token = next(self._connections.ids)
-
-        def build() -> DataRequest:
-            inputs = calls.plain(wanted.inputs)
-            return DataRequest(urn=wanted.urn, type=wanted.type, inputs=inputs, token=token, config=self.plain_config())
-
-        result = await calls.make("read", self.provider.data, build, wanted.options.timeout)
-        return calls.answer(result, "read", wanted, None)
+        return None if result is None else self._calls.answer(result, "read", record, record)
 
 
 class Connections:
-    """The providers of one run. `holders` keep them up: the run's own, and the workspace's while it is open."""
+    """The providers of one run. `users` keep them open: the run itself, and the workspace while it is entered."""
 
     def __init__(
-        self, providers: Iterable[Provider], graph: Graph, calls: Calls, holders: Callable[[], list[Holder]]
+        self, providers: Iterable[Provider], graph: Graph, calls: Calls, users: Callable[[], list[OpenProviders]]
     ) -> None:
         self.calls = calls
-        self.ids = new_ids()
-        self.renames: dict[str, Values] = {}
-        """See `Ledger.unsettled_renames`."""
-        self._holders = holders
+        self._users = users
         self._providers: dict[str, Provider] = {}
         chosen = [options.provider for options in dict.fromkeys(map(attrgetter("options"), graph.nodes))]
         for provider in (*providers, *chosen):
@@ -212,9 +175,9 @@ class Connections:
         self._latest: dict[str, tuple[Settings, Connection]] = {}
         """By name, the last answer of `configured`. Records mostly share one `Settings`."""
 
-    async def hold(self, provider: Provider) -> None:
-        for holder in self._holders():
-            await holder.hold(provider)
+    async def keep_open(self, provider: Provider) -> None:
+        for user in self._users():
+            await user.add(provider)
 
     def _find(self, name: str, urn: str, advice: str) -> Provider:
         if name == "reactiform.local":
@@ -261,7 +224,7 @@ class Connections:
     async def recorded(self, record: Record) -> tuple[Connection, Traits]:
         """The provider as it was configured for `record`, ready for a call about it."""
         connection = self.configured(record.provider, record.urn)
-        return connection, connection.traits.get(record.type) or await connection.prepare(record.urn, record.type)
+        return connection, connection.facts.traits.get(record.type) or await connection.prepare(record.urn, record.type)
 
     def configured(self, settings: Settings, urn: str) -> Connection:
         latest = self._latest.get(settings.name)
@@ -275,7 +238,7 @@ class Connections:
     def _connection(self, provider: Provider, config: Values) -> Connection:
         alike = self._connections.setdefault((provider.name, fingerprint(config)) if config else provider.name, [])
         for connection in alike:
-            if not config or not connection.is_known or identical(connection.config, config):
+            if not config or not connection.facts.is_known or identical(connection.config, config):
                 return connection
         alike.append(Connection(provider, config, self))
         return alike[-1]
@@ -291,11 +254,3 @@ def register(providers: dict[str, Provider], provider: object) -> None:
             f"Two different providers are named {quoted(provider.name)}. State knows a provider by its name alone: "
             "use one object, or give each its own name."
         )
-
-
-def provider_name(node: Placed) -> str:
-    if not node.provider:
-        raise DeclarationError(
-            f"{urns.label(node.urn)} has no provider. Give its class provider=..., or use Options(provider=...)."
-        )
-    return node.provider

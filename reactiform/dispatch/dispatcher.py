@@ -14,14 +14,17 @@ from heapq import heappop, heappush
 from itertools import chain, compress
 from operator import not_
 from time import monotonic
+from typing import TypeVar
 
 import anyio
 
 from reactiform.dsl.evaluator import inside_run
-from reactiform.dsl.graph import longest_paths, topological_order
 from reactiform.system import pacing
 from reactiform.values.errors import ReactiformError
+from reactiform.values.graphs import longest_paths, topological_order
 from reactiform.values.text import counted, listing
+
+T = TypeVar("T")
 
 WAITING, RUNNING, DONE, FAILED, SKIPPED = range(5)
 
@@ -42,20 +45,19 @@ class Dispatcher:
         successors: Sequence[Sequence[int]],
         perform: Callable[[int], Awaitable[None]],
         describe: Callable[[int], str],
-        *,
         concurrency: int,
+        *,
         wave: int = 100,
         rank: Sequence[int] | None = None,
         held: Iterable[int] = (),
         gaps: Iterable[int] = (),
-        on_undone: Callable[[int, Exception | None], None] = lambda step, error: None,
     ) -> None:
         self._successors = successors
         self.perform = perform
         self._describe = describe
         self._concurrency = concurrency
         self._wave = wave
-        self._on_undone = on_undone
+        self.on_undone: Callable[[int, Exception | None], None] = lambda step, error: None
         self._size = size = len(successors)
         self._gaps = gaps
         self._rank = rank
@@ -64,6 +66,8 @@ class Dispatcher:
         self._waiting: list[int] = []
         self._ready: list[int] = []
         self.status = bytearray(size)
+        for step in gaps:
+            self.status[step] = DONE
         self.errors: dict[int, Exception] = {}
         self.is_stopped = False
         self._is_troubled = False
@@ -86,7 +90,7 @@ class Dispatcher:
         for step in chain(chain.from_iterable(successors), self._held):
             waiting[step] += 1
         for step in self._gaps:
-            self.status[step], waiting[step] = DONE, -1
+            waiting[step] = -1
         self._ready = sorted(compress(self._keys, map(not_, waiting)))
 
     async def run(self) -> None:
@@ -146,7 +150,7 @@ class Dispatcher:
         while pending:
             if self.status[step := pending.pop()] == WAITING:
                 self._end(step, SKIPPED)
-                self._on_undone(step, None)
+                self.on_undone(step, None)
                 pending += self._successors[step]
 
     async def ended(self, step: int) -> int:
@@ -175,7 +179,7 @@ class Dispatcher:
         self._end(step, SKIPPED if error is None else FAILED)
         if error is not None:
             self.errors[step] = error
-        self._on_undone(step, error)
+        self.on_undone(step, error)
         for later in self._successors[step]:
             self.skip(later)
 
@@ -237,14 +241,27 @@ class Dispatcher:
             self._slice_end = monotonic() + pacing.TIME_SLICE
         return is_first
 
+    @property
+    def is_done(self) -> bool:
+        return self.status.count(DONE) == self._size
 
-def require_success(dispatcher: Dispatcher) -> None:
-    """For steps that change nothing: the first error is raised as it is, with any others as a note."""
-    distinct = list({id(error): error for _, error in sorted(dispatcher.errors.items())}.values())
-    if others := [str(error) for error in distinct[1:] if isinstance(error, ReactiformError)]:
-        distinct[0].add_note(f"And {counted(len(others), 'more error')}:\n" + listing(others, separator="\n"))
-    if distinct:
-        raise distinct[0]
-    if dispatcher.status.count(DONE) < len(dispatcher.status):
-        # What was not looked at would pass for unchanged.
-        raise ReactiformError("A task of this operation was cancelled from outside, so it is incomplete.")
+    def distinct_errors(self) -> list[Exception]:
+        """A provider that cannot be configured fails many steps with one error."""
+        return list({id(error): error for error in self.errors.values()}.values())
+
+    async def run_to_success(self) -> None:
+        """For steps that change nothing: the error of the first is raised as it is, with any others as a note."""
+        await self.run()
+        self.errors = dict(sorted(self.errors.items()))
+        if errors := self.distinct_errors():
+            if others := [str(error) for error in errors[1:] if isinstance(error, ReactiformError)]:
+                errors[0].add_note(f"And {counted(len(others), 'more error')}:\n" + listing(others, separator="\n"))
+            raise errors[0]
+        if not self.is_done:
+            # What was not looked at would pass for unchanged.
+            raise ReactiformError("A task of this operation was cancelled from outside, so it is incomplete.")
+
+
+def for_each(items: Sequence[T], perform: Callable[[T], Awaitable[None]], concurrency: int) -> Dispatcher:
+    """For steps that wait for nothing."""
+    return Dispatcher([()] * len(items), lambda step: perform(items[step]), lambda step: "", concurrency)

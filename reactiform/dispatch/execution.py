@@ -1,35 +1,41 @@
-"""The course of one apply: preparation, replays, steps, perhaps a rollback, and the final save."""
+"""The course of one apply: preparation, replays, steps, perhaps a rollback or a second round, and the final save."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Awaitable, Iterable
+from typing import Literal, NoReturn
 
 import anyio
+from msgspec.structs import replace
 
 from reactiform.dispatch import tracing
 from reactiform.dispatch.applier import Applier
 from reactiform.dispatch.changer import Changer
 from reactiform.dispatch.connections import Connections
-from reactiform.dispatch.dispatcher import DONE, SKIPPED, Dispatcher
+from reactiform.dispatch.decider import Decider
+from reactiform.dispatch.deleter import Deleter
+from reactiform.dispatch.dispatcher import DONE, SKIPPED, Dispatcher, for_each
+from reactiform.dispatch.planner import Planner
 from reactiform.dispatch.rollback import Rollback
-from reactiform.dsl.evaluator import Memory
-from reactiform.plan.blueprint import Blueprint
-from reactiform.plan.preparation import move_entries
+from reactiform.dsl.evaluator import Evaluator, Memory
+from reactiform.plan.baseline import baseline_of, move_entries
+from reactiform.plan.diff import CALLING
+from reactiform.plan.guards import Consent, stays_within
+from reactiform.plan.result import PlanResult
+from reactiform.plan.selection import Scope
 from reactiform.plan.steps import Steps
+from reactiform.state.entries import Begin
 from reactiform.state.ledger import Ledger
+from reactiform.state.records import Intent
 from reactiform.storage.journal import Journal
 from reactiform.storage.store import Store
 from reactiform.system.pacing import aside
-from reactiform.values import urns
-from reactiform.values.errors import ReactiformError
+from reactiform.values.errors import NotDeployedError, ReactiformError
+from reactiform.values.graphs import reachable
+from reactiform.values.text import listing
 
 OnFailure = Literal["continue", "stop", "rollback"]
-
-
-async def steps_of(blueprint: Blueprint, on_failure: OnFailure) -> Steps:
-    return await aside(blueprint.size, lambda: Steps(blueprint, deletes_last=on_failure == "rollback"))
 
 
 class Execution:
@@ -37,47 +43,41 @@ class Execution:
 
     def __init__(
         self,
-        blueprint: Blueprint,
         store: Store,
         ledger: Ledger,
         connections: Connections,
         memory: Memory,
-        *,
+        consent: Consent,
         concurrency: int,
         on_failure: OnFailure,
         token: str | None,
-        may_lose_data: Callable[[str], bool],
-        steps: Steps,
     ) -> None:
-        self._blueprint = blueprint
-        self._connections = connections
-        self._calls = connections.calls
-        self._progress = connections.calls.progress
-        self._concurrency = concurrency
-        self._on_failure = on_failure
-        self._may_lose_data = may_lose_data
-        self._journal = Journal(store, ledger, self._progress, self._stop)
-        seed = token and f"{token}\0{store.backend.address}"
-        self._changer = Changer(self._journal, connections, seed, store.encryption is not None)
-        self._steps = steps
-        self._applier = Applier(blueprint, self._steps, self._journal, self._changer, connections, memory, concurrency)
-        if on_failure != "continue":
-            self._applier.on_failure = self._stop
-        self.selected = blueprint.selected
-        self.evaluator = self._applier.evaluator
-        self._dispatchers = [self._applier.dispatcher]
+        self._connections, self._memory = connections, memory
+        self._concurrency, self._on_failure = concurrency, on_failure
+        self._progress, self._stopping = connections.calls.progress, connections.calls.stopping
+        self._journal = Journal(store, ledger, self._progress.step_succeeded, self._stop)
+        self._deleter = Deleter(Changer(self._journal, connections, token), consent)
+        self.applier: Applier
+        """That of the latest round."""
+        self._dispatchers: list[Dispatcher] = []
         self._has_begun = asyncio.Event()
-        self._is_cancelled = False
+        self._is_cancelled = self.was_rolled_back = False
         self.errors: list[ReactiformError] = []
-        self.skipped: list[str] = []
-        self.interrupted: list[str] = []
         self.left: list[str] = []
-        self.was_rolled_back = False
-        self.is_complete = False
-        self._progress.total = len(blueprint.replays) + self._steps.counted
+
+    def take_on(self, plan: PlanResult, steps: Steps) -> None:
+        self._has_begun.clear()
+        self.applier = Applier(plan, steps, Decider(self._connections, self._memory), self._deleter, self._concurrency)
+        if self._on_failure != "continue":
+            self.applier.on_failure = self._stop
+        self._progress.total += len(plan.replays) + steps.counted
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.errors and all(dispatcher.is_done for dispatcher in self._dispatchers)
 
     def _stop(self) -> None:
-        self._calls.stopping.set()
+        self._stopping.set()
         for dispatcher in self._dispatchers:
             dispatcher.stop()
 
@@ -93,142 +93,154 @@ class Execution:
             dispatcher.abort()
 
     async def run(self) -> None:
+        journal, plan, last = self._journal, self.applier.plan, self.applier.steps.point_of_no_return
         try:
-            for entry in self._blueprint.preparation:
-                self._journal.append(entry)
-            await self._journal.durable()
-            await self._replay()
-            before = self._journal.ledger.copy() if self._on_failure == "rollback" else None
-            await aside(self._blueprint.size, self._get_ready)
-            self._has_begun.set()
-            await self._dispatch(self._applier.dispatcher, self._applier.subject)
-            if before is not None and await self._can_roll_back():
+            self._prepare(plan)
+            await journal.durable()
+            await self._replay(plan)
+            before = None if last is None else journal.ledger.copy()
+            dispatcher = await self._round()
+            # Once all creates and updates are done the deletes begin, and a delete cannot be undone.
+            if not (before and last is not None and dispatcher.errors and dispatcher.status[last] != DONE):
+                await self._create_lost_again(plan)
+            elif await journal.durable() and not self._is_cancelled:
                 await self._roll_back(before)
         finally:
             self._has_begun.set()
-            self._forget_unwanted_tokens()
+            self._forget_unwanted_tokens(plan)
             with anyio.CancelScope(shield=True):
-                await self._journal.close()
-        await aside(self._blueprint.size, self._sum_up)
+                if warning := await journal.close():
+                    self._progress.warn(warning)
+        for urn, action, _ in journal.successes:
+            self._progress.step_ended("step_failed", urn, action, "It was done, but the backend did not record it.")
+        self.errors[:0] = filter(None, [journal.error])
 
-    def _get_ready(self) -> None:
-        self._applier.take_settled_from_state()
-        if self._blueprint.deletions:
-            self._changer.identities.index()
+    def _prepare(self, plan: PlanResult) -> None:
+        journal, ledger = self._journal, self._journal.ledger
+        for entry in plan.preparation:
+            journal.append(entry)
+        # A record that is kept for another's retention must keep it after a crash, when that other may be gone.
+        for instance in (instance for instance, it in plan.deletions.items() if it.kept_for == "retained"):
+            intent = ledger.intents.get(instance)
+            record = intent.record if intent else ledger.objects[instance]
+            record = replace(record, options=replace(record.options, retain_on_delete=True))
+            journal.append(Begin(replace(intent, record=record)) if intent else ledger.rewritten(record))
 
-    def _sum_up(self) -> None:
-        status = self._applier.dispatcher.status
-        if self._journal.error:
-            self.errors.insert(0, self._journal.error)
-        self.is_complete = not self.errors and status.count(DONE) == len(status) and self._has_replayed()
-        if not self.is_complete:
-            subjects = (self._applier.subject(step) for step, ended in enumerate(status) if ended == SKIPPED)
-            cut_short = {intent.record.urn for intent in self._journal.ledger.intents.values()}
-            undone = dict.fromkeys(subject[0] for subject in subjects if subject)
-            self.skipped = [urn for urn in undone if urn not in cut_short]
-            self.interrupted = sorted(cut_short)
+    async def _round(self) -> Dispatcher:
+        await aside(self.applier.plan.size, self.applier.get_ready)
+        self._has_begun.set()
+        await self._dispatch(self.applier.dispatcher, self.applier.subject)
+        return self.applier.dispatcher
 
-    async def _dispatch(self, dispatcher: Dispatcher, subject: tracing.Subject) -> None:
+    async def _dispatch(self, dispatcher: Dispatcher, subject: tracing.Subject = lambda step: None) -> None:
         dispatcher.perform = tracing.in_spans(dispatcher.perform, subject)
-        if dispatcher not in self._dispatchers:
-            self._dispatchers.append(dispatcher)
-        if self._calls.stopping.is_set():
+        self._dispatchers.append(dispatcher)
+        if self._stopping.is_set():
             dispatcher.stop()
         try:
             await dispatcher.run()
         except ReactiformError as deadlock:
             self.errors.append(deadlock)
-        # A provider that cannot be configured fails many steps with one error.
-        self.errors += map(_as_ours, {id(error): error for error in dispatcher.errors.values()}.values())
+        self.errors += map(_as_ours, dispatcher.distinct_errors())
 
-    def _has_replayed(self) -> bool:
-        return self._journal.ledger.intents.keys().isdisjoint(self._blueprint.replays)
-
-    async def _replay(self) -> None:
+    async def _replay(self, plan: PlanResult) -> None:
         """The plan counts on these objects, so no step starts unless all of them have been found."""
-        intents = list(self._blueprint.replays.values())
-        if not intents:
-            return
+        intents = [self._journal.ledger.intents[instance] for instance in plan.replays]
 
-        await self._dispatch(
-            Dispatcher(
-                [()] * len(intents),
-                lambda step: self._changer.replay(intents[step], self._blueprint.timeout_for(intents[step].record)),
-                lambda step: urns.label(intents[step].record.urn),
-                concurrency=self._concurrency,
-                on_undone=lambda step, error: self._progress.step_undone(intents[step].record.urn, "resume", error),
-            ),
-            lambda step: (intents[step].record.urn, "resume"),
-        )
-        if self.errors:
-            self._stop()
+        def replay(intent: Intent) -> Awaitable[None]:
+            # Today's timeout, if the resource is declared: a call that timed out must be able to get more time.
+            declared = plan.declaration_of(intent.record.urn) or intent.record
+            return self._deleter.changer.replay(intent, declared.options.timeout)
 
-    async def _can_roll_back(self) -> bool:
-        """Once all creates and updates are done the deletes begin, and a delete cannot be undone."""
-        dispatcher, last = self._applier.dispatcher, self._steps.point_of_no_return
-        if not dispatcher.errors or last is None or dispatcher.status[last] == DONE:
-            return False
-        # What is to be undone is first saved, and so told to users as done.
-        return await self._journal.durable() and not self._is_cancelled
+        if intents:
+            dispatcher, names = for_each(intents, replay, self._concurrency), [it.record.urn for it in intents]
+            dispatcher.on_undone = lambda step, error: self._progress.step_undone(names[step], "resume", error)
+            await self._dispatch(dispatcher, lambda step: (names[step], "resume"))
+            if self.errors:
+                self._stop()
+
+    async def _lost(self) -> dict[str, str]:
+        """By URN, the objects that went with another record's, each with a sentence that says so."""
+        lost: dict[str, str] = {}
+        if doubted := [*filter(self._journal.ledger.is_current, self._deleter.doubted)]:
+            await self._dispatch(for_each(doubted, lambda it: self._deleter.verify(it, lost), self._concurrency))
+        self._deleter.doubted.clear()
+        return lost
+
+    async def _create_lost_again(self, first: PlanResult) -> None:
+        """In a second round, which goes no further than the first plan did."""
+        journal, connections, plans = self._journal, self._connections, []
+
+        async def plan_again(scope: Scope) -> None:
+            baseline = await aside(first.size, baseline_of, journal.ledger, first.program, scope)
+            planner = Planner(baseline, connections, Decider(connections, self._memory))
+            plans.append(await planner.run(self._concurrency, journal.store))
+
+        if (lost := await self._lost()) and self.is_complete and await journal.durable():
+            # As a step, so that a cancellation reaches it.
+            await self._dispatch(for_each([replace(first.scope, replace=frozenset(), refresh=False)], plan_again, 1))
+        if plans and stays_within(plans[0], first, lost) and all(map(self._deleter.consent.lifts, plans[0].refusals)):
+            self._progress.warn(f"{listing([*lost.values()])}, and is created again.")
+            self.take_on(plans[0], await aside(first.size, Steps, plans[0], False))
+            await self._round()
+            lost = await self._lost()
+        if lost:
+            self.errors.append(ReactiformError(f"{listing([*lost.values()])}. Deploy again to have it made anew."))
 
     async def _roll_back(self, before: Ledger) -> None:
-        self._calls.stopping.clear()
+        self._stopping.clear()
         self.was_rolled_back = True
         self._progress.emit("rollback_started")
-        rollback = Rollback(
-            self._blueprint,
-            before,
-            self._applier.imported,
-            self._journal,
-            self._changer,
-            self._connections,
-            self._may_lose_data,
-            self._concurrency,
-        )
-        await aside(self._blueprint.size, self._changer.identities.index)
+        rollback = await aside(self.applier.plan.size, Rollback, self.applier, before, self._deleter, self._concurrency)
+        self._deleter.use(rollback.claims)
         await self._dispatch(rollback.dispatcher, rollback.subject)
-        back = {target: source for source, target in self._blueprint.moves.items()}
+        back = {target: source for source, target in self.applier.plan.moves.items()}
         for entry in move_entries(self._journal.ledger, back):
             self._journal.append(entry)
         self.left = [back.get(urn, urn) for urn in rollback.left()]
 
-    def _forget_unwanted_tokens(self) -> None:
-        ledger, blueprint = self._journal.ledger, self._blueprint
+    def _forget_unwanted_tokens(self, plan: PlanResult) -> None:
+        ledger = self._journal.ledger
         known = ledger.urns() if ledger.failed else set()
         for operation, urn in list(ledger.failed):
-            if urn not in blueprint.graph.by_urn and urn not in known and blueprint.includes(urn):
+            if urn not in plan.graph.by_urn and urn not in known and plan.includes(urn):
                 del ledger.failed[operation, urn]
 
-    async def is_ready(self, index: int) -> bool:
-        """Wait for a node's step, and for its result to be durable. False if it has none to give."""
+    async def evaluator_for(self, needs: Iterable[int]) -> Evaluator:
+        """Wait for the steps of these nodes, and for their results to be durable."""
         await self._has_begun.wait()
-        step = self._steps.applying[index]
-        if step is not None and await self._applier.dispatcher.ended(step) != DONE:
-            return False
-        return not self.was_rolled_back and await self._journal.durable()
+        applier = self.applier
+        for index in needs:
+            is_done = await applier.dispatcher.ended(index) == DONE and not self.was_rolled_back
+            has_value = applier.plan.graph.nodes[index].declaration in applier.decider.attributes
+            if not (is_done and has_value and await self._journal.durable()):
+                self._raise_not_deployed(applier.plan, applier.dispatcher, index)
+        return applier.decider.evaluator
 
-    def root_cause(self, index: int) -> Exception | None:
-        """The failure of a node or of something before it, or else whatever has stopped the run."""
-        errors, needs = self._applier.dispatcher.errors, self._blueprint.graph.needs
-        chain, seen = [index], {index}
-        for node in chain:  # This also reaches what it adds.
-            if (step := self._steps.applying[node]) in errors:
-                return errors[step]
-            chain += [need for need in needs[node] if need not in seen]
-            seen.update(needs[node])
-        return self._journal.error or next(iter((*self.errors, *errors.values())), None)
+    def _raise_not_deployed(self, plan: PlanResult, dispatcher: Dispatcher, index: int) -> NoReturn:
+        # The failure of the node or of something before it, or else whatever has stopped the run.
+        own = map(dispatcher.errors.get, reachable([index], plan.graph.needs.__getitem__))
+        cause = next(filter(None, (*own, self._journal.error, *self.errors, *dispatcher.errors.values())), None)
+        why = f"failed or was skipped{f': {cause}' if cause else ', as the run is stopping.'}"
+        why = why if plan.selected[index] else "is left out of this run, and is not deployed."
+        raise NotDeployedError(f"{plan.graph.label(index)} {why}") from cause
 
     def unfinished(self) -> set[int]:
         """The nodes that did not become what the program says."""
-        status, decisions = self._applier.dispatcher.status, self._blueprint.decisions
+        dispatcher = self.applier.dispatcher
         return {
             index
-            for index, step in enumerate(self._steps.applying)
-            if step is not None
-            and (self.was_rolled_back or status[step] != DONE)
-            and (decision := decisions[index]) is not None
-            and (decision.verdict not in ("none", "record") or step in self._applier.dispatcher.errors)
+            for index, decision in enumerate(self.applier.plan.decisions)
+            if (self.was_rolled_back or dispatcher.status[index] != DONE)
+            and ((decision and decision.action in CALLING) or index in dispatcher.errors)
         }
+
+    def undone(self) -> tuple[list[str], list[str]]:
+        """The URNs whose calls were interrupted, and those that were skipped."""
+        steps = (step for step, ended in enumerate(self.applier.dispatcher.status) if ended == SKIPPED)
+        cut_short = {intent.record.urn for intent in self._journal.ledger.intents.values()}
+        skipped = dict.fromkeys(subject[0] for subject in map(self.applier.subject, steps) if subject)
+        return sorted(cut_short), [urn for urn in skipped if urn not in cut_short]
 
 
 def _as_ours(error: Exception) -> ReactiformError:

@@ -24,14 +24,14 @@ def _usage(provider: Provider) -> _Usage:
     return usage
 
 
-class Holder:
-    """Keeps providers up until `release`."""
+class OpenProviders:
+    """Those that one run, or one entered workspace, keeps open until `release`."""
 
     def __init__(self) -> None:
         self._held: dict[int, Provider] = {}
         self._is_released = False
 
-    async def hold(self, provider: Provider) -> None:
+    async def add(self, provider: Provider) -> None:
         usage = _usage(provider)
         with _mutex:
             # A run may get here just after its workspace was left, and nobody would release that again.

@@ -1,255 +1,227 @@
-"""Filling in a blueprint: every resource is decided as soon as all that it needs has been."""
+"""Making a plan: every resource is decided as soon as all that it needs has been."""
 
 from __future__ import annotations
 
-from msgspec.structs import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
+import attrs
+
+from reactiform.contracts.provider import Traits
 from reactiform.dispatch import tracing
 from reactiform.dispatch.connections import Connection, Connections
-from reactiform.dispatch.decider import Decider, refuse_replacing_import, with_secret_outputs
-from reactiform.dispatch.dispatcher import Dispatcher, require_success
-from reactiform.dispatch.provider_checks import ProviderChecks
-from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
-from reactiform.dsl.graph import StackOutputNode
-from reactiform.dsl.placement import Placed
-from reactiform.dsl.resources import Declaration
-from reactiform.plan import guards
-from reactiform.plan.blueprint import NEW_INSTANCE, Blueprint, Refusal, barrier_id
-from reactiform.plan.changes import newly_secret
-from reactiform.plan.deletions import find_deletions
-from reactiform.plan.diff import CHANGING, REPLACING, Decision, why_restated, without_ignored
+from reactiform.dispatch.decider import Decider, is_published
+from reactiform.dispatch.dispatcher import Dispatcher, for_each
+from reactiform.plan.baseline import Baseline
+from reactiform.plan.decide import NEW_INSTANCE, Decision, Situation, import_not_found, scope_problem
+from reactiform.plan.deletions import find_deletions, stale_outputs
+from reactiform.plan.diff import CALLING, MAKING
+from reactiform.plan.edges import RecordedEdges
+from reactiform.plan.guards import reviewed
+from reactiform.plan.objects import Deletion, Refusal
+from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import within
+from reactiform.providers.custom import CustomProvider
 from reactiform.secrecy.masking import secrets_in
-from reactiform.state.ledger import BARRIER_PREFIX, Ledger
-from reactiform.state.records import Record, StackValue
+from reactiform.state.ledger import barrier_id
+from reactiform.state.records import Record
+from reactiform.storage.store import Store
 from reactiform.system.pacing import Pace, aside
 from reactiform.values import urns
-from reactiform.values.compare import identical
-from reactiform.values.errors import DeclarationError, NotDeployedError, UnsafeChangeError
-from reactiform.values.intake import BadValue
-from reactiform.values.marks import Values, has_secret, has_unknown
+from reactiform.values.errors import NotDeployedError
+from reactiform.values.marks import has_secret, has_unknown
 from reactiform.values.text import listing, quoted
 from reactiform.values.wording import spelled
 
+_NOTHING = Decision(None, {}, {})
+
 
 class Planner:
-    """`imports` gives import ids by URN, beside those in the program."""
+    """`imports` gives import ids by URN, in place of those in the program."""
 
     def __init__(
-        self, blueprint: Blueprint, connections: Connections, memory: Memory, imports: dict[str, str] | None = None
+        self, baseline: Baseline, connections: Connections, decider: Decider, imports: Mapping[str, str] = {}
     ) -> None:
-        self._blueprint = blueprint
-        self._graph = blueprint.graph
-        self._ledger = blueprint.ledger
+        self._baseline = baseline
+        self._graph = baseline.graph
+        self._ledger = baseline.ledger
         self._connections = connections
-        self._imports = imports or {}
-        self._attributes: dict[Declaration, Values] = {}
-        self.evaluator = Evaluator(memory, self._attributes)
-        self._decider = Decider(connections, self.evaluator, blueprint.observed)
+        self._decider = decider
+        self._imports = imports
         size = len(self._graph.nodes)
         self.instances = [NEW_INSTANCE] * size
+        self._decisions: list[Decision | None] = [None] * size
         self._is_changing = bytearray(size)
         self._unavailable: set[int] = set()
-        self._checks = ProviderChecks(blueprint, connections)
+        self._created: set[tuple[Connection, str]] = set()
+        self._stores_secret: str | None = None
+        self._refusals: list[Refusal] = []
+        self._warnings: list[str] = []
 
-    async def run(self, concurrency: int) -> None:
-        blueprint, graph = self._blueprint, self._graph
+    async def run(self, concurrency: int, store: Store) -> PlanResult:
+        baseline, graph, calls = self._baseline, self._graph, self._connections.calls
         with tracing.planning(self._ledger.app):
             # Most of these steps never suspend, and none has a commit to share, so few workers need stand by.
-            dispatcher = Dispatcher(
-                graph.needed_by, self._plan, graph.label, concurrency=concurrency, wave=4, rank=graph.rank
+            await Dispatcher(
+                graph.needed_by, self._plan, graph.label, concurrency, wave=4, rank=graph.rank
+            ).run_to_success()
+            deletions, stale_data = await aside(baseline.size, find_deletions, baseline, self._decisions)
+            traits = await self._check_providers(deletions, concurrency)
+            publishing = await self._plan_outputs()
+            plan = PlanResult(
+                **attrs.asdict(baseline, recurse=False),
+                decisions=tuple(self._decisions),
+                deletions=deletions,
+                edges=RecordedEdges(baseline, deletions),
+                stale_data=stale_data,
+                publishing=publishing,
+                unpublishing=await aside(baseline.size, stale_outputs, baseline, deletions),
+                observed=self._decider.observed,
+                providers={name: it.facts.settings for name, it in self._decider.by_provider.items()},
+                traits=traits,
+                write_only={urn for urn, given in calls.write_only.items() if given},
+                stores_secret=self._stores_secret,
+                needs_saving=store.needs_saving,
+                warnings=[*store.plan_warnings(), *self._warnings, *calls.warnings],
+                refusals=[*self._refusals, *store.plan_refusals()],
             )
-            await dispatcher.run()
-            require_success(dispatcher)
-            blueprint.providers = {name: it.settings for name, it in self._decider.by_provider.items()}
-            blueprint.withholding.update(self._decider.withheld)
-            await aside(blueprint.size, find_deletions, blueprint)
-            await self._checks.run(concurrency)
-            await self._plan_outputs()
-            await aside(blueprint.size, self._review)
-
-    def _review(self) -> None:
-        blueprint = self._blueprint
-        blueprint.refusals += guards.refusals(blueprint)
-        blueprint.warnings += [*self._connections.calls.warnings, *guards.rename_warnings(blueprint)]
-        blueprint.warnings += self._checks.warnings()
-        if self._connections.calls.secrets and (exposed := newly_secret(blueprint)):
-            blueprint.mark_first([text for texts in exposed.values() for text in texts])
-            blueprint.warnings.append(
-                f"A value that is now secret was stored unmarked, and the state's history still holds it so: in "
-                f"{listing([urns.label(urn) for urn in exposed])}. Change the value itself if that matters."
-            )
-
-    async def _plan(self, index: int) -> None:
-        blueprint, node = self._blueprint, self._graph.nodes[index]
-        record = self._ledger.current.get(node.urn)
-        if not blueprint.selected[index]:
-            self._take_from_state(index, node, record)
-            return
-        if self._unavailable:
-            self._check_available(index)
-        if index >= self._graph.declared:
-            self._plan_barrier(index)
-            return
-        inputs, connection = await self._decider.resolve(node)
-        declaration = node.declaration
-        is_replayed = record is not None and record.instance in blueprint.replays
-        if declaration._schema.kind == "data":
-            decision = await self._plan_data(index, node, connection, record, inputs)
-        elif record is not None:
-            decision = await self._plan_recorded(index, node, connection, record, inputs, is_replayed)
-        elif import_id := node.options.import_id if not self._imports else self._imports.get(node.urn):
-            decision = await self._decider.adoption(node, connection, inputs, import_id)
-            if decision.verdict == "replace":
-                blueprint.refusals.append(Refusal(node.urn, str(refuse_replacing_import(node, decision))))
-        else:
-            decision = await self._decider.create(node, connection, inputs)
-        blueprint.decisions[index] = decision
-        decision.provider = node.provider
-        self._attributes[declaration] = decision.outputs
-        verdict = decision.verdict
-        if verdict in CHANGING or is_replayed:
-            self._is_changing[index] = True
-            self.evaluator.open_ended.add(declaration)
-        if verdict == "create" or verdict in REPLACING:
-            self._checks.created[connection, declaration._schema.type] = None
-        elif record is not None:
-            self.instances[index] = record.instance
-        is_only_inputs = decision.outputs is decision.inputs is inputs
-        if verdict != "none" and (not is_only_inputs or node.urn in self._decider.with_secrets):
-            values = [decision.inputs, decision.outputs is not decision.inputs and decision.outputs, connection.config]
-            if has_secret(values):
-                self._connections.calls.secrets += secrets_in(values)
-                blueprint.stores_secret = blueprint.stores_secret or node.urn
-
-    def _take_from_state(self, index: int, node: Placed, record: Record | None) -> None:
-        if record is None or record.tainted:
-            self._unavailable.add(index)
-        else:
-            self._attributes[node.declaration] = record.outputs
-            self.instances[index] = record.instance
-
-    def _check_available(self, index: int) -> None:
-        for need in self._unavailable.intersection(self._graph.needs[index]):
-            raise NotDeployedError(
-                f"{self._graph.label(index)} needs {self._graph.label(need)}, which is not deployed and is outside "
-                f"{spelled('stacks=')} or {spelled('targets=')}. Include it, or deploy it first."
-            )
+            return await aside(baseline.size, reviewed, plan, store.check.allows_secrets)
 
     def edges(self, index: int) -> tuple[str, ...]:
         return tuple(map(self.instances.__getitem__, self._graph.needs[index]))
 
-    def _plan_barrier(self, index: int) -> None:
-        self.instances[index] = barrier_id(self.edges(index))
-        self._is_changing[index] = any(self._is_changing[need] for need in self._graph.needs[index])
-        # A barrier is stored with the first record that has an edge to it.
-        self._blueprint.decisions[index] = Decision("none", {}, {})
-
-    async def _plan_data(
-        self, index: int, node: Placed, connection: Connection, record: Record | None, inputs: Values
-    ) -> Decision:
-        waits_for = next((need for need in self._graph.needs[index] if self._is_changing[need]), None)
-        if waits_for is not None:
-            return await self._decider.later_read(node, connection, inputs, self._graph.label(waits_for))
-        result = await self._decider.read_data(node, connection, inputs)
-        is_news = record is None or why_restated(record, replace(result, edges=self.edges(index))) is not None
-        return Decision("record" if is_news else "none", inputs, result.outputs, result, declared=inputs)
-
-    async def _plan_recorded(
-        self, index: int, node: Placed, connection: Connection, record: Record, inputs: Values, is_replayed: bool
-    ) -> Decision:
-        decider, scope = self._decider, self._blueprint.scope
-        edges = self.edges(index)
-        # Those that are recorded then serve in their place, which a large plan need not hold twice.
-        same = record.inputs if identical(inputs, record.inputs) else inputs
-        is_dirty = scope.refresh or record.dirty is not None
-        upset_by = None
-        if edges != record.edges:
-            has_lost = has_lost_dependency(self._ledger, record)
-            is_dirty = is_dirty or has_lost
-            upset_by = self._replaced_dependency(index, set(record.edges), has_lost)
-        forced = f"{spelled('replace=')} names it" if scope.replace and within(node.urn, scope.replace) else None
-        if is_dirty or forced or record.tainted or not decider.is_as_recorded(node, connection, record, same):
-            try:
-                decision = await decider.change(
-                    node, connection, record, inputs, read=is_dirty, forced=forced, can_ask=not is_replayed
-                )
-            except UnsafeChangeError as refusal:
-                self._blueprint.refusals.append(Refusal(node.urn, str(refusal)))
-                return Decision("none", record.inputs, record.outputs, record)
-        else:
-            if record.provider.scope:
-                self._checks.unasked.append((connection, record))
-            kept = without_ignored(node, record.inputs, same) if node.ignored else same
-            decision = Decision("record", kept, record.outputs, record, record.inputs, (), same)
-        if not connection.is_known and record.provider.scope and decision.verdict != "replace":
-            self._blueprint.warnings.append(
-                f"{self._graph.label(index)} lives in {quoted(record.provider.scope)}, and its provider's config is "
-                "about to change. If that changes the scope, its step fails: "
-                f"name it in {spelled('replace=')} to have it moved."
+    async def _plan(self, index: int) -> None:
+        node, decider = self._graph.nodes[index], self._decider
+        record = self._ledger.current.get(node.urn)
+        if not self._baseline.selected[index]:
+            if record is None or record.tainted:
+                self._unavailable.add(index)
+            else:
+                decider.attributes[node.declaration], self.instances[index] = record.outputs, record.instance
+            return
+        for need in self._unavailable.intersection(self._graph.needs[index]) if self._unavailable else ():
+            raise NotDeployedError(
+                f"{self._graph.label(index)} needs {self._graph.label(need)}, which is not deployed and is outside "
+                f"{spelled('stacks=')} or {spelled('targets=')}. Include it, or deploy it first."
             )
-        if is_replayed:
-            decision.declared = None
-            decision.outputs = with_secret_outputs(node, decision.inputs)
-        if decision.verdict != "record":
-            return decision
-        assert decision.prior is not None
-        if upset_by is not None or not connection.is_known:
-            cause = "its provider's config" if upset_by is None else self._graph.label(upset_by)
-            return decider.second_look(node, decision, cause)
-        if decision.prior is record and edges == record.edges and decider.is_stated(node, connection, decision):
-            decision.verdict = "none"
-            return decision
-        restated = decider.restated(node, connection, decision.prior, decision.inputs, edges)
-        reasons = why_restated(record, restated)
-        decision.verdict, decision.reasons = ("none", ()) if reasons is None else ("record", reasons)
-        if not is_replayed:
-            decision.outputs = restated.outputs
-        return decision
+        if index >= self._graph.declared:
+            # A barrier is stored with the first record that has an edge to it.
+            self.instances[index], self._decisions[index] = barrier_id(self.edges(index)), _NOTHING
+            self._is_changing[index] = any(self._is_changing[need] for need in self._graph.needs[index])
+            return
+        it = await decider.situation(node)
+        if record is None and node.declaration._schema.kind == "resource":
+            it.import_id = self._imports.get(node.urn) if self._imports else node.options.import_id
+        else:
+            self._add_recorded(index, it, record)
+        decision = self._decisions[index] = await decider.decide(it)
+        decider.attributes[node.declaration] = decision.outputs
+        action = decision.action
+        if action in CALLING or it.is_resumed:
+            self._is_changing[index] = True
+            decider.evaluator.open_ended.add(node.declaration)
+        if action in MAKING:
+            self._created.add((decider.by_provider[node.provider], node.declaration._schema.type))
+        elif record is not None:
+            self.instances[index] = record.instance
+        if decision.refusal:
+            self._refusals.append(Refusal(node.urn, decision.refusal))
+        if not it.provider.is_known and record and record.provider.scope and action != "replace" and decision.prior:
+            self._warnings.append(
+                f"{self._graph.label(index)} lives in {quoted(record.provider.scope)}, and its provider's config is "
+                f"about to change. If that changes the scope, its step fails: name it in {spelled('replace=')} to have "
+                "it moved."
+            )
+        secrets = self._connections.calls.secrets.values
+        if action and (secrets or decision.outputs is not it.inputs):
+            found = secrets_in(decision.inputs, decision.outputs, it.provider.settings.config)
+            secrets += found
+            self._stores_secret = self._stores_secret or (node.urn if found else None)
 
-    def _replaced_dependency(self, index: int, used: set[str], has_lost: bool) -> int | None:
-        """A resource that this one has `used`, and that gets a new object in this plan."""
-        for need in self._graph.needs[index]:
-            decision = self._blueprint.decisions[need]
-            if decision and (decision.verdict in REPLACING or decision.verdict == "create"):
+    def _add_recorded(self, index: int, it: Situation, record: Record | None) -> None:
+        scope, needs = self._baseline.scope, self._graph.needs[index]
+        it.record, it.edges = record, self.edges(index)
+        if record is None or record.kind == "data":
+            cause = next((need for need in needs if self._is_changing[need]), None)
+        else:
+            has_lost = it.edges != record.edges and self._ledger.has_lost_dependency(record)
+            it.must_read = has_lost or scope.refresh or record.dirty is not None
+            it.is_resumed = record.instance in self._baseline.replays
+            if scope.replace and within(record.urn, scope.replace):
+                it.forced = f"{spelled('replace=')} names it"
+            cause = None if it.edges == record.edges else self._replaced_among(needs, set(record.edges), has_lost)
+        if cause is not None:
+            it.waits_for = self._graph.label(cause)
+
+    def _replaced_among(self, needs: Iterable[int], used: set[str], has_lost: bool) -> int | None:
+        """A resource whose object is one of `used`, or was, and that gets a new object in this plan."""
+        for need in needs:
+            if (decision := self._decisions[need]) and decision.action in MAKING:
                 old = self._ledger.current.get(self._graph.nodes[need].urn)
                 if old.instance in used if old else has_lost:
                     return need
         return None
 
-    async def _plan_outputs(self) -> None:
-        blueprint, pace = self._blueprint, Pace()
+    async def _check_providers(
+        self, deletions: Mapping[str, Deletion], concurrency: int
+    ) -> dict[tuple[str, str], Traits]:
+        """Check what no decision has: the scopes of unchanged objects, and all about those that go or are resumed."""
+        pace, connections = Pace(), self._decider.by_provider
+        # A provider that was started for one resource has told its scope for all.
+        has_scopes = any(it.facts.settings.scope for it in connections.values())
+        for node, decision in zip(self._graph.nodes, self._decisions, strict=True) if has_scopes else ():
+            if decision and decision.prior and not decision.refusal and decision.action != "replace":
+                self._check_scope(connections[node.provider], decision.prior)
+                await pace.keep()
+        going = [it.record for it in deletions.values() if not it.policy.retain_on_delete]
+        traits, deleted, passed = {}, set(), None
+        for record in (*going, *(intent.record for intent in self._baseline.replays.values())):
+            # Where one passes, so do the like records that follow it.
+            if not (passed and record.provider is passed.provider and record.type == passed.type):
+                connection, traits[record.provider.name, record.type] = await self._connections.recorded(record)
+                if record.instance in deletions:
+                    deleted.add((connection, record.type))
+                passed = record if self._check_scope(connection, record) else None
+                await pace.keep()
+        self._warnings += _missing_handlers(self._created, deleted)
+
+        async def look(record: Record) -> None:
+            connection, traits = await self._connections.recorded(record)
+            if traits.readable and await connection.read(record) is None:
+                self._refusals.append(Refusal(record.urn, import_not_found(record)))
+
+        unseen = [it for it in going if it.dirty == "imported" and self._ledger.is_current(it.instance)]
+        await for_each(unseen, look, concurrency).run_to_success()
+        return traits
+
+    def _check_scope(self, connection: Connection, record: Record) -> bool:
+        if problem := scope_problem(record, connection.facts.settings):
+            self._refusals.append(Refusal(record.urn, problem))
+        return not problem
+
+    async def _plan_outputs(self) -> dict[int, Any]:
+        publishing, pace = {}, Pace()
         for number, output in enumerate(self._graph.outputs):
             await pace.keep()
-            if blueprint.publishes(number):
-                new = await output_value(self.evaluator, blueprint, output)
+            if self._baseline.publishes(number):
+                new = await self._decider.output(self._graph, output)
                 if not is_published(self._ledger, output, new) or has_unknown(new.value):
-                    blueprint.publishing[number] = new.value
+                    publishing[number] = new.value
                     if has_secret(new.value):
-                        blueprint.stores_secret = blueprint.stores_secret or urns.of_stack(
-                            self._ledger.app, output.stack
-                        )
+                        self._stores_secret = self._stores_secret or urns.of_stack(self._ledger.app, output.stack)
+        return publishing
 
 
-def has_lost_dependency(ledger: Ledger, record: Record) -> bool:
-    """Whether something that it used was replaced, which in the cloud may have changed or removed it too."""
-    return any(not ledger.is_current(edge) and not edge.startswith(BARRIER_PREFIX) for edge in record.edges)
+def _missing_handlers(created: set[tuple[Connection, str]], deleted: set[tuple[Connection, str]]) -> Iterator[str]:
+    def lacking(types: set[tuple[Connection, str]], lacks: Callable[[CustomProvider, str], bool]) -> str:
+        custom = ((it.provider, type) for it, type in types if isinstance(it.provider, CustomProvider))
+        names = {f"the type {quoted(type)} of provider {quoted(it.name)}" for it, type in custom if lacks(it, type)}
+        return listing(sorted(names))
 
-
-async def output_value(evaluator: Evaluator, blueprint: Blueprint, output: StackOutputNode) -> StackValue:
-    subject = f"Stack {quoted(output.stack)}"
-    try:
-        value = await evaluator.storable(output.value)
-    except EvaluationError as error:
-        failure = error.about(f"{subject}, output {quoted(output.name)}")
-    except BadValue as error:
-        error.path = (output.name, *error.path)
-        failure = DeclarationError(error.explain(subject, "output"))
-    else:
-        return StackValue(value, tuple(blueprint.graph.nodes[need].urn for need in output.needs))
-    raise failure
-
-
-def is_published(ledger: Ledger, output: StackOutputNode, new: StackValue) -> bool:
-    old = ledger.outputs.get((output.stack, output.name))
-    return old is not None and old.uses == new.uses and identical(old.value, new.value)
+    if unmade := lacking(created, CustomProvider._makes_nothing):
+        yield f"There is no create handler for {unmade}, so such a resource is recorded and nothing is made."
+    if undeleted := lacking(deleted, CustomProvider._deletes_nothing):
+        yield (
+            f"There is no delete handler for {undeleted}, so such a resource is dropped from the state and its "
+            "object stays. If there is nothing to delete, register a handler that does nothing."
+        )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from reactiform.contracts.events import Event, EventAction, EventKind
 from reactiform.system.pacing import Pace
@@ -18,7 +19,7 @@ logger.addHandler(logging.NullHandler())
 class Progress:
     def __init__(self, app: str) -> None:
         self._app = app
-        self._events: list[Event] = []
+        self.events: list[Event] = []
         self._news: asyncio.Event | None = None
         self._is_closed = False
         self._is_logging = logger.isEnabledFor(logging.DEBUG)
@@ -28,7 +29,7 @@ class Progress:
     def emit(
         self, kind: EventKind, urn: str | None = None, action: EventAction | None = None, message: str | None = None
     ) -> None:
-        events = self._events
+        events = self.events
         events.append(Event(len(events) + 1, time.time(), kind, self._app, urn, action, message, self.done, self.total))
         if self._is_logging:
             detail = " ".join(repr(part) for part in (action, urn, message) if part)
@@ -39,6 +40,10 @@ class Progress:
     def step_ended(self, kind: EventKind, urn: str, action: EventAction, message: str | None = None) -> None:
         self.done += 1
         self.emit(kind, urn, action, message)
+
+    def step_succeeded(self, urn: str, action: EventAction) -> None:
+        self.done += 1
+        self.emit("step_succeeded", urn, action)
 
     def step_undone(self, urn: str, action: EventAction, error: Exception | None) -> None:
         """A step failed with `error`, or without one was skipped."""
@@ -57,11 +62,20 @@ class Progress:
             self._news.set()
             self._news = None
 
+    async def report(self, on_event: Callable[[Event], object]) -> None:
+        """Tell a workspace's `on_event` of every event, until the log is closed."""
+        async for event in self.follow():
+            try:
+                if inspect.isawaitable(outcome := on_event(event)):
+                    await outcome
+            except Exception:
+                logger.exception("on_event raised, and the run goes on.")
+
     async def follow(self, after: int = 0) -> AsyncIterator[Event]:
         position, pace = max(after, 0), Pace()
-        while position < len(self._events) or not self._is_closed:
-            if position < len(self._events):
-                yield self._events[position]
+        while position < len(self.events) or not self._is_closed:
+            if position < len(self.events):
+                yield self.events[position]
                 position += 1
                 await pace.keep()
             else:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Literal
 
 from reactiform.dispatch.dispatcher import NotAttempted
 from reactiform.values import urns
-from reactiform.values.errors import AppError
 from reactiform.values.promises import error_name
 
 if TYPE_CHECKING:
@@ -34,14 +33,14 @@ def _tracer() -> Tracer | None:
     return trace.get_tracer("reactiform")
 
 
-def _end(span: Span, error: BaseException | None) -> None:
+def _end(span: Span, error: BaseException | None, is_cancelled: bool = False) -> None:
     from opentelemetry.trace import StatusCode
 
     if error is None:
         outcome: Outcome = "succeeded"
     elif isinstance(error, NotAttempted):
         outcome = "skipped"
-    elif not isinstance(error, Exception) or (isinstance(error, AppError) and error.cancelled and not error.errors):
+    elif is_cancelled or not isinstance(error, Exception):
         outcome = "cancelled"
     else:
         outcome = "failed"
@@ -76,9 +75,9 @@ class RunSpan:
             self._span = tracer.start_span(f"reactiform {operation}", attributes={"reactiform.app": app})
             self.context.run(context.attach, trace.set_span_in_context(self._span))
 
-    def end(self, error: Exception | None) -> None:
+    def end(self, error: Exception | None, is_cancelled: bool) -> None:
         if self._span is not None:
-            _end(self._span, error)
+            _end(self._span, error, is_cancelled)
 
 
 def planning(app: str) -> contextlib.AbstractContextManager[None]:

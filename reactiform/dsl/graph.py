@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from reactiform.dsl.declaration import Declaration, located, named
 from reactiform.dsl.futures import Field, Future, holes_in, sources
 from reactiform.dsl.options import Member
-from reactiform.dsl.placement import Placed, place
+from reactiform.dsl.placement import Placed, label_of, place
 from reactiform.dsl.tree import Container, Stack
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
+from reactiform.values.graphs import longest_paths, reversed_edges, topological_order
 from reactiform.values.paths import format_path
 from reactiform.values.text import listing, quoted
 
@@ -45,8 +46,7 @@ class Graph:
         self._order()
 
     def label(self, index: int) -> str:
-        node = self.nodes[index]
-        return urns.label(node.urn, type(node.member).__name__)
+        return label_of(self.nodes[index])
 
     def read_by(self, future: Future[Any], subject: str) -> tuple[int, ...]:
         """The nodes that `future` reads. `subject` names its user, should one of them be missing."""
@@ -143,46 +143,3 @@ class Graph:
         else:
             how = "contains"
         return f"{self.label(user)} {how} {self.label(used)}"
-
-
-def reversed_edges(edges: Sequence[Iterable[int]]) -> list[tuple[int, ...]]:
-    """For each node, those that have an edge to it. The collector soon stops visiting tuples of numbers."""
-    found: list[Any] = [()] * len(edges)
-    crowded = []
-    for index, targets in enumerate(edges):
-        for target in targets:
-            if type(users := found[target]) is list:
-                users.append(index)
-            elif len(users) < 8:
-                found[target] = (*users, index)
-            else:
-                found[target] = [*users, index]
-                crowded.append(target)
-    for target in crowded:
-        found[target] = tuple(found[target])
-    return found
-
-
-def topological_order(successors: Sequence[Iterable[int]]) -> list[int]:
-    """Every node before its successors. Nodes on or behind a cycle are left out."""
-    waiting = [0] * len(successors)
-    for later in successors:
-        for index in later:
-            waiting[index] += 1
-    order = [index for index, count in enumerate(waiting) if not count]
-    for done in order:
-        for index in successors[done]:
-            waiting[index] -= 1
-            if not waiting[index]:
-                order.append(index)
-    return order
-
-
-def longest_paths(successors: Sequence[Iterable[int]], order: Sequence[int]) -> list[int]:
-    """For each node, the number of nodes on the longest path that follows it."""
-    rank = [0] * len(successors)
-    for index in reversed(order):
-        for later in successors[index]:
-            if rank[later] >= rank[index]:
-                rank[index] = rank[later] + 1
-    return rank

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, final
+from typing import Any, Literal, final
 
 import attrs
 
@@ -16,15 +16,9 @@ from reactiform.values.paths import parse_pattern
 from reactiform.values.text import kind_of
 from reactiform.values.urns import check_name
 
-if TYPE_CHECKING:
-    from reactiform.dsl.resources import DataSource, Resource
-    from reactiform.dsl.tree import Group, Stack
-
-Dependency: TypeAlias = "Resource | DataSource | Group | Stack"
-
 
 class Member:
-    """A resource, a data source, a group or a stack."""
+    """The base of resources, data sources, groups and stacks, for annotations."""
 
     __slots__ = ()
 
@@ -59,7 +53,7 @@ def _mistake(item: object) -> str:
     return f"{kind_of(item)}." + next((hint for kind, hint in hints if isinstance(item, kind)), "")
 
 
-def _dependencies(given: Dependency | Iterable[Dependency]) -> tuple[Any, ...]:
+def _dependencies(given: Member | Iterable[Member]) -> tuple[Any, ...]:
     return members(given, "depends_on", "resources, groups and stacks")
 
 
@@ -113,7 +107,7 @@ _NOT_INHERITED = ("import_id", "moved_from", "chain")
 class Options:
     """Options of a resource, or of all members of a group or stack. `None` means: as the group or stack says."""
 
-    depends_on: tuple[Dependency, ...] = attrs.field(default=(), converter=_dependencies)
+    depends_on: tuple[Any, ...] = attrs.field(default=(), converter=_dependencies)
     provider: str | Provider | None = attrs.field(default=None, validator=_is((str, Provider), "a name or a Provider"))
     protect: bool | None = attrs.field(default=None, validator=_FLAG)
     holds_data: bool | None = attrs.field(default=None, validator=_FLAG)

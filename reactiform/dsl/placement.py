@@ -9,7 +9,7 @@ import attrs
 from msgspec import Struct
 
 from reactiform.dsl.declaration import Declaration, located
-from reactiform.dsl.options import NO_OPTIONS, Dependency, Member, Options, inherited
+from reactiform.dsl.options import NO_OPTIONS, Member, Options, inherited
 from reactiform.dsl.resources import Resource
 from reactiform.dsl.tree import Container, Group, Stack
 from reactiform.values import urns
@@ -84,7 +84,7 @@ class _Walk:
         options = inherited(parent.options if parent else NO_OPTIONS, own)
         placed = Placed(member, cast("Declaration", member), urn, options, follows=parent.follows if parent else ())
         if follows is not None:
-            placed.options = attrs.evolve(options, depends_on=(*options.depends_on, cast("Dependency", follows)))
+            placed.options = attrs.evolve(options, depends_on=(*options.depends_on, follows))
             placed.follows += (follows,)
         if member in self.seen:
             where = "twice" if self.seen[member] == urn else f"here and as {urns.label(self.seen[member])}"
@@ -190,3 +190,15 @@ def _label(placed: Placed) -> str:
 
 def _patterns(member: Declaration, paths: tuple[str, ...]) -> tuple[Pattern, ...]:
     return tuple(pattern for path in paths if (pattern := member._schema.on_wire(parse_pattern(path))))
+
+
+def provider_name(node: Placed) -> str:
+    if not node.provider:
+        raise DeclarationError(
+            f"{urns.label(node.urn)} has no provider. Give its class provider=..., or use Options(provider=...)."
+        )
+    return node.provider
+
+
+def label_of(node: Placed) -> str:
+    return urns.label(node.urn, type(node.member).__name__)

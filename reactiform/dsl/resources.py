@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_trans
 
 import attrs
 
-from reactiform.dsl.declaration import Declaration, located, named
+from reactiform.dsl.declaration import Declaration, named
 from reactiform.dsl.fields import output, required
 from reactiform.dsl.futures import Concealed, Constant, Field, Future
 from reactiform.dsl.options import NO_OPTIONS, Options, checked
@@ -19,8 +19,6 @@ from reactiform.values.marks import Secret, Values
 from reactiform.values.paths import parse_pattern
 from reactiform.values.text import kind_of, printable, quoted, suggestion
 from reactiform.values.urns import Kind, check_name
-
-__all__ = ["DataSource", "Declaration", "Resource", "located", "named"]
 
 _set = object.__setattr__
 

@@ -13,9 +13,8 @@ from reactiform.dsl.app import App
 from reactiform.fleet.factories import Factories, UnsuitedTarget
 from reactiform.fleet.limits import clipped
 from reactiform.fleet.messages import AppRequest, Failure, Heartbeat, Reason, Report, Stage
-from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.result import PlanResult
 from reactiform.values.errors import (
-    AppError,
     DeclarationError,
     LockError,
     NotDeployedError,
@@ -27,10 +26,18 @@ from reactiform.values.errors import (
 )
 from reactiform.values.promises import error_name
 from reactiform.values.text import quoted
-from reactiform.workspace.approval import Terms, approve
-from reactiform.workspace.run import Run
-from reactiform.workspace.session import Locking, Wishes
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import (
+    AppError,
+    ApplyOptions,
+    LockOptions,
+    PlanOptions,
+    Run,
+    RunStatus,
+    Workspace,
+    approve,
+    engine_of,
+    result_of,
+)
 
 logger = logging.getLogger("reactiform.fleet")
 
@@ -59,11 +66,11 @@ class Attempt:
         self._worker = worker
         self._stage: Stage = "building"
         self._run: Run | None = None
-        self._blueprint: Blueprint | None = None
+        self._result: PlanResult | None = None
         self._changes: collections.Counter[str] = collections.Counter()
 
     def heartbeat(self) -> Heartbeat:
-        if self._run and (progress := self._run._progress).total:
+        if self._run and (progress := RunStatus(self._run).progress).total:
             return Heartbeat(stage="applying", done=progress.done, total=progress.total)
         return Heartbeat(stage=self._stage)
 
@@ -92,21 +99,19 @@ class Attempt:
         async with workspace:
             seconds_left = await self._wait_for_lock(app, workspace)
             self._stage = "planning"
-            terms = Terms(
+            options = ApplyOptions(
                 allow_delete=task.allow_delete,
                 allow_data_loss=task.allow_data_loss,
                 on_failure=task.on_failure,
                 on_interrupted=task.on_interrupted,
-                concurrency=workspace._setup.concurrency,
                 # Never the id of an earlier attempt, which would take the lock from a worker that is only slow.
-                locking=Locking(seconds_left, f"{self._lock_prefix}{uuid.uuid4().hex[:12]}"),
-                token=None,
+                lock=LockOptions(seconds_left, f"{self._lock_prefix}{uuid.uuid4().hex[:12]}"),
             )
             if task.operation == "drift":
                 return await self._drift(app, workspace)
             if task.operation == "plan":
-                return await self._plan(app, workspace, terms)
-            return await self._change(app, workspace, terms)
+                return await self._plan(app, workspace, options)
+            return await self._change(app, workspace, options)
 
     async def _wait_for_lock(self, app: App, workspace: Workspace) -> float:
         """What is left of `lock_timeout`. Plans wait too, as they would take another run's calls for interrupted."""
@@ -126,34 +131,28 @@ class Attempt:
             self._changes["drift"] = len(drift.changes)
         return bool(drift)
 
-    async def _plan(self, app: App, workspace: Workspace, terms: Terms) -> bool:
+    async def _plan(self, app: App, workspace: Workspace, options: ApplyOptions) -> bool:
         plan = await workspace.plan(app, refresh=self._request.task.refresh)
-        assert plan._origin is not None
-        self._blueprint = plan._origin.blueprint
+        self._result = result_of(plan)
         self._changes.update(change.action for change in plan.changes)
-        approve(self._blueprint, terms)
+        approve(self._result, options)
         return bool(plan)
 
-    async def _change(self, app: App, workspace: Workspace, terms: Terms) -> bool:
-        task, has_changes = self._request.task, False
-
-        def note(blueprint: Blueprint) -> None:
-            nonlocal has_changes
-            self._blueprint, has_changes = blueprint, bool(blueprint)
-
-        wishes = Wishes(refresh=task.refresh, destroy=task.operation == "destroy")
-        run = self._run = workspace._planning(app, "destroy" if wishes.destroy else "deploy", wishes, terms)
-        run._on_plan = note
+    async def _change(self, app: App, workspace: Workspace, options: ApplyOptions) -> bool:
+        task = self._request.task
+        wanted = PlanOptions(refresh=task.refresh, destroy=task.operation == "destroy")
         try:
-            async with run._attended():
+            async with engine_of(workspace).start(app, wanted, options) as run:
+                self._run = run
                 await run.result()
         except asyncio.CancelledError:
             await run.result()  # The run has stopped by now. If it finished anyway, report success.
         finally:
+            self._result = RunStatus(run).plan
             async for event in run.events():
                 if event.kind == "step_succeeded" and event.action and event.urn:
                     self._changes[event.action] += 1
-        return has_changes
+        return bool(self._result)
 
     def _failed(self, error: BaseException) -> Report:
         roots = error.errors if isinstance(error, AppError) and error.errors else (error,)
@@ -163,7 +162,7 @@ class Attempt:
         urns = [root.urn for root in roots if isinstance(root, ResourceError) and root.urn]
         if isinstance(error, UnsafeChangeError):
             urns = list(error.urns)
-            refusals = self._blueprint.refusals if self._blueprint else ()
+            refusals = self._result.refusals if self._result else ()
             open_creates = [refusal.urn for refusal in refusals if refusal.unless == "on_interrupted"]
             if open_creates and self._request.task.on_interrupted == "error":
                 reason, urns = "interrupted", open_creates

@@ -19,19 +19,18 @@ from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
 
-from reactiform.dispatch.execution import OnFailure
 from reactiform.fleet import limits, messages
 from reactiform.fleet.errors import FleetError, temporal_errors
 from reactiform.fleet.factories import Factories, Factory
 from reactiform.fleet.messages import Operation, Target
 from reactiform.fleet.rollout import Rollout
 from reactiform.fleet.worker import working
+from reactiform.values.arguments import check_choice, check_kind
 from reactiform.values.errors import DeclarationError
 from reactiform.values.promises import made
 from reactiform.values.text import printable, quoted
 from reactiform.values.urns import check_name
-from reactiform.workspace.approval import OnInterrupted
-from reactiform.workspace.setup import check_choice, check_kind
+from reactiform.workspace import OnFailure, OnInterrupted
 
 CONNECT_TIMEOUT = 15.0
 

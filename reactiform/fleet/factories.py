@@ -13,11 +13,11 @@ import msgspec
 
 from reactiform.dsl.app import App
 from reactiform.fleet.messages import Target
+from reactiform.values.arguments import check_kind
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import kind_of, printable, quoted, suggestion
 from reactiform.values.urns import check_name
-from reactiform.workspace.setup import check_kind
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import Workspace
 
 Factory = Callable[..., tuple[App, Workspace] | Awaitable[tuple[App, Workspace]]]
 

@@ -17,11 +17,11 @@ import msgspec
 
 from reactiform.fleet.errors import Unreadable
 from reactiform.fleet.messages import Target
+from reactiform.values.arguments import check_count, check_kind, check_seconds
 from reactiform.values.errors import DeclarationError
 from reactiform.values.marks import Secret
 from reactiform.values.text import kind_of, quoted
 from reactiform.values.urns import check_name
-from reactiform.workspace.setup import check_count, check_kind, check_seconds
 
 MOST_TARGETS = 100_000
 MOST_RUNNING = 500

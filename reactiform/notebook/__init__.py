@@ -6,7 +6,7 @@ from typing import Any
 
 from reactiform.notebook.live import Watcher as _Watcher
 from reactiform.values.promises import publish as _publish
-from reactiform.workspace.run import watchers as _watchers
+from reactiform.workspace import watchers as _watchers
 
 __all__ = ["load_ipython_extension", "unload_ipython_extension"]
 

@@ -9,9 +9,9 @@ import attrs
 
 from reactiform.contracts.provider import Provider
 from reactiform.dsl.app import App
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.futures import Concealed, Constant, Field, Future, Interpolated, filled, sources
 from reactiform.dsl.options import Options
-from reactiform.dsl.resources import Declaration
 from reactiform.dsl.tree import Container, Stack
 from reactiform.notebook import markup
 from reactiform.notebook.markup import (
@@ -28,14 +28,14 @@ from reactiform.notebook.markup import (
     quiet,
 )
 from reactiform.notebook.picture import picture
-from reactiform.plan.withheld import Withheld
 from reactiform.render.graphs import outline
 from reactiform.render.text import Mark
+from reactiform.secrecy.marking import WriteOnly
 from reactiform.values.compare import identical
 from reactiform.values.marks import MASK, Values
 from reactiform.values.paths import ABSENT
 from reactiform.values.text import listing
-from reactiform.workspace.deployment import Bound
+from reactiform.workspace import DeployedValues
 
 
 def _reference(future: Future[Any]) -> str:
@@ -61,13 +61,13 @@ def _last_deployed(declaration: Declaration) -> Values | None:
     bindings = declaration._bindings
     if bindings is None or bindings.running or len(bindings.deployed) != 1:
         return None
-    (bound,) = bindings.deployed
-    return bound.as_run_left(declaration) if isinstance(bound, Bound) else None
+    (values,) = bindings.deployed
+    return values.as_run_left(declaration) if isinstance(values, DeployedValues) else None
 
 
 def declaration_view(declaration: Declaration) -> View:
     schema, deployed = declaration._schema, _last_deployed(declaration)
-    inputs = Withheld(schema.write_only, declaration._inputs).added_to(declaration._inputs)
+    inputs = WriteOnly(schema.write_only, declaration._inputs).added_to(declaration._inputs)
     outputs = [spec.name for spec in schema.fields.values() if spec.role == "output"]
     options = declaration._options
     provider = options.provider.name if isinstance(options.provider, Provider) else options.provider or schema.provider

@@ -23,8 +23,8 @@ from reactiform.notebook.markup import (
 )
 from reactiform.notebook.picture import picture
 from reactiform.notebook.stale_providers import stale_provider_warnings
-from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.changes import Change, DriftChange, OutputChange
+from reactiform.plan.result import PlanResult
 from reactiform.render import text
 from reactiform.render.graphs import outline
 from reactiform.render.text import LOOKS, Tone
@@ -32,7 +32,7 @@ from reactiform.values.compare import differences
 from reactiform.values.marks import Values
 from reactiform.values.paths import format_path, value_at
 from reactiform.values.text import quoted
-from reactiform.workspace.plan import Drift, Plan
+from reactiform.workspace import Drift, Plan, is_readable, origin_of
 
 # When not all fit, what destroys something must not be what is left out.
 _URGENCY: dict[Tone, int] = {"remove": 0, "change": 1, "add": 2, "note": 3}
@@ -40,10 +40,10 @@ _FIELD_ROWS = 400
 
 
 def plan_view(plan: Plan) -> View:
-    if not plan._is_readable:
+    if not is_readable(plan):
         advice = ("To look at it: ", markup.code("await plan.decrypt(encryption)"))
         return View(card("Plan", badge("encrypted", "note"), markup.footnote(advice)), repr(plan))
-    changes, outputs, origin = plan.changes, plan.output_changes, plan._origin
+    changes, outputs, origin = plan.changes, plan.output_changes, origin_of(plan)
     counts = collections.Counter(change.action for change in changes)
     badges = [
         badge(f"{counts[action]:,} {words}", tone) for action, (_, words, tone) in LOOKS.items() if counts[action]
@@ -57,7 +57,7 @@ def plan_view(plan: Plan) -> View:
         badges or badge("only the state changes" if plan else "no changes", "note"),
         notices("Refusal", plan.refusals, "refusal", "plan.refusals"),
         notices("Warning", warnings, "warning", "plan.warnings"),
-        _graph(origin.blueprint, changes) if origin and changes else None,
+        _graph(origin.result, changes) if origin and changes else None,
         [_change(change, _most_fields(shown)) for change in shown],
         left_out(len(changes) - len(shown), "change", "plan.changes"),
         _outputs(outputs),
@@ -68,9 +68,9 @@ def plan_view(plan: Plan) -> View:
     return View(html, markup.plain((line.text for line in lines), last))
 
 
-def _graph(blueprint: Blueprint, changes: Sequence[Change]) -> Html:
-    graph = blueprint.declared if blueprint.scope.destroy else blueprint.graph
-    return picture(outline(blueprint.ledger.app, graph, changes))
+def _graph(plan: PlanResult, changes: Sequence[Change]) -> Html:
+    graph = plan.program if plan.scope.destroy else plan.graph
+    return picture(outline(plan.ledger.app, graph, changes))
 
 
 def _most_fields(shown: Sequence[object]) -> int:

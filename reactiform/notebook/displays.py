@@ -6,17 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from reactiform.dsl.app import App
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.futures import Future
-from reactiform.dsl.resources import Declaration
 from reactiform.dsl.tree import Container
 from reactiform.notebook import declarations, diffs, failures, runs, states
 from reactiform.notebook.markup import View
 from reactiform.state.view import State
 from reactiform.values.displayed import running_shell
 from reactiform.values.errors import ReactiformError
-from reactiform.workspace.deployment import Deployment
-from reactiform.workspace.plan import Drift, Plan
-from reactiform.workspace.run import Run
+from reactiform.workspace import Deployment, Drift, Plan, Run, RunStatus
 
 _VIEWS: dict[type, Callable[[Any], View]] = {
     Declaration: declarations.declaration_view,
@@ -25,7 +23,7 @@ _VIEWS: dict[type, Callable[[Any], View]] = {
     App: declarations.app_view,
     Plan: diffs.plan_view,
     Drift: diffs.drift_view,
-    Run: runs.run_view,
+    Run: lambda run: runs.run_view(RunStatus(run)),
     Deployment: states.deployment_view,
     State: states.state_view,
     ReactiformError: failures.error_view,

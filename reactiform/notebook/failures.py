@@ -11,9 +11,10 @@ from reactiform.notebook.timeline import badges, timeline
 from reactiform.render.frames import own_frames, without_strings
 from reactiform.render.timings import Timings
 from reactiform.values.displayed import source_name
-from reactiform.values.errors import AppError, ReactiformError
+from reactiform.values.errors import ReactiformError
 from reactiform.values.promises import error_name
 from reactiform.values.text import printable, printable_lines
+from reactiform.workspace import AppError, details_of
 
 _MOST_FRAMES = 5
 _MOST_LINES = 60
@@ -51,7 +52,7 @@ def _roots(error: ReactiformError) -> tuple[ReactiformError, ...]:
 
 
 def _timings(error: ReactiformError) -> Timings | None:
-    timings: Timings | None = getattr(getattr(error, "deployment", None), "_timings", None)
+    timings = details_of(error.deployment)[1] if isinstance(error, AppError) and error.deployment else None
     if timings:
         timings.update()
     return timings if timings and timings.ended else None

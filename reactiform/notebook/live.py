@@ -6,11 +6,10 @@ import asyncio
 import uuid
 from typing import Any
 
-from reactiform.dispatch.progress import logger
 from reactiform.notebook.markup import View, footnote
 from reactiform.notebook.runs import run_view
 from reactiform.notebook.stale_providers import stale_provider_warnings
-from reactiform.workspace.run import Run
+from reactiform.workspace import Run, RunStatus, logger
 
 _INTERVAL = 0.25
 _MOST_RUNS = 10
@@ -42,12 +41,12 @@ class _Live:
         self._shell = shell
         self._run = run
         self._id = uuid.uuid4().hex
-        self._warnings = stale_provider_warnings(run._setup.providers)
+        self._warnings = stale_provider_warnings(RunStatus(run).setup.providers)
         self._loop = asyncio.get_running_loop()
-        run_view(run).show(shell, self._id)
+        run_view(RunStatus(run)).show(shell, self._id)
         self._timer = self._loop.call_later(_INTERVAL, self._tick)
         # This comes before whoever waits for the run, so the last state is out before the cell ends.
-        run._work.add_done_callback(self._finish)
+        RunStatus(run).task.add_done_callback(self._finish)
 
     def _tick(self) -> None:
         if self._draw():
@@ -55,11 +54,11 @@ class _Live:
 
     def _finish(self, task: object) -> None:
         self._timer.cancel()
-        self._run._timings.was_shown = self._draw()
+        RunStatus(self._run).timings.was_shown = self._draw()
 
     def _draw(self) -> bool:
         try:
-            run_view(self._run, self._warnings).show(self._shell, self._id, is_update=True)
+            run_view(RunStatus(self._run), self._warnings).show(self._shell, self._id, is_update=True)
         except Exception:
             logger.exception("Progress could not be shown, and the run goes on.")
             return False

@@ -15,10 +15,10 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from reactiform.dsl.graph import topological_order
 from reactiform.notebook.markup import Html, footnote, left_out, tag
 from reactiform.render.graphs import Node, Outline
 from reactiform.render.text import LOOKS, Tone
+from reactiform.values.graphs import topological_order
 from reactiform.values.text import listing, printable
 
 _MOST_COLUMNS, _MOST_ROWS = 8, 12

@@ -9,30 +9,32 @@ from reactiform.notebook.markup import Html, View, card, colour, left_out, notic
 from reactiform.notebook.timeline import badges, elapsed, outcome_counts, timeline
 from reactiform.render.text import Tone
 from reactiform.values import urns
-from reactiform.values.errors import AppError, ReactiformError
+from reactiform.values.errors import ReactiformError
 from reactiform.values.text import duration, quoted
-from reactiform.workspace.run import Run
+from reactiform.workspace import AppError, RunStatus
 
 _MOST_RUNNING = 8
 
 
-def run_view(run: Run, extra_warnings: list[str] | None = None) -> View:
-    run._timings.update()
-    warnings = [*(extra_warnings or ()), *run._timings.warnings]
-    return _ended(run, warnings) if run._is_over else _under_way(run, warnings)
+def run_view(run: RunStatus, extra_warnings: list[str] | None = None) -> View:
+    run.timings.update()
+    warnings = [*(extra_warnings or ()), *run.timings.warnings]
+    return _ended(run, warnings) if run.is_over else _under_way(run, warnings)
 
 
-def _under_way(run: Run, warnings: list[str]) -> View:
-    timings = run._timings
+def _under_way(run: RunStatus, warnings: list[str]) -> View:
+    timings = run.timings
     now = max(0, time.time() - timings.first.time) if timings.first else 0
     done, total = (timings.latest.done, timings.latest.total) if timings.latest else (0, 0)
     running = timings.running
-    if run._is_cancelled:
+    if run.is_cancelled:
         doing = "Stopping"
     elif not timings.is_planned:
         doing = "Planning"
     else:
-        doing = "Rolling back" if timings.is_rolling_back else "Destroying" if run._is_destroy else "Deploying"
+        doing = (
+            "Rolling back" if timings.is_rolling_back else "Destroying" if run.operation == "destroy" else "Deploying"
+        )
     count = f"{done:,} of {total:,} steps, " * bool(total) + duration(now)
     rows = [
         (
@@ -49,19 +51,19 @@ def _under_way(run: Run, warnings: list[str]) -> View:
         "note": counts["skipped"],
         "plain": len(running),
     }
-    grace = f"Nothing new starts. Calls in flight get up to {run._setup.grace_period:g} s to finish."
+    grace = f"Nothing new starts. Calls in flight get up to {run.setup.grace_period:g} s to finish."
     html = card(
-        f"{doing} {markup.name(run._app.name)}",
+        f"{doing} {markup.name(run.app)}",
         quiet(count),
         _bar(parts, total),
         markup.table(rows, (40, 49, 11)) if rows else None,
         left_out(len(running) - _MOST_RUNNING, "running step"),
-        markup.footnote(grace) if run._is_cancelled else None,
+        markup.footnote(grace) if run.is_cancelled else None,
         notices("Failure", timings.failures, "refusal"),
         notices("Warning", warnings, "warning"),
     )
     lines = (f"  {span.action} {urns.label(span.urn)}" for span in running[:_MOST_RUNNING])
-    return View(html, markup.plain([f"{doing} app {quoted(run._app.name)}: {count}", *lines]))
+    return View(html, markup.plain([f"{doing} app {quoted(run.app)}: {count}", *lines]))
 
 
 def _bar(parts: dict[Tone, int], total: int) -> Html:
@@ -79,13 +81,13 @@ def _bar(parts: dict[Tone, int], total: int) -> Html:
     return tag("div", segments, style=style)
 
 
-def _ended(run: Run, warnings: list[str]) -> View:
-    timings, error = run._timings, run._error
+def _ended(run: RunStatus, warnings: list[str]) -> View:
+    timings, error = run.timings, run.error
     if error is None:
-        how = "destroyed" if run._is_destroy else "deployed" if run._execution else "is up to date"
+        how = "destroyed" if run.operation == "destroy" else "deployed" if run.has_applied else "is up to date"
     elif isinstance(error, AppError) and error.cancelled:
         how = "was cancelled"
-    elif run._execution is None:
+    elif not run.has_applied:
         how = "was not changed"
     elif isinstance(error, AppError) and error.left:
         how = f"failed, and its rollback left {markup.counted(len(error.left), 'resource')}"
@@ -95,7 +97,7 @@ def _ended(run: Run, warnings: list[str]) -> View:
     reason = str(error) if isinstance(error, ReactiformError) else type(error).__name__
     bars, path = timeline(timings)
     html = card(
-        f"{markup.name(run._app.name)} {how}",
+        f"{markup.name(run.app)} {how}",
         badges(timings),
         notices("Warning", warnings, "warning"),
         bars,
@@ -103,5 +105,5 @@ def _ended(run: Run, warnings: list[str]) -> View:
         markup.section("Error", markup.code(reason), is_open=False) if error and not is_only_cancelled else None,
     )
     counts = "".join(f", {words}" for words, _ in outcome_counts(timings))
-    first = f"App {quoted(run._app.name)} {how} in {duration(elapsed(timings))}{counts}."
+    first = f"App {quoted(run.app)} {how} in {duration(elapsed(timings))}{counts}."
     return View(html, markup.plain([first, *path, *(f"Warning: {warning}" for warning in warnings)]))

@@ -26,7 +26,7 @@ from reactiform.state.records import Record
 from reactiform.state.view import State
 from reactiform.values import urns
 from reactiform.values.text import quoted
-from reactiform.workspace.deployment import Deployment
+from reactiform.workspace import Deployment, details_of
 
 _MOST_ATTRIBUTES = 400
 
@@ -41,8 +41,9 @@ def _outputs(outputs: list[tuple[str, Any]]) -> Html:
 
 
 def deployment_view(deployment: Deployment) -> View:
-    records = [record for record in deployment._reading.ledger.current.values() if record.kind == "resource"]
-    outputs, timings = _flat(deployment.outputs), deployment._timings
+    ledger, timings = details_of(deployment)
+    records = [record for record in ledger.current.values() if record.kind == "resource"]
+    outputs = _flat(deployment.outputs)
     bars, path = timeline(timings, is_open=not timings.was_shown) if timings else (None, [])
     count = counted(len(records), "resource")
     # No attributes: after a `load`, a record may hold in the clear what the program has since made secret.

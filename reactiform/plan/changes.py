@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from typing import Any, Literal, final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from reactiform.plan.blueprint import Blueprint
-from reactiform.secrecy.masking import mark_containing, secrets_in, spellings
+from reactiform.plan.diff import Action
+from reactiform.plan.result import PlanResult
+from reactiform.secrecy.masking import Secrets, secrets_in
+from reactiform.state.entries import Entry, Publish
 from reactiform.values.compare import changed_fields, identical
 from reactiform.values.marks import Values, detached, mark_like
-
-Action = Literal[
-    "create", "update", "replace", "may_replace", "delete", "forget", "import", "move", "read", "record", "resume"
-]
 
 
 @final
@@ -46,28 +45,41 @@ class OutputChange(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     after: Any = None
 
 
-def newly_secret(blueprint: Blueprint) -> dict[str, list[str]]:
+def newly_secret(plan: PlanResult) -> dict[str, set[str]]:
     """For each URN whose record holds in the clear what is now secret, the spellings of those secrets."""
     found = {}
-    for node, decision in zip(blueprint.graph.nodes, blueprint.decisions, strict=True):
-        if decision and decision.verdict != "none" and (record := blueprint.ledger.current.get(node.urn)):
-            texts = spellings(secrets_in(decision.inputs, decision.outputs))
-            stored = [*record.inputs.values(), *record.outputs.values()]
-            if exposed := [text for text in texts if not identical(mark_containing(stored, [text]), stored)]:
+    for node, decision in plan.changing() if plan.stores_secret else ():
+        if record := plan.ledger.current.get(node.urn):
+            secrets = Secrets(secrets_in(decision.inputs, decision.outputs))
+            if secrets.values and (exposed := secrets.unmarked_in(record.inputs, record.outputs)):
                 found[node.urn] = exposed
     return found
+
+
+def marking_entries(plan: PlanResult, secrets: Secrets) -> Iterator[Entry]:
+    """These mark what has become secret in all that is about to change, as the step that would do so may fail."""
+    ledger = plan.ledger
+    changing = filter(None, (ledger.current.get(node.urn) for node, _ in plan.changing()))
+    for record in [*changing, *(it.record for it in plan.deletions.values())]:
+        parts = {"inputs": record.inputs, "outputs": record.outputs, "drift": record.drift}
+        marked = {part: values and secrets.mark_fields(values) for part, values in parts.items()}
+        if not identical(marked, parts) and record.instance not in plan.replays:
+            yield ledger.rewritten(replace(record, **marked))
+    for key in [*(plan.graph.outputs[number][:2] for number in plan.publishing), *plan.unpublishing]:
+        if (old := ledger.outputs.get(key)) and not identical(new := secrets.mark(old.value), old.value):
+            yield Publish(*key, replace(old, value=new))
 
 
 class _Masker:
     """Shows values as secret by what is known now, though they were recorded before it was."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._texts = sorted({text for texts in newly_secret(blueprint).values() for text in texts})
+    def __init__(self, plan: PlanResult) -> None:
+        self._secrets = Secrets(set().union(*newly_secret(plan).values()))
 
     def value(self, value: Any, *models: Any) -> Any:
         for model in models:
             value = mark_like(value, model)
-        return detached(mark_containing(value, self._texts) if self._texts else value)
+        return detached(self._secrets.mark(value) if self._secrets.values else value)
 
     def fields(self, values: Values | None, *models: Values) -> Values | None:
         if values is None:
@@ -75,62 +87,57 @@ class _Masker:
         return {name: self.value(value, *(model.get(name) for model in models)) for name, value in values.items()}
 
 
-def resource_changes(blueprint: Blueprint) -> Iterator[Change]:
-    mask = _Masker(blueprint)
-    graph = blueprint.graph
-    sources = {target: source for source, target in blueprint.moves.items()}
-    for intent in blueprint.replays.values():
+def resource_changes(plan: PlanResult) -> Iterator[Change]:
+    mask = _Masker(plan)
+    graph = plan.graph
+    sources = {target: source for source, target in plan.moves.items()}
+    for intent in plan.replays.values():
         reasons = ("its create was interrupted",)
         yield Change(urn=intent.record.urn, action="resume", after=mask.fields(intent.record.inputs), reasons=reasons)
     for index in graph.order:
         if index >= graph.declared:
             continue
-        node, decision = graph.nodes[index], blueprint.decisions[index]
-        is_quiet = decision is None or (decision.verdict in ("none", "record") and not decision.reasons)
-        if decision is None or is_quiet:
+        node, decision = graph.nodes[index], plan.decisions[index]
+        if decision is None or decision.action is None or (decision.action == "record" and not decision.reasons):
             if node.urn in sources:
-                record = blueprint.ledger.current.get(node.urn)
+                record = plan.ledger.current.get(node.urn)
                 inputs = mask.fields(record.inputs if record else None)
                 yield Change(urn=node.urn, action="move", before=inputs, after=inputs, moved_from=sources[node.urn])
             continue
-        assert decision.verdict != "none"
-        deletion = blueprint.deletions.get(decision.prior.instance) if decision.prior else None
-        before = decision.prior_inputs
+        deletion = plan.deletions.get(decision.prior.instance) if decision.prior else None
+        prior_outputs = decision.prior.outputs if decision.prior else {}
         yield Change(
             urn=node.urn,
-            action="import" if decision.importing else decision.verdict,
-            before=mask.fields(
-                before, decision.inputs, decision.outputs, decision.prior.outputs if decision.prior else {}
-            ),
+            action="import" if decision.importing else decision.action,
+            before=mask.fields(decision.prior_inputs, decision.inputs, decision.outputs, prior_outputs),
             after=mask.fields(decision.inputs, decision.outputs),
             reasons=decision.reasons,
             moved_from=sources.get(node.urn),
             create_before_delete=deletion is not None and not deletion.is_first,
         )
-    for deletion in blueprint.deletions.values():
+    for deletion in plan.deletions.values():
         record, policy, replacement = deletion.record, deletion.policy, deletion.node
         if replacement is None:
-            why = ["it was replaced earlier, and awaits deletion"] * (not blueprint.ledger.is_current(record.instance))
-            why += ["it is retained, so the object itself stays"] * policy.retain_on_delete
+            why = ["it was replaced earlier, and awaits deletion"] * (not plan.ledger.is_current(record.instance))
+            how = deletion.kept_for or "retained"
+            why += [f"it is {how}, so the object itself stays"] * policy.retain_on_delete
+            action: Action = "forget" if policy.retain_on_delete else "delete"
             yield Change(
-                urn=record.urn,
-                action="forget" if policy.retain_on_delete else "delete",
-                before=mask.fields(record.inputs, record.outputs),
-                reasons=tuple(why),
+                urn=record.urn, action=action, before=mask.fields(record.inputs, record.outputs), reasons=(*why,)
             )
 
 
-def output_changes(blueprint: Blueprint) -> Iterator[OutputChange]:
-    mask = _Masker(blueprint)
-    recorded = blueprint.ledger.outputs
-    for number, value in blueprint.publishing.items():
-        stack, name = blueprint.graph.outputs[number][:2]
+def output_changes(plan: PlanResult) -> Iterator[OutputChange]:
+    mask = _Masker(plan)
+    recorded = plan.ledger.outputs
+    for number, value in plan.publishing.items():
+        stack, name = plan.graph.outputs[number][:2]
         if (old := recorded.get((stack, name))) is None:
             yield OutputChange(stack=stack, name=name, action="create", after=mask.value(value))
         elif not identical(old.value, value):
             before = mask.value(old.value, value)
             yield OutputChange(stack=stack, name=name, action="update", before=before, after=mask.value(value))
-    for stack, name in blueprint.unpublishing:
+    for stack, name in plan.unpublishing:
         yield OutputChange(stack=stack, name=name, action="delete", before=mask.value(recorded[stack, name].value))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from msgspec import Struct
 from msgspec.structs import asdict
 
 from reactiform.contracts.provider import Planned, Traits
@@ -13,42 +12,19 @@ from reactiform.state.ledger import BARRIER_PREFIX
 from reactiform.state.records import Policy, Record
 from reactiform.values.compare import changed_fields, differs, identical, surely_differs
 from reactiform.values.intake import without_none
-from reactiform.values.marks import UNKNOWN, Values, has_unknown, unwrapped
+from reactiform.values.marks import UNKNOWN, Values, has_unknown, is_set
 from reactiform.values.paths import ABSENT, Path, expand, format_path, take_over, value_at
 from reactiform.values.text import listing
 
-Verdict = Literal["none", "record", "create", "update", "may_replace", "replace", "read"]
-"""`record` changes the state alone. `read` is a data source that must wait for the apply."""
+Action = Literal[
+    "create", "update", "replace", "may_replace", "delete", "forget", "import", "move", "read", "record", "resume"
+]
+"""What happens to a resource. `Change` explains them."""
 
 REPLACING = ("replace", "may_replace")
-CHANGING = frozenset({"create", "update", "may_replace", "replace", "read"})
-
-
-class Decision(Struct, gc=False):
-    """What is to be done about one resource or data source."""
-
-    verdict: Verdict
-    inputs: Values
-    """As they would be sent and recorded. For an update, what is ignored is as it was found."""
-    outputs: Values
-    """The attributes afterwards. Where the verdict is a change, those not listed are unknown."""
-    prior: Record | None = None
-    """The object as it was last seen, which may be newer than its record."""
-    prior_inputs: Values | None = None
-    """The inputs that describe the object as it was last seen."""
-    reasons: tuple[str, ...] = ()
-    declared: Values | None = None
-    """The inputs as the program gave them, where the decision holds for exactly these and need not be made again."""
-    planned: Any = None
-    """What the provider wants handed to the create or update."""
-    importing: bool = False
-    provider: str = ""
-
-    @property
-    def confirms_import(self) -> bool:
-        """Whether it only records that an imported object is as declared, which is no change to show."""
-        is_quiet = self.verdict == "record" and not self.reasons
-        return is_quiet and self.prior is not None and self.prior.dirty == "imported"
+MAKING = ("create", *REPLACING)
+CALLING = frozenset({"create", "update", "may_replace", "replace", "read"})
+"""The actions of a declaration that call its provider during the apply."""
 
 
 def policy_of(node: Placed) -> Policy:
@@ -100,7 +76,7 @@ def side_effects(
         if not has_unknown(value)
         and not differs(before.get(name), after.get(name))
         and differs(record.outputs.get(name), value)
-        and any(unwrapped(it) not in (None, "", [], {}) for it in (record.outputs.get(name), value))
+        and (is_set(record.outputs.get(name)) or is_set(value))
     ]
     left_out = node.declaration._schema.inputs - after.keys()
     lost = {name: record.outputs[name] for name in changing if name in left_out and name in record.outputs}
@@ -114,12 +90,12 @@ def without_ignored(node: Placed, prior_inputs: Values, declared: Values) -> Val
     return declared
 
 
-def judge(
+def classify_change(
     node: Placed, record: Record, before: Values, after: Values, traits: Traits, planned: Planned | None
-) -> tuple[Verdict, tuple[str, ...]]:
+) -> tuple[Action, tuple[str, ...]]:
     """Whether getting from `before` to `after` is no change, an update or a replacement, and why.
 
-    `planned` is `None` if the provider would have a say but cannot be asked yet.
+    `planned` is `None` if the provider plans its own changes, but cannot be asked yet.
     """
     changed = changed_fields(before, after)
     if planned and planned.changed is False and not has_unknown(after):
@@ -162,16 +138,16 @@ def _at(values: Values, path: Path) -> Any:
     return None if value is ABSENT else value
 
 
-def expected_outputs(node: Placed, verdict: Verdict, record: Record, before: Values, after: Values) -> Values:
+def expected_outputs(node: Placed, action: Action, record: Record, before: Values, after: Values) -> Values:
     """The attributes that are known ahead of an update or a replacement."""
     known: Values = {}
-    if verdict == "update":
+    if action == "update":
         stable = node.declaration._schema.stable
         known = {name: record.outputs[name] for name in stable if name in record.outputs and name not in before}
     for name, value in after.items():
-        if verdict == "update" and not differs(before.get(name), value):
+        if action == "update" and not differs(before.get(name), value):
             known[name] = record.outputs.get(name, UNKNOWN)
-        elif verdict == "may_replace" and node.ignored:
+        elif action == "may_replace" and node.ignored:
             known[name] = UNKNOWN
         else:
             # A provider that gave this input another form last time will do so again.
@@ -180,9 +156,9 @@ def expected_outputs(node: Placed, verdict: Verdict, record: Record, before: Val
     return known
 
 
-def why_restated(old: Record, new: Record) -> tuple[str, ...] | None:
+def record_changes(old: Record, new: Record) -> tuple[str, ...] | None:
     """What users would want to know of the difference between two records, or `None` if there is none."""
-    # An import asks no provider, so it could only estimate the rest.
+    # A record from another tool's state only estimates its inputs and edges, so correcting those is no news.
     if (
         old.dirty == "imported"
         and (old.options, old.provider.name) == (new.options, new.provider.name)

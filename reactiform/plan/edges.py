@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 
-from reactiform.dsl.graph import reversed_edges, topological_order
-from reactiform.state.ledger import BARRIER_PREFIX, Ledger
+from reactiform.plan.baseline import Baseline
+from reactiform.plan.identity import identity_key
+from reactiform.plan.objects import Deletion
+from reactiform.state.ledger import BARRIER_PREFIX
+from reactiform.state.records import Record
+from reactiform.values.graphs import named_on_cycles
 
 
 class RecordedEdges:
-    """Between instances and barriers. `going` has the instance and the identity of each record that a plan deletes."""
+    """Between instances and barriers. Each table is made when it is first needed, which most plans never do."""
 
-    def __init__(self, ledger: Ledger, going: Iterable[tuple[str, Hashable | None]]) -> None:
-        self.records = ledger.records()
-        self.used = ledger.used_barriers() | {instance: record.edges for instance, record in self.records.items()}
-        self._join_twins(going)
+    def __init__(self, baseline: Baseline, deletions: Mapping[str, Deletion]) -> None:
+        self._baseline = baseline
+        self._deletions = deletions
+
+    @functools.cached_property
+    def records(self) -> dict[str, Record]:
+        return self._baseline.ledger.records()
+
+    @functools.cached_property
+    def used(self) -> dict[str, tuple[str, ...]]:
+        used = self._baseline.ledger.used_barriers() | {instance: it.edges for instance, it in self.records.items()}
+        return _joined(used, self._twins())
 
     @functools.cached_property
     def users(self) -> dict[str, list[str]]:
@@ -30,43 +42,37 @@ class RecordedEdges:
         record = self.records.get(instance)
         return instance.startswith(BARRIER_PREFIX) if record is None else record.kind == "data"
 
-    def _join_twins(self, going: Iterable[tuple[str, Hashable | None]]) -> None:
-        """Any of the records of one object may be the one that deletes it, so each gets the edges of all."""
-        firsts: dict[Hashable, str] = {}
-        twins: dict[str, list[str]] = {}
-        for instance, key in going:
-            if key is not None and (first := firsts.setdefault(key, instance)) != instance:
-                twins[instance] = twins.setdefault(first, [first])
-                twins[first].append(instance)
-        if not twins:
-            return
-
-        def first_of(instance: str) -> str:
-            return twins[instance][0] if instance in twins else instance
-
-        # Each object goes by its first record here, so that the work is done once for all its records.
-        uses: dict[str, dict[str, None]] = {}
-        for user, edges in self.used.items():
-            uses.setdefault(first_of(user), {}).update(dict.fromkeys(map(first_of, edges)))
-        shared = {
-            user: [twin for edge in used if edge != user for twin in twins.get(edge, [edge])]
-            for user, used in uses.items()
-        }
-        joined = {user: tuple(dict.fromkeys((*edges, *shared[first_of(user)]))) for user, edges in self.used.items()}
-        # An object that was made over may have come to use what once used it. Then no order is right for both.
-        looped = named_on_cycles(joined)
-        self.used = {user: self.used[user] if user in looped else edges for user, edges in joined.items()}
+    def _twins(self) -> dict[str, list[str]]:
+        """For each record that is deleted and is not the only such record of its object: all of them."""
+        schemas, replays = self._baseline.schemas, self._baseline.replays
+        going = [it.record for it in self._deletions.values() if not it.policy.retain_on_delete]
+        keys = [identity_key(record, schemas.get(record.type)) for record in going]
+        # A replacement whose name only its replay will tell may be an upsert of the object that it replaces.
+        replaced = {record.urn: key for record, key in zip(going, keys, strict=True) if key} if replays else {}
+        by_key: dict[Hashable, list[str]] = {}
+        for record, key in zip(going, keys, strict=True):
+            if key := key or (record.instance in replays and replaced.get(record.urn)):
+                by_key.setdefault(key, []).append(record.instance)
+        return {instance: twins for twins in by_key.values() if len(twins) > 1 for instance in twins}
 
 
-def on_cycles(successors: Sequence[Sequence[int]]) -> set[int]:
-    """The nodes on a cycle, or between two."""
-    behind = set(range(len(successors))).difference(topological_order(successors))
-    if not behind:
-        return behind
-    return behind.difference(topological_order(reversed_edges(successors)))
+def _joined(used: dict[str, tuple[str, ...]], twins: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:
+    """Any of the records of one object may be the one that deletes it, so each gets the edges of all."""
+    if not twins:
+        return used
 
+    def first_of(instance: str) -> str:
+        return twins[instance][0] if instance in twins else instance
 
-def named_on_cycles(edges: Mapping[str, Sequence[str]]) -> set[str]:
-    names = list(edges)
-    number = {name: index for index, name in enumerate(names)}
-    return {names[it] for it in on_cycles([[number[edge] for edge in edges[name] if edge in number] for name in names])}
+    # Each object goes by its first record here, so that the work is done once for all its records.
+    uses: dict[str, dict[str, None]] = {}
+    for user, edges in used.items():
+        uses.setdefault(first_of(user), {}).update(dict.fromkeys(map(first_of, edges)))
+    shared = {
+        user: [twin for edge in edges if edge != user for twin in twins.get(edge, [edge])]
+        for user, edges in uses.items()
+    }
+    joined = {user: tuple(dict.fromkeys((*edges, *shared[first_of(user)]))) for user, edges in used.items()}
+    # After an upsert, an object may use what once used it. No order is then right for both, and its own edges stand.
+    looped = named_on_cycles(joined)
+    return {user: used[user] if user in looped else edges for user, edges in joined.items()}

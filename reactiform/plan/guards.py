@@ -1,149 +1,175 @@
-"""The reasons to refuse a plan, and the warnings that go with one."""
+"""The reasons to refuse a plan, the consent that lifts some of them, and the warnings that go with a plan."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
-from reactiform.plan.blueprint import Blueprint, Deletion, Refusal
-from reactiform.plan.diff import policy_of
-from reactiform.plan.edges import named_on_cycles
-from reactiform.state.records import Record, identity_key, is_same_place, with_guards
+import attrs
+from msgspec.structs import replace
+
+from reactiform.plan.changes import marking_entries, newly_secret
+from reactiform.plan.claims import Claims
+from reactiform.plan.deletions import imports_in
+from reactiform.plan.diff import CALLING, MAKING
+from reactiform.plan.identity import identity_key
+from reactiform.plan.objects import Deletion, Refusal, guard_refusal, judge
+from reactiform.plan.result import PlanResult
+from reactiform.plan.selection import Names, Targets, within
+from reactiform.secrecy.masking import Secrets
+from reactiform.secrecy.writing import NEEDS_ENCRYPTION, first_secret
+from reactiform.state.records import Record
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint
-from reactiform.values.marks import Values
-from reactiform.values.text import quoted
+from reactiform.values.errors import UnsafeChangeError
+from reactiform.values.graphs import named_on_cycles, reachable
+from reactiform.values.marks import has_secret
+from reactiform.values.text import counted, listing, quoted
 from reactiform.values.wording import spelled
 
+Allowed: TypeAlias = bool | Targets
 
-def refusals(blueprint: Blueprint) -> Iterator[Refusal]:
-    retry = spelled('on_interrupted="retry"')
-    for intent in blueprint.interrupted:
+
+class Consent:
+    """What the caller's `allow_delete=` and `allow_data_loss=` cover."""
+
+    def __init__(self, names: Names, allow_delete: Allowed, allow_data_loss: Allowed) -> None:
+        self.may_delete = _covered(allow_delete, names, "allow_delete=")
+        self.may_lose_data = _covered(allow_data_loss, names, spelled("allow_data_loss="))
+
+    def lifts(self, refusal: Refusal) -> bool:
+        return refusal.unless == "allow_data_loss" and self.may_lose_data(refusal.urn)
+
+
+def _covered(given: Allowed, names: Names, keyword: str) -> Callable[[str], bool]:
+    if isinstance(given, bool):
+        return lambda urn: given
+    # Consent for something that is already gone grants nothing, and may stay in the program.
+    named = names.urns(given, keyword, must_exist=False)
+    return lambda urn: within(urn, named)
+
+
+def refused(outcome: str, refusals: Sequence[Refusal], hints: Iterable[str] = ()) -> UnsafeChangeError:
+    lines = listing([refusal.message for refusal in refusals], most=20, separator="\n- ")
+    lines += "".join(f"\n{hint}" for hint in itertools.islice(hints, 20))
+    concerned = list(dict.fromkeys(refusal.urn for refusal in refusals if refusal.urn))
+    return UnsafeChangeError(f"{outcome}, for {counted(len(refusals), 'reason')}:\n- {lines}", urns=concerned)
+
+
+def reviewed(plan: PlanResult, allows_secrets: bool) -> PlanResult:
+    """`plan`, with the refusals and warnings that follow from it as a whole."""
+    early = _early_deletes(plan)
+    refusals, warnings = _fates(plan, early)
+    refusals = [*plan.refusals, *_interrupted(plan), *refusals, *_create_first_too_early(plan, early)]
+    if plan.scope.is_partial:
+        refusals += [*_still_used(plan), *_cycle_through_excluded(plan)]
+    if plan.stores_secret and not allows_secrets:
+        refusals.append(_unencrypted(plan, plan.stores_secret))
+    warnings = [*plan.warnings, *rename_hints(plan), *warnings]
+    preparation = list(plan.preparation)
+    if exposed := newly_secret(plan):
+        preparation += marking_entries(plan, Secrets(set().union(*exposed.values())))
+        warnings.append(
+            f"A value that is now secret was stored unmarked, and the state's history still holds it so: in "
+            f"{listing([urns.label(urn) for urn in exposed])}. Change the value itself if that matters."
+        )
+    return attrs.evolve(plan, refusals=tuple(refusals), warnings=tuple(warnings), preparation=tuple(preparation))
+
+
+def _interrupted(plan: PlanResult) -> Iterator[Refusal]:
+    for intent in plan.interrupted:
         if not intent.idempotent:
             urn = intent.record.urn
             message = (
                 f"{urns.label(urn)} was being created when its run ended, and may or may not exist "
                 f"(token {intent.token}). Look, then call {spelled('recover()')} to adopt or forget it."
             )
-            if urn in blueprint.withholding:
+            if urn in plan.write_only:
                 yield Refusal(urn, f"{message} It cannot be sent again, as its write-only inputs were not recorded.")
             else:
+                retry = spelled('on_interrupted="retry"')
                 yield Refusal(urn, f"{message} Or pass {retry} to send the create again.", "on_interrupted")
-    for deletion in blueprint.deletions.values():
-        if deletion.policy.protect or deletion.policy.holds_data:
-            yield from _guards(blueprint, deletion)
-    if blueprint.replacements:
-        yield from _create_first_too_early(blueprint)
-    if blueprint.scope.is_partial:
-        yield from _still_used(blueprint)
-        yield from _guarded_outside(blueprint)
-        yield from _cycle_through_excluded(blueprint)
 
 
-def _fate(blueprint: Blueprint, deletion: Deletion) -> str:
-    decision = None if deletion.node is None else blueprint.decisions[deletion.node]
-    if decision:
-        return "may be replaced" if decision.verdict == "may_replace" else "would be replaced"
-    return "would be forgotten" if deletion.policy.retain_on_delete else "would be deleted"
-
-
-def _guards(blueprint: Blueprint, deletion: Deletion) -> Iterator[Refusal]:
-    urn, policy = deletion.record.urn, deletion.policy
-    if policy.protect:
-        message = "but is protected. Lift that first, with a deploy of Options(protect=False) that deletes nothing."
-        yield Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}, {message}")
-    elif policy.holds_data and not policy.retain_on_delete:
-        message = f"and it holds data. To accept the loss, name it in {spelled('allow_data_loss')}."
-        yield Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}, {message}", "allow_data_loss")
-
-
-def unasked_deletion(blueprint: Blueprint, deletion: Deletion) -> Refusal:
-    urn = deletion.record.urn
-    message = f"If that is meant, {spelled('name it in allow_delete, or apply a plan that shows it')}."
-    return Refusal(urn, f"{urns.label(urn)} {_fate(blueprint, deletion)}. {message}")
-
-
-def _create_first_too_early(blueprint: Blueprint) -> Iterator[Refusal]:
-    users = blueprint.edges.users
-    pending = [(instance, deletion) for instance, deletion in blueprint.replacements.items() if deletion.is_first]
-    seen = {instance for instance, _ in pending}
-    while pending:
-        instance, root = pending.pop()
-        for user in users.get(instance, ()):
-            deletion = blueprint.deletions.get(user)
-            if user in seen or not (blueprint.edges.is_passage(user) or blueprint.really_deletes(user)):
-                continue
-            seen.add(user)
-            pending.append((user, root))
-            if deletion and deletion.node is not None:
-                yield Refusal(
-                    deletion.record.urn,
-                    f"{urns.label(deletion.record.urn)} is to be created before it is deleted, but it depends on "
-                    f"{urns.label(root.record.urn)}, which is deleted first. Give that create_before_delete too.",
+def _fates(plan: PlanResult, early: Collection[str]) -> tuple[list[Refusal], list[str]]:
+    """What `plan.objects` says of each deletion, as far as that can be known before the apply."""
+    refusals: list[Refusal] = []
+    warnings: list[str] = []
+    types = plan.claimable_types()
+    planned = {node.urn: it.inputs for node, it in plan.changing() if it.action in MAKING} if types else {}
+    claims = Claims(plan, plan.ledger, plan.deletions, types, imports_in(plan.decisions), planned=planned)
+    for instance, deletion in plan.deletions.items():
+        record, policy = deletion.record, deletion.policy
+        if policy.is_guarded and (own := guard_refusal(deletion.subject, record.urn, policy)):
+            refusals.append(own)
+        if record.type in types and not policy.retain_on_delete:
+            found = list(claims.on(record, instance in early))
+            # A create that is resumed first may yet tell them apart, and its delete then asks again.
+            binding = [it for it in found if it.is_sure] if instance in plan.replays else found
+            verdict = judge(deletion, binding, traits := plan.traits[record.provider.name, record.type])
+            refusals += verdict.refusals
+            doubts = [urns.label(it.record.urn) for it in found if it.fate == "check" and not traits.exclusive]
+            if doubts and not verdict.keeper and all(refusal.unless for refusal in verdict.refusals):
+                warnings.append(
+                    f"{deletion.subject}, and may be the same object as {listing(doubts)}. That is read afterwards, "
+                    "and created again if it is gone."
                 )
+    return list(dict.fromkeys(refusals)), warnings
 
 
-def _still_used(blueprint: Blueprint) -> Iterator[Refusal]:
-    users = blueprint.edges.users
-    records = blueprint.edges.records
-    going = set(filter(blueprint.really_deletes, blueprint.deletions))
-    removed = {instance for instance in going if blueprint.deletions[instance].node is None}
-    pending = [(instance, instance) for instance in sorted(going)]
-    barriers = blueprint.ledger.barriers
-    seen = set()
-    while pending:
-        instance, root = pending.pop()
-        for user in users.get(instance, ()):
-            if user in seen:
-                continue
-            seen.add(user)
-            if user in barriers:
-                # Whoever waits for a whole group does not use each member: it is let down when the group goes.
-                members = [edge for edge in barriers[user] if not blueprint.edges.is_passage(edge)]
-                if blueprint.scope.destroy or removed.issuperset(members):
-                    pending.append((user, root))
-            elif records[user].kind == "data":
-                pending.append((user, root))
-            elif not blueprint.includes(records[user].urn):
-                yield Refusal(
-                    records[root].urn,
-                    f"{urns.label(records[root].urn)} {_fate(blueprint, blueprint.deletions[root])}, but "
-                    f"{urns.label(records[user].urn)} depends on it and is outside "
-                    f"{spelled('stacks=')} or {spelled('targets=')}. Include that.",
-                )
+def _early_deletes(plan: PlanResult) -> dict[str, Deletion]:
+    """From each instance that may go before the creates of this plan, to the replacement that it goes for."""
+    early = {instance: deletion for instance, deletion in plan.replacements.items() if deletion.is_first}
+    for root, deletion in list(early.items()):
+        for user in plan.edges.users.get(root, ()):
+            early.update(dict.fromkeys(plan.deleted_with(user, early.__contains__), deletion))
+    return early
 
 
-def _guarded_outside(blueprint: Blueprint) -> Iterator[Refusal]:
-    """An old record does not keep its object from a delete, and one that is left out has had no say in this plan."""
-    declared = blueprint.declared
-    guarded: dict[Hashable, list[Record]] = {}
-    for old in blueprint.ledger.old():
-        if old.instance not in blueprint.deletions and (key := identity_key(old)) is not None:
-            index = declared.by_urn.get(old.urn)
-            policy = old.options if index is None else with_guards(old.options, policy_of(declared.nodes[index]))
-            if policy.protect or policy.holds_data or policy.retain_on_delete:
-                guarded.setdefault(key, []).append(old)
-    for instance in filter(blueprint.really_deletes, blueprint.deletions) if guarded else ():
-        deletion = blueprint.deletions[instance]
-        for old in guarded.get(blueprint.identity_of(deletion.record), ()):
-            if is_same_place(old, deletion.record):
-                yield Refusal(
-                    deletion.record.urn,
-                    f"{urns.label(deletion.record.urn)} {_fate(blueprint, deletion)}, but it is the same object as "
-                    f"a replaced one of {urns.label(old.urn)}, which has a guard and is outside "
-                    f"{spelled('stacks=')} or {spelled('targets=')}. Include that.",
-                )
+def _create_first_too_early(plan: PlanResult, early: Mapping[str, Deletion]) -> Iterator[Refusal]:
+    for instance, root in early.items():
+        if (deletion := plan.replacements.get(instance)) and not deletion.is_first:
+            yield Refusal(
+                deletion.record.urn,
+                f"{urns.label(deletion.record.urn)} is to be created before it is deleted, but it depends on "
+                f"{urns.label(root.record.urn)}, which is deleted first. Give that create_before_delete too.",
+            )
 
 
-def _cycle_through_excluded(blueprint: Blueprint) -> Iterator[Refusal]:
+def _still_used(plan: PlanResult) -> Iterator[Refusal]:
+    edges, barriers = plan.edges, plan.ledger.barriers
+    going = set(filter(plan.really_deletes, plan.deletions))
+    removed, seen = going - plan.replacements.keys(), set()
+
+    def users(instance: str) -> list[str]:
+        """Those that are new, as seen from an object that goes or from a barrier or data source that rests on one."""
+        # Depending on a group is not using each member, so only the loss of the whole group counts.
+        members = (edge for edge in barriers.get(instance, ()) if not edges.is_passage(edge))
+        if not (plan.scope.destroy or removed.issuperset(members)):
+            return []
+        found = edges.users.get(instance, ()) if instance in going or edges.is_passage(instance) else ()
+        seen.update(new := [user for user in found if user not in seen and user not in going])
+        return new
+
+    for root in sorted(going):
+        for user in reachable([root], users)[1:]:
+            if not edges.is_passage(user) and not plan.includes(urn := edges.records[user].urn):
+                outside = f"is outside {spelled('stacks=')} or {spelled('targets=')}"
+                message = f"{plan.deletions[root].subject}, but {urns.label(urn)} depends on it and {outside}."
+                yield Refusal(edges.records[root].urn, f"{message} Include that.")
+
+
+def _cycle_through_excluded(plan: PlanResult) -> Iterator[Refusal]:
     """A resource that is left out keeps its old edges, which the new edges of the others must not close into a loop."""
-    graph, ledger = blueprint.graph, blueprint.ledger
-    edges = {user: list(used) for user, used in blueprint.edges.used.items()}
+    graph, ledger = plan.graph, plan.ledger
+    edges = {user: list(used) for user, used in plan.edges.used.items()}
     names = [ledger.current[node.urn].instance if node.urn in ledger.current else node.urn for node in graph.nodes]
     for index, needs in enumerate(graph.needs):
-        if blueprint.selected[index]:
+        if plan.selected[index]:
             edges.setdefault(names[index], []).extend(names[need] for need in needs)
     for name in sorted(named_on_cycles(edges)):
-        if name in ledger.objects and not blueprint.includes(urn := ledger.objects[name].urn):
+        if name in ledger.objects and not plan.includes(urn := ledger.objects[name].urn):
             yield Refusal(
                 urn,
                 f"{urns.label(urn)} is recorded as depending on a resource that would now depend on it. "
@@ -151,19 +177,37 @@ def _cycle_through_excluded(blueprint: Blueprint) -> Iterator[Refusal]:
             )
 
 
-def rename_warnings(blueprint: Blueprint) -> Iterator[str]:
-    """A create and a delete that look like one resource under two names."""
+def _unencrypted(plan: PlanResult, urn: str) -> Refusal:
+    graph, index = plan.graph, plan.graph.by_urn.get(urn)
+    if index is None or (decision := plan.decisions[index]) is None:
+        number = next(number for number, value in plan.publishing.items() if has_secret(value))
+        place = f"its output {quoted(graph.outputs[number].name)}"
+    elif has_secret(fields := decision.inputs) or has_secret(fields := decision.outputs):
+        place = f"its field {first_secret(fields)}"
+    else:
+        settings = plan.providers[graph.nodes[index].provider]
+        place = f"the setting {first_secret(settings.config)} of its provider {quoted(settings.name)}"
+    problem = f"holds a secret in {place}, and the state is not encrypted."
+    return Refusal(urn, f"{urns.label(urn)} {problem} {NEEDS_ENCRYPTION}")
+
+
+def rename_hints(plan: PlanResult) -> Iterator[str]:
+    """For a create and a delete that look like one resource under two names."""
+
+    def likenesses(record: Record) -> list[Hashable]:
+        by_inputs, by_id = (record.type, fingerprint(record.inputs)), (record.type, urns.parse(record.urn).id)
+        return [key for key in (identity_key(record), by_inputs, by_id) if key is not None]
+
     leaving: dict[Hashable, Record] = {}
-    for deletion in blueprint.deletions.values() if blueprint.graph.nodes else ():
-        record = deletion.record
-        if deletion.node is None and record.urn not in blueprint.graph.by_urn:
-            for key in _likenesses(record, record.urn, record.inputs, record.outputs):
-                leaving.setdefault(key, record)
+    for deletion in plan.deletions.values() if plan.graph.nodes else ():
+        if deletion.node is None and deletion.record.urn not in plan.graph.by_urn:
+            for key in likenesses(deletion.record):
+                leaving.setdefault(key, deletion.record)
     examples = {record.type: record for record in leaving.values()}
     suggested = set()
-    for node, decision in zip(blueprint.graph.nodes, blueprint.decisions, strict=True) if leaving else ():
-        if decision and decision.verdict == "create" and (example := examples.get(node.declaration._schema.type)):
-            keys = _likenesses(example, node.urn, decision.inputs, decision.inputs)
+    for node, decision in plan.changing() if leaving else ():
+        if decision.action == "create" and (example := examples.get(node.declaration._schema.type)):
+            keys = likenesses(replace(example, urn=node.urn, inputs=decision.inputs, outputs={}))
             old = next((leaving[key].urn for key in keys if key in leaving), None)
             if old and old not in suggested:
                 suggested.add(old)
@@ -174,6 +218,8 @@ def rename_warnings(blueprint: Blueprint) -> Iterator[str]:
                 )
 
 
-def _likenesses(record: Record, urn: str, inputs: Values, attributes: Values) -> list[Hashable]:
-    keys = [identity_key(record, attributes), (record.type, fingerprint(inputs)), (record.type, urns.parse(urn).id)]
-    return [key for key in keys if key is not None]
+def stays_within(again: PlanResult, first: PlanResult, lost: Collection[str]) -> bool:
+    """Whether `again` changes only what is `lost` or what `first` changed, and deletes only new objects."""
+    shown = {node.urn for node, it in first.changing() if it.action in CALLING}.union(lost)
+    changed = {node.urn for node, it in again.changing() if it.action in CALLING}
+    return changed <= shown and first.ledger.objects.keys().isdisjoint(again.deletions)

@@ -6,22 +6,26 @@ must come to the same digest and show the same changes.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Hashable, Iterator
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from reactiform.plan.attributes import Answer
-from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.changes import Change, OutputChange, output_changes, resource_changes
-from reactiform.plan.digest import digest_of
+from reactiform.plan.diff import CALLING, policy_of
+from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import Scope
+from reactiform.secrecy.marking import Answer
+from reactiform.secrecy.writing import WriteCheck
 from reactiform.state.codec import unpacking
+from reactiform.state.documents import canonical
 from reactiform.state.envelope import damaged, decoded
 from reactiform.state.packing import Convert, pack, unpack
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint
-from reactiform.values.marks import has_secret, has_unknown
+from reactiform.values.marks import has_unknown
 
 
 class Contents(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -39,20 +43,20 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     observed: dict[str, Answer | None]
 
 
-def contents_of(blueprint: Blueprint, backend: str) -> Contents:
+def contents_of(plan: PlanResult, backend: str) -> Contents:
     return Contents(
-        app=blueprint.ledger.app,
+        app=plan.ledger.app,
         backend=backend,
-        lineage=blueprint.ledger.lineage,
-        serial=blueprint.ledger.serial,
-        scope=blueprint.scope,
-        digest=digest_of(blueprint),
-        has_effect=bool(blueprint),
-        changes=tuple(resource_changes(blueprint)),
-        output_changes=tuple(output_changes(blueprint)),
-        warnings=tuple(blueprint.warnings),
-        refusals=tuple(refusal.message for refusal in blueprint.refusals),
-        observed=blueprint.observed,
+        lineage=plan.ledger.lineage,
+        serial=plan.ledger.serial,
+        scope=plan.scope,
+        digest=digest_of(plan),
+        has_effect=bool(plan),
+        changes=tuple(resource_changes(plan)),
+        output_changes=tuple(output_changes(plan)),
+        warnings=tuple(plan.warnings),
+        refusals=tuple(refusal.message for refusal in plan.refusals),
+        observed=dict(plan.observed),
     )
 
 
@@ -76,27 +80,21 @@ def _shown_outputs(plan: Contents) -> set[Hashable]:
 
 
 def _converted(contents: Contents, convert: Convert) -> Contents:
-    return replace(
-        contents,
-        changes=tuple(replace(it, before=convert(it.before), after=convert(it.after)) for it in contents.changes),
-        output_changes=tuple(
-            replace(it, before=convert(it.before), after=convert(it.after)) for it in contents.output_changes
-        ),
-        observed={
-            urn: it and Answer(convert(it.outputs), convert(it.private)) for urn, it in contents.observed.items()
-        },
-    )
+    def converted(changes: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(replace(it, before=convert(it.before), after=convert(it.after)) for it in changes)
+
+    observed = {urn: it and Answer(convert(it.outputs), convert(it.private)) for urn, it in contents.observed.items()}
+    changes, output_changes = converted(contents.changes), converted(contents.output_changes)
+    return replace(contents, changes=changes, output_changes=output_changes, observed=observed)
 
 
-def encode_contents(contents: Contents) -> bytes:
+def encode_contents(contents: Contents, check: WriteCheck) -> bytes:
+    def checked(value: Any) -> Any:
+        check.require(urns.of_stack(contents.app, "plan"), {"value": value})
+        return pack(value)
+
     # Keys keep their order, which a pipe over a saved read can see.
-    return msgspec.json.encode(_converted(contents, pack))
-
-
-def holds_secret(contents: Contents) -> bool:
-    changes: list[Change | OutputChange] = [*contents.changes, *contents.output_changes]
-    reads = [[it.outputs, it.private] for it in contents.observed.values() if it]
-    return has_secret([[[it.before, it.after] for it in changes], reads])
+    return msgspec.json.encode(_converted(contents, checked))
 
 
 def decode_contents(body: bytes, where: str) -> Contents:
@@ -113,3 +111,40 @@ def decode_contents(body: bytes, where: str) -> Contents:
     if has_unknown([[it.outputs, it.private] for it in reads]):
         raise damaged(where, "the result of a read is unknown")
     return contents
+
+
+def digest_of(plan: PlanResult) -> str:
+    """Part of the stored format, so it is taken of facts that docs/formats.md lists, and of no class that may grow."""
+    digest = hashlib.sha256()
+    for line in sorted(map(canonical, _facts(plan))):
+        digest.update(f"{line}\n".encode())
+    return digest.hexdigest()
+
+
+def _facts(plan: PlanResult) -> Iterator[list[Any]]:
+    """Options are as a record stores them, without those at their default. So a new option changes no digest."""
+    graph = plan.graph
+    for index, decision in enumerate(plan.decisions):
+        if decision is None:
+            continue
+        node, needs = graph.nodes[index], sorted(graph.nodes[need].urn for need in graph.needs[index])
+        if index >= graph.declared:
+            yield ["barrier", node.urn, needs]
+            continue
+        options = msgspec.to_builtins(policy_of(node))
+        yield ["declare", node.urn, node.provider, pack(decision.inputs), options, needs]
+        if decision.importing:
+            yield ["import", node.urn, node.options.import_id]
+        # Whether a record is written again is bookkeeping, on which versions may differ.
+        if decision.action in CALLING:
+            yield [decision.action, node.urn]
+    for name, settings in plan.providers.items():
+        yield ["provider", name, settings.version, pack(settings.config), settings.scope]
+    for instance, deletion in plan.deletions.items():
+        yield ["delete", instance, msgspec.to_builtins(deletion.policy)]
+    for source, target in plan.moves.items():
+        yield ["move", source, target]
+    for number, value in plan.publishing.items():
+        yield ["publish", graph.outputs[number].stack, graph.outputs[number].name, pack(value)]
+    for stack, name in plan.unpublishing:
+        yield ["unpublish", stack, name]

@@ -8,8 +8,9 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.graph import Graph
-from reactiform.dsl.resources import DataSource, Declaration, Resource
+from reactiform.dsl.resources import DataSource, Resource
 from reactiform.dsl.tree import Container, Group, Stack
 from reactiform.state.ledger import Ledger
 from reactiform.values import urns
@@ -81,9 +82,8 @@ class Names:
             if not isinstance(name, str):
                 raise DeclarationError(f"stacks= takes stacks or their names. For {item!r}, use targets=.")
             if name not in known:
-                raise DeclarationError(
-                    f"{spelled('stacks=')}: there is no stack {quoted(name)}.{suggestion(name, known)}"
-                )
+                hint = suggestion(name, known)
+                raise DeclarationError(f"{spelled('stacks=')}: there is no stack {quoted(name)}.{hint}")
             found.add(known[name])
         return frozenset(found)
 

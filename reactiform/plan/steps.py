@@ -1,4 +1,4 @@
-"""The order of a blueprint's steps.
+"""The order of a plan's steps.
 
 Creates and updates follow the declared graph. Deletes follow the recorded edges in reverse, and each is also *held*
 until something releases it:
@@ -15,13 +15,13 @@ for a gate, and a create waits only for a delete that its own decision has relea
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal
 
-from reactiform.plan.blueprint import Blueprint
-from reactiform.plan.diff import CHANGING
-from reactiform.plan.edges import on_cycles
+from reactiform.plan.diff import CALLING
+from reactiform.plan.result import PlanResult
 from reactiform.values.compare import differs
+from reactiform.values.graphs import on_cycles, reachable
 
 StepKind = Literal["apply", "decide", "evaluate", "publish", "unpublish", "delete", "gate", "drop_data", "join"]
 
@@ -33,9 +33,9 @@ class Steps:
     step leaves a gap.
     """
 
-    def __init__(self, blueprint: Blueprint, *, deletes_last: bool) -> None:
-        self._blueprint = blueprint
-        size = len(blueprint.graph.nodes)
+    def __init__(self, plan: PlanResult, deletes_last: bool) -> None:
+        self._plan = plan
+        size = len(plan.graph.nodes)
         self.kinds: list[StepKind] = ["apply"] * size
         self.subjects: list[Any] = list(range(size))
         self.successors: list[Sequence[int]] = [()] * size
@@ -43,9 +43,10 @@ class Steps:
         """For each node, its step. A node has none if neither it nor anything before it changes."""
         self.gaps: list[int] = []
         self.deleting: dict[str, int] = {}
-        self.counted = len(blueprint.deletions)
+        self.counted = len(plan.deletions)
         """How many steps users see: those that would call a provider, or let an object go."""
-        self._gates: dict[str, int] = {}
+        self.gates: dict[str, int] = {}
+        self._type_rules = {kind: it.deleted_before for kind, it in plan.traits.items() if it.deleted_before}
         self._add_changes()
         outputs = self._outputs()
         self.point_of_no_return: int | None = None
@@ -57,12 +58,12 @@ class Steps:
         last = self.point_of_no_return
         for number, before in outputs.items():
             self._add("publish", number, [*before, last])
-        for number in range(len(blueprint.unpublishing)):
+        for number in range(len(plan.unpublishing)):
             self._add("unpublish", number, [last])
-        self.rank: list[int] | None = blueprint.graph.rank + [0] * (len(self.kinds) - size)
+        self.rank: list[int] | None = plan.graph.rank + [0] * (len(self.kinds) - size)
         """The length of the path that follows each step, where the graph tells that well enough."""
         self.held: list[int] = []
-        if blueprint.deletions or blueprint.stale_data:
+        if plan.deletions or plan.stale_data:
             self.rank = None
             self._add_deletes(last)
             self._add_indirect_uses()
@@ -84,22 +85,22 @@ class Steps:
             later.append(then)
 
     def _add_changes(self) -> None:
-        blueprint, graph, applying = self._blueprint, self._blueprint.graph, self.applying
+        plan, graph, applying = self._plan, self._plan.graph, self.applying
         must_run = bytearray(len(applying))
-        for intent in blueprint.replays.values():
+        for intent in plan.replays.values():
             if intent.record.urn in graph.by_urn:
                 must_run[graph.by_urn[intent.record.urn]] = True
         for index in graph.order:
-            decision = blueprint.decisions[index]
-            if decision is None or (decision.verdict == "none" and not must_run[index]):
+            decision = plan.decisions[index]
+            if decision is None or (decision.action is None and not must_run[index]):
                 self.gaps.append(index)
                 continue
-            self.counted += decision.verdict in CHANGING or decision.importing
+            self.counted += decision.action in CALLING or decision.importing
             applying[index] = index
             self.successors[index] = graph.needed_by[index]
             for later in graph.needed_by[index]:
                 must_run[later] = True
-        for deletion in blueprint.replacements.values():
+        for deletion in plan.replacements.values():
             if deletion.is_first:
                 assert deletion.node is not None
                 before = (applying[need] for need in graph.needs[deletion.node])
@@ -107,98 +108,99 @@ class Steps:
 
     def _outputs(self) -> dict[int, list[int]]:
         """The stack outputs that may change, each with the steps that it follows."""
-        blueprint, found = self._blueprint, {}
-        for number, output in enumerate(blueprint.graph.outputs):
+        plan, found = self._plan, {}
+        for number, output in enumerate(plan.graph.outputs):
             before = [step for need in output.needs if (step := self.applying[need]) is not None]
-            if number in blueprint.publishing or (before and blueprint.publishes(number)):
+            if number in plan.publishing or (before and plan.publishes(number)):
                 found[number] = before
         return found
 
     def _add_deletes(self, last: int | None) -> None:
-        blueprint = self._blueprint
-        edges = blueprint.edges
-        self.deleting = {instance: self._add("delete", instance) for instance in blueprint.deletions}
+        plan = self._plan
+        edges = plan.edges
+        self.deleting = {instance: self._add("delete", instance) for instance in plan.deletions}
         passages = sorted(filter(edges.is_passage, edges.used))
         # For each instance: the step that its users' deletes precede, and the one that their updates precede.
         after_deletes = self.deleting | {instance: self._add("join") for instance in passages}
         after_updates = {instance: self._add("join") for instance in passages}
-        for record in blueprint.stale_data:
+        for record in plan.stale_data:
             instance = record.instance
             self._add("drop_data", instance, [after_deletes[instance], after_updates[instance], last])
         for user, step in after_deletes.items():
-            if user not in blueprint.deletions or not blueprint.deletions[user].policy.retain_on_delete:
+            if user not in plan.deletions or not plan.deletions[user].policy.retain_on_delete:
                 used = [after_deletes[edge] for edge in edges.used[user] if edge in after_deletes]
                 self.successors[step] = (*self.successors[step], *used)
         # Where every object goes and nothing else happens, there is nothing for a gate to wait for.
-        is_all = len(edges.records) == len(blueprint.deletions) and all(map(blueprint.really_deletes, edges.records))
-        if not is_all or blueprint.graph.nodes or blueprint.type_rules or last is not None:
+        is_all = len(edges.records) == len(plan.deletions) and all(map(plan.really_deletes, edges.records))
+        if not is_all or plan.graph.nodes or self._type_rules or last is not None:
             self._add_gates(last)
-            self._follow_updates(after_updates | self._gates, set(passages))
+            self._follow_updates(after_updates | self.gates, set(passages))
 
     def _add_gates(self, last: int | None) -> None:
-        blueprint = self._blueprint
+        plan = self._plan
         self.held = list(self.deleting.values())
-        for instance, deletion in blueprint.deletions.items():
+        for instance, deletion in plan.deletions.items():
             if deletion.is_first:
                 assert deletion.node is not None
                 self._follow(self.deleting[instance], self.applying[deletion.node])
             else:
-                own = blueprint.graph.by_urn.get(deletion.record.urn)
-                self._gates[instance] = self._add("gate", instance, [None if own is None else self.applying[own], last])
+                own = plan.graph.by_urn.get(deletion.record.urn)
+                self.gates[instance] = self._add("gate", instance, [None if own is None else self.applying[own], last])
         self._follow_creates_of_same_type()
 
     def _follow_updates(self, after_updates: dict[str, int], passages: set[str]) -> None:
-        blueprint = self._blueprint
-        objects = blueprint.ledger.objects
-        for user, used in blueprint.edges.used.items():
-            node = blueprint.graph.by_urn.get(objects[user].urn) if user in objects else None
+        plan = self._plan
+        objects = plan.ledger.objects
+        for user, used in plan.edges.used.items():
+            node = plan.graph.by_urn.get(objects[user].urn) if user in objects else None
             for edge in used:
                 self._follow(None if node is None else self.applying[node], after_updates.get(edge))
                 if user in passages:
                     self._follow(after_updates[user], after_updates.get(edge))
 
     def _follow_creates_of_same_type(self) -> None:
-        blueprint = self._blueprint
-        joins = {blueprint.deletions[instance].record.type: 0 for instance in self._gates}
+        plan = self._plan
+        joins = {plan.deletions[instance].record.type: 0 for instance in self.gates}
         joins = {type: self._add("join") for type in joins}
-        for index, decision in enumerate(blueprint.decisions[: blueprint.graph.declared]):
-            schema = blueprint.graph.nodes[index].declaration._schema
+        for index, decision in enumerate(plan.decisions[: plan.graph.declared]):
+            schema = plan.graph.nodes[index].declaration._schema
             if decision is None or schema.type not in joins or schema.kind == "data":
                 continue
             before = decision.prior_inputs or {}
             renames = any(differs(before.get(name), decision.inputs.get(name)) for name in schema.identity)
-            if decision.importing or renames or decision.verdict in ("create", "replace", "may_replace"):
+            if decision.importing or renames or decision.action in ("create", "replace", "may_replace"):
                 self._follow(self.applying[index], joins[schema.type])
-        for instance, gate in self._gates.items():
-            self._follow(joins[blueprint.deletions[instance].record.type], gate)
+        for instance, gate in self.gates.items():
+            self._follow(joins[plan.deletions[instance].record.type], gate)
 
     def _add_indirect_uses(self) -> None:
-        blueprint = self._blueprint
-        if not self._gates or len(self.deleting) < 2:
+        plan = self._plan
+        if not self.gates or len(self.deleting) < 2:
             return
-        edges = blueprint.edges
-        going = [instance for instance in self.deleting if blueprint.really_deletes(instance)]
-        between = _reached(going, edges.used) & _reached(going, edges.users)
+        edges = plan.edges
+        going = [instance for instance in self.deleting if plan.really_deletes(instance)]
+        below = set(reachable(going, lambda it: edges.used.get(it, ()))).difference(going)
+        between = below.intersection(reachable(going, lambda it: edges.users.get(it, ())))
         joins = {instance: self._add("join") for instance in sorted(between)}
         for instance, join in joins.items():
             for user in edges.users[instance]:
-                if blueprint.really_deletes(user):
+                if plan.really_deletes(user):
                     self._follow(self.deleting[user], join)
             for edge in edges.used[instance]:
-                self._follow(join, joins.get(edge, self._gates.get(edge)))
+                self._follow(join, joins.get(edge, self.gates.get(edge)))
         self._break_cycles(joins.values())
 
     def _add_type_rules(self) -> None:
-        if not self._blueprint.type_rules:
+        if not self._type_rules:
             return
-        records = {instance: deletion.record for instance, deletion in self._blueprint.deletions.items()}
+        records = {instance: deletion.record for instance, deletion in self._plan.deletions.items()}
         joins: dict[tuple[str, str], int] = {}
         for instance, record in records.items():
-            for later in self._blueprint.type_rules.get((record.provider.name, record.type), ()):
+            for later in self._type_rules.get((record.provider.name, record.type), ()):
                 if (key := (record.provider.name, later)) not in joins:
                     joins[key] = self._add("join")
                 self._follow(self.deleting[instance], joins[key])
-        for instance, gate in self._gates.items():
+        for instance, gate in self.gates.items():
             self._follow(joins.get((records[instance].provider.name, records[instance].type)), gate)
         self._break_cycles(joins.values())
 
@@ -207,18 +209,8 @@ class Steps:
         if not joins:
             return
         waits = [list(later) for later in self.successors]
-        for instance, gate in self._gates.items():
+        for instance, gate in self.gates.items():
             waits[gate].append(self.deleting[instance])
         looped = on_cycles(waits)
         for join in joins:
             self.successors[join] = [step for step in self.successors[join] if step not in looped]
-
-
-def _reached(starts: Sequence[str], links: Mapping[str, Sequence[str]]) -> set[str]:
-    """All else that `links` lead to."""
-    seen, pending = set(starts), list(starts)
-    while pending:
-        new = [other for other in links.get(pending.pop(), ()) if other not in seen]
-        seen.update(new)
-        pending += new
-    return seen.difference(starts)

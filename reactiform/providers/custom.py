@@ -136,6 +136,7 @@ class CustomProvider(Provider):
             idempotent=self._idempotent.get(type, True),
             updatable=type in self._handlers["update"],
             readable=type in self._handlers["read"],
+            exclusive=type not in self._handlers["delete"],
             deleted_before=self._deleted_before.get(type, ()),
         )
 

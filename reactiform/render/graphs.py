@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from reactiform.dsl.graph import Graph
-from reactiform.plan.changes import Action, Change
+from reactiform.plan.changes import Change
+from reactiform.plan.diff import Action
 from reactiform.values import urns
 from reactiform.values.text import printable
 

@@ -7,7 +7,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from reactiform.plan.changes import Action, Change, DriftChange, OutputChange
+from reactiform.plan.changes import Change, DriftChange, OutputChange
+from reactiform.plan.diff import Action
 from reactiform.values import urns
 from reactiform.values.compare import differences
 from reactiform.values.marks import Secret, Unknown, Values

@@ -9,9 +9,9 @@ from typing import Literal
 from msgspec import Struct
 
 from reactiform.contracts.events import Event
-from reactiform.dsl.graph import topological_order
-from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.result import PlanResult
 from reactiform.plan.steps import Steps
+from reactiform.values.graphs import topological_order
 
 Outcome = Literal["running", "succeeded", "failed", "interrupted", "skipped"]
 _OUTCOMES: dict[str, Outcome] = {"step_succeeded": "succeeded", "step_failed": "failed"}
@@ -58,8 +58,8 @@ class Timings:
         self.was_shown = False
         """A cell has shown the timeline unasked, so other displays need not repeat it."""
 
-    def follow(self, blueprint: Blueprint, steps: Steps) -> None:
-        self._order = _StepOrder(blueprint, steps)
+    def follow(self, plan: PlanResult, steps: Steps) -> None:
+        self._order = _StepOrder(plan, steps)
 
     @property
     def first(self) -> Event | None:
@@ -129,12 +129,12 @@ class Timings:
 class _StepOrder:
     """What waited for what. It lives as long as a deployment does, so it keeps neither the plan nor the old state."""
 
-    def __init__(self, blueprint: Blueprint, steps: Steps) -> None:
-        self._nodes = blueprint.graph.nodes
+    def __init__(self, plan: PlanResult, steps: Steps) -> None:
+        self._nodes = plan.graph.nodes
         self._kinds, self._subjects, self._successors = steps.kinds, steps.subjects, steps.successors
-        deletions = blueprint.deletions.items()
+        deletions = plan.deletions.items()
         self._deleted = {steps.deleting[instance]: it.record.urn for instance, it in deletions}
-        self._gated = {gate: steps.deleting[instance] for instance, gate in steps._gates.items()}
+        self._gated = {gate: steps.deleting[instance] for instance, gate in steps.gates.items()}
         self._replaced = {it.node: steps.deleting[instance] for instance, it in deletions if it.is_first}
 
     def longest_chain(self, spans: Sequence[Span]) -> list[Span]:

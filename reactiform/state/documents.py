@@ -66,10 +66,7 @@ def decode(data: bytes, shape: type[T], newest: int, where: str, advice: str) ->
             raise newer_error(where, found, newest)
         fields = msgspec.json.decode(text)
         check_keys(data)
-        if fields.pop("crc32", "absent") not in (
-            None,
-            zlib.crc32(canonical(fields).encode()),
-        ):
+        if fields.pop("crc32", "absent") not in (None, zlib.crc32(canonical(fields).encode())):
             raise ValueError(WRONG_CHECKSUM)
         return msgspec.convert(fields, shape)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -10,19 +10,20 @@ These hold after every commit:
 from __future__ import annotations
 
 import copy
-import itertools
-import secrets
-import time
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from reactiform.state.entries import Barrier, Begin, Close, Drop, Entry, Publish, Put
 from reactiform.state.records import Intent, Operation, Record, StackValue, with_guards
-from reactiform.values.compare import differs
-from reactiform.values.marks import Values
+from reactiform.values.graphs import reachable
 
 BARRIER_PREFIX = "barrier:"
+
+
+def barrier_id(edges: Iterable[str]) -> str:
+    return BARRIER_PREFIX + hashlib.sha256(",".join(sorted(edges)).encode()).hexdigest()[:32]
 
 
 class Ledger:
@@ -62,15 +63,14 @@ class Ledger:
     def interrupted_creates(self) -> list[Intent]:
         return [intent for intent in self.intents.values() if intent.operation == "create"]
 
-    def unsettled_renames(self) -> dict[str, Values]:
-        """By instance, the identity fields that an update without a result was to change, with their new values."""
-        found = {}
-        for intent in (*self.failed.values(), *self.intents.values()):
-            if intent.operation == "update" and (record := self.objects.get(intent.record.instance)):
-                wanted = intent.record.inputs
-                if names := [name for name in record.identity if differs(record.inputs.get(name), wanted.get(name))]:
-                    found[record.instance] = {name: wanted.get(name) for name in names}
-        return found
+    def unsettled_updates(self) -> dict[str, Record]:
+        """By instance, what an update without a result was to make of an object. It may be on either side of that."""
+        updates = (it.record for it in (*self.failed.values(), *self.intents.values()) if it.operation == "update")
+        return {record.instance: record for record in updates if record.instance in self.objects}
+
+    def has_lost_dependency(self, record: Record) -> bool:
+        """Whether something that it used was replaced, which in the cloud may have changed or removed it too."""
+        return any(not self.is_current(edge) and not edge.startswith(BARRIER_PREFIX) for edge in record.edges)
 
     def records(self) -> dict[str, Record]:
         """By instance, every object that exists or may: those of interrupted creates as they were meant to be."""
@@ -109,6 +109,11 @@ class Ledger:
                 self.outputs.pop((entry.stack, entry.name), None)
             else:
                 self.outputs[entry.stack, entry.name] = entry.output
+
+    def apply_all(self, entries: list[Entry]) -> list[Entry]:
+        for entry in entries:
+            self.apply(entry)
+        return entries
 
     def _retire_tokens(self, record: Record) -> None:
         """A token is for one change. Once that is settled, the same change made later must not be taken for it."""
@@ -152,22 +157,7 @@ class Ledger:
         self.apply(self.rewritten(record))
 
     def used_barriers(self) -> dict[str, tuple[str, ...]]:
-        used: dict[str, tuple[str, ...]] = {}
-        if self.barriers:
-            records = itertools.chain(self.objects.values(), (intent.record for intent in self.intents.values()))
-            pending = [edge for record in records for edge in record.edges]
-            while pending:
-                if (edge := pending.pop()) in self.barriers and edge not in used:
-                    used[edge] = self.barriers[edge]
-                    pending += used[edge]
-        return used
-
-
-def new_ids() -> Iterator[str]:
-    """Version 7 UUIDs that share one timestamp and count up from a random start, as RFC 9562 allows.
-
-    Asking the system for randomness for each would be a tenth of the cost of creating a resource.
-    """
-    now, noise = f"{time.time_ns() // 10**6:012x}", secrets.token_hex(5)
-    prefix = f"{now[:8]}-{now[8:]}-7{noise[:3]}-{secrets.choice('89ab')}{noise[3:6]}-{noise[6:]}"
-    return (f"{prefix}{number:08x}" for number in range(secrets.randbits(31), 2**32))
+        records = [*self.objects.values(), *(it.record for it in self.intents.values())] if self.barriers else []
+        direct = (edge for record in records for edge in record.edges if edge in self.barriers)
+        edges = reachable(direct, lambda it: self.barriers.get(it, ()))
+        return {edge: self.barriers[edge] for edge in edges if edge in self.barriers}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from reactiform.values.marks import UNKNOWN, WALKABLE_DEPTH, Secret, has_unknown
+from reactiform.values.marks import UNKNOWN, WALKABLE_DEPTH, Secret
 
 Convert = Callable[[Any], Any]
 """`pack` or `unpack`."""
@@ -65,13 +65,6 @@ def _packed(value: Any) -> Any:
 def unpack(value: Any) -> Any:
     """The reverse of `pack`. Raises `ValueError`, `TypeError` or `ArithmeticError` for what `pack` cannot have made."""
     return value if are_json([value]) else _unpacked(value, 0)
-
-
-def unpack_known(value: Any) -> Any:
-    """`unpack` for all but what a plan shows."""
-    if (unpacked := unpack(value)) is not value and has_unknown(unpacked):
-        raise ValueError("a value is unknown")
-    return unpacked
 
 
 def _unpacked(value: Any, depth: int) -> Any:

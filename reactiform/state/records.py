@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any, Literal, final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from reactiform.values.compare import fingerprint
-from reactiform.values.marks import Values, unwrapped
+from reactiform.values.marks import Values
 from reactiform.values.urns import Kind
 
 Operation = Literal["create", "update", "delete"]
 Dirty = Literal["drift", "update", "delete", "interrupted_delete", "unverified", "imported"]
 
-_NO_NAMES: tuple[object, ...] = ("", None, b"", [], {})
+GUARDS = ("protect", "holds_data", "retain_on_delete")
 
 
 class Stored(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -42,6 +41,10 @@ class Policy(Stored, frozen=True):
     ignore_changes: tuple[str, ...] = ()
     replace_on_changes: tuple[str, ...] = ()
     timeout: float | None = None
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.protect or self.holds_data or self.retain_on_delete
 
 
 @final
@@ -97,36 +100,6 @@ class StackValue(Stored, frozen=True):
     uses: tuple[str, ...] = ()
 
 
-def identity_key(record: Record, attributes: Values | None = None) -> Hashable | None:
-    """Equal for records with one type and one name, wherever they live, and `None` for a record without a name."""
-    source = record.outputs if attributes is None else attributes
-    key: tuple[Hashable, ...] = (record.type,)
-    is_named = False
-    for value in map(source.get, record.identity):
-        key += (value if type(value) is str else fingerprint(value := unwrapped(value)),)
-        is_named = is_named or value not in _NO_NAMES
-    return key if is_named else None
-
-
-def is_same_place(one: Record, other: Record) -> bool:
-    """By scope, or by provider where one of them was recorded without a scope."""
-    first, second = one.provider, other.provider
-    return first.scope == second.scope if first.scope and second.scope else first.name == second.name
-
-
-def is_same_object(one: Record, other: Record) -> bool:
-    key = identity_key(one)
-    return key is not None and key == identity_key(other) and is_same_place(one, other)
-
-
 def with_guards(policy: Policy, other: Policy) -> Policy:
     """`policy`, with every guard that `other` has as well."""
-    return Policy(
-        policy.protect or other.protect,
-        policy.holds_data or other.holds_data,
-        policy.retain_on_delete or other.retain_on_delete,
-        policy.create_before_delete,
-        policy.ignore_changes,
-        policy.replace_on_changes,
-        policy.timeout,
-    )
+    return replace(policy, **{guard: True for guard in GUARDS if getattr(other, guard)})

@@ -21,33 +21,22 @@ class Record(metaclass=HandedOut):
     """One object, or the last result of a data source. Get one from `Workspace.state`."""
 
     _stored: records.Record
-
-    @property
-    def urn(self) -> str:
-        return self._stored.urn
-
-    @property
-    def instance(self) -> str:
-        """A UUID that is new for each object, where the URN outlives replacements."""
-        return self._stored.instance
-
-    @property
-    def type(self) -> str:
-        return self._stored.type
-
-    @property
-    def provider(self) -> str:
-        """The provider's name."""
-        return self._stored.provider.name
-
-    @property
-    def provider_version(self) -> str | None:
-        return self._stored.provider.version
-
-    @property
-    def scope(self) -> str | None:
-        """Where the object lives, if its provider says so."""
-        return self._stored.provider.scope
+    urn: str
+    instance: str
+    """A UUID that is new for each object, where the URN outlives replacements."""
+    type: str
+    provider: str
+    """The provider's name."""
+    provider_version: str | None
+    scope: str | None
+    """Where the object lives, if its provider says so."""
+    tainted: bool
+    """It exists, but its create did not finish."""
+    drifted: bool
+    """A refresh found it changed from outside, and no deploy has put that right."""
+    protect: bool
+    holds_data: bool
+    retain_on_delete: bool
 
     @property
     def inputs(self) -> Mapping[str, Any]:
@@ -59,28 +48,6 @@ class Record(metaclass=HandedOut):
         """All attributes: the provider's results laid over the inputs."""
         outputs: Mapping[str, Any] = detached(self._stored.outputs)
         return outputs
-
-    @property
-    def tainted(self) -> bool:
-        """It exists, but its create did not finish."""
-        return self._stored.tainted
-
-    @property
-    def drifted(self) -> bool:
-        """A refresh found it changed from outside, and no deploy has put that right."""
-        return self._stored.dirty == "drift"
-
-    @property
-    def protect(self) -> bool:
-        return self._stored.options.protect
-
-    @property
-    def holds_data(self) -> bool:
-        return self._stored.options.holds_data
-
-    @property
-    def retain_on_delete(self) -> bool:
-        return self._stored.options.retain_on_delete
 
     def __repr__(self) -> str:
         return f"Record({self.urn!r}, inputs={repr_of(self.inputs)}, outputs={repr_of(self.outputs)})"
@@ -129,6 +96,21 @@ class State(Displayed, metaclass=HandedOut):
         return f"<State of app {self.app!r} at serial {self.serial}: {len(self.resources)} resources>"
 
 
+def _shown(it: records.Record) -> Record:
+    name, version, scope, options = it.provider.name, it.provider.version, it.provider.scope, it.options
+    guards = (options.protect, options.holds_data, options.retain_on_delete)
+    return made(
+        Record, it, it.urn, it.instance, it.type, name, version, scope, it.tainted, it.dirty == "drift", *guards
+    )
+
+
+def _interrupted(it: records.Intent) -> Interrupted:
+    inputs = detached(it.record.inputs)
+    return Interrupted(
+        urn=it.record.urn, operation=it.operation, token=it.token, inputs=inputs, idempotent=it.idempotent
+    )
+
+
 def view(ledger: Ledger) -> State:
     current = ledger.current.items()
     return made(
@@ -136,19 +118,10 @@ def view(ledger: Ledger) -> State:
         app=ledger.app,
         lineage=ledger.lineage,
         serial=ledger.serial,
-        resources={urn: made(Record, record) for urn, record in current if record.kind == "resource"},
-        data={urn: made(Record, record) for urn, record in current if record.kind == "data"},
-        old=tuple(made(Record, record) for record in ledger.old()),
-        interrupted=tuple(
-            Interrupted(
-                urn=intent.record.urn,
-                operation=intent.operation,
-                token=intent.token,
-                inputs=detached(intent.record.inputs),
-                idempotent=intent.idempotent,
-            )
-            for intent in ledger.intents.values()
-        ),
+        resources={urn: _shown(record) for urn, record in current if record.kind == "resource"},
+        data={urn: _shown(record) for urn, record in current if record.kind == "data"},
+        old=tuple(_shown(record) for record in ledger.old()),
+        interrupted=tuple(map(_interrupted, ledger.intents.values())),
         outputs=outputs_by_stack(ledger),
     )
 

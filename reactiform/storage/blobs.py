@@ -11,8 +11,8 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Literal, TypeVar
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reactiform.contracts.backend import AppendRequest, Backend, Loaded, LoadRequest, Saved, SaveRequest
 from reactiform.contracts.lock import Lease, Lock
@@ -104,9 +104,7 @@ class Blobs:
         if not self._has_version:
             self.version, self.names = loaded.version, frozenset(loaded.names)
             self._has_version = self.lease is not None
-        return msgspec.structs.replace(
-            loaded, blobs={name: loaded.blobs[name] for name in names if name in loaded.blobs}
-        )
+        return replace(loaded, blobs={name: loaded.blobs[name] for name in names if name in loaded.blobs})
 
     def _mark(self, loaded: Loaded, name: str, shape: type[T]) -> T | None:
         if name not in loaded.blobs:

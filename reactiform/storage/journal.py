@@ -6,15 +6,13 @@ import asyncio
 from collections.abc import Callable
 
 from reactiform.contracts.events import EventAction
-from reactiform.dispatch.progress import Progress
 from reactiform.state.entries import Begin, Close, Drop, Entry, Put
-from reactiform.state.envelope import wrap
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Intent
-from reactiform.state.recovery import Recovery, Unsaved, encode_recovery
+from reactiform.storage.recovery import Unsaved
 from reactiform.storage.store import Store
 from reactiform.values import urns
-from reactiform.values.errors import LockError, ReactiformError, StateError
+from reactiform.values.errors import ReactiformError, StateError, UnsafeChangeError
 from reactiform.values.reprs import repr_of
 from reactiform.values.text import counted, listing, printable
 from reactiform.values.wording import spelled
@@ -32,25 +30,32 @@ class Journal:
     a recovery file.
     """
 
-    def __init__(self, store: Store, ledger: Ledger, progress: Progress, on_failure: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        ledger: Ledger,
+        on_success: Callable[[str, EventAction], None],
+        on_failure: Callable[[], None],
+    ) -> None:
         self.ledger = ledger
         self.error: ReactiformError | None = None
-        self._store = store
-        self._progress = progress
+        self.store = store
+        self._on_success = on_success
         self._on_failure = on_failure
         self._first_serial = ledger.serial
         self._intents: dict[str, Intent] = {intent.token: intent for intent in ledger.intents.values()}
         """By token, those whose result may yet need a recovery file."""
         self._entries: list[Entry] = []
         self._waiters: list[asyncio.Future[bool]] = []
-        self._successes: list[tuple[str, EventAction, str]] = []
+        self.successes: list[tuple[str, EventAction, str]] = []
+        """Those whose entries are not durable yet."""
         self._loop = asyncio.get_running_loop()
-        self._sleeping: asyncio.Future[None] | None = None
+        self._news = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._is_due = False
         self._is_closing = False
         self._writer = asyncio.create_task(self._write())
-        store.on_lost = self._wake
+        store.on_lost = self._news.set
 
     def append(self, entry: Entry) -> None:
         self.ledger.apply(entry)
@@ -62,11 +67,11 @@ class Journal:
 
     def _fall_due(self) -> None:
         self._timer, self._is_due = None, True
-        self._wake()
+        self._news.set()
 
     def report_success(self, urn: str, action: EventAction, token: str = "") -> None:
-        """Tell users of a step's success, once the entry that was just appended for it is durable."""
-        self._successes.append((urn, action, token))
+        """Have `on_success` told of a step, once the entry that was just appended for it is durable."""
+        self.successes.append((urn, action, token))
 
     def durable(self) -> asyncio.Future[bool]:
         """Gives true when all that was appended is committed, or false if it never will be."""
@@ -75,38 +80,31 @@ class Journal:
             waiter.set_result(self.error is None)
         else:
             self._waiters.append(waiter)
-            if self._sleeping:
-                self._wake()
+            self._news.set()
         return waiter
-
-    def _wake(self) -> None:
-        sleeping, self._sleeping = self._sleeping, None
-        if sleeping and not sleeping.done():
-            sleeping.set_result(None)
 
     async def _write(self) -> None:
         try:
             while self._entries or self._waiters or not self._is_closing:
-                if self._store.lost:
-                    raise self._store.lost
+                if self.store.lost:
+                    raise self.store.lost
                 if not (self._waiters or self._is_due or self._is_closing):
-                    self._sleeping = self._loop.create_future()
-                    await self._sleeping
+                    self._news.clear()
+                    await self._news.wait()
                     continue
                 self._is_due = False
-                entries, waiters, successes = len(self._entries), len(self._waiters), len(self._successes)
+                entries, waiters, successes = len(self._entries), len(self._waiters), len(self.successes)
                 if entries:
-                    await self._store.append(self.ledger, self._entries[:entries])
-                for urn, action, token in self._successes[:successes]:
+                    await self.store.append(self.ledger, self._entries[:entries])
+                for urn, action, token in self.successes[:successes]:
                     self._intents.pop(token, None)
-                    self._progress.step_ended("step_succeeded", urn, action)
+                    self._on_success(urn, action)
                 for waiter in self._waiters[:waiters]:
                     if not waiter.done():
                         waiter.set_result(True)
-                del self._entries[:entries], self._waiters[:waiters], self._successes[:successes]
+                del self._entries[:entries], self._waiters[:waiters], self.successes[:successes]
         except BaseException as error:
             self.error = error if isinstance(error, ReactiformError) else StateError(f"Saving state ended: {error!r}")
-            self._sleeping = None
             self._on_failure()
             for waiter in self._waiters:
                 if not waiter.done():
@@ -114,24 +112,24 @@ class Journal:
             if not isinstance(error, Exception):
                 raise
 
-    async def close(self) -> None:
+    async def close(self) -> str | None:
+        """Gives a warning, if all is saved but not as a snapshot."""
         self._is_closing = True
-        self._wake()
+        self._news.set()
         await asyncio.wait([self._writer])
         if self._timer:
             self._timer.cancel()
-        self._store.on_lost = None
+        self.store.on_lost = None
         if self._writer.cancelled() and not self.error:
             self.error = StateError("Saving state was cancelled.")
         if self.error:
-            self.error = _extended(self.error, await self._rescue())
-            for urn, action, _ in self._successes:
-                self._progress.step_ended("step_failed", urn, action, "It was done, but the backend did not record it.")
+            self.error.args = (f"{self.error} {await self._rescue()}",)
         elif self.ledger.serial != self._first_serial:
             try:
-                await self._store.compact(self.ledger)
+                await self.store.compact(self.ledger)
             except ReactiformError as error:
-                self._progress.warn(f"Everything is saved in the journal, but no snapshot could be made: {error}")
+                return f"Everything is saved in the journal, but no snapshot could be made: {error}"
+        return None
 
     async def _rescue(self) -> str:
         results = [
@@ -144,31 +142,16 @@ class Journal:
         assert self.ledger.lineage is not None
         # A checkpoint is overtaken by the result that follows it.
         last = {(unsaved.intent.token, type(unsaved.result)): unsaved for unsaved in results}
-        body = encode_recovery(Recovery(self.ledger.app, self.ledger.lineage, list(last.values())))
         try:
-            path = await self._store.recovery_files.write(wrap(body, "recovery", self._store.key))
-        except OSError as error:
+            path = await self.store.recovery_files.write(self.ledger.lineage, last.values(), self.store.key)
+        except (OSError, UnsafeChangeError) as error:
             made = [entry.record for entry in self._entries if isinstance(entry, Put) and entry.token]
-            lines = [f"{urns.label(record.urn)}: {printable(repr_of(record.outputs))}" for record in made]
+            lines = listing([f"\n  {urns.label(it.urn)}: {printable(repr_of(it.outputs))}" for it in made], most=1000)
             return (
                 f"A recovery file could not be written either ({printable(str(error))}). The state knows these calls "
-                f"as interrupted. Keep their results for {spelled('recover()')}:"
-                f"\n  {listing(lines, most=1000, separator=_LINE)}"
+                f"as interrupted. Keep their results for {spelled('recover()')}:{lines}"
             )
         return (
             f"The outcome of {counted(len(last), 'call')} is kept in {printable(str(path))}. "
             "The next run that has this recovery folder takes it in."
         )
-
-
-_LINE = "\n  "
-
-
-def _extended(error: ReactiformError, sentence: str) -> ReactiformError:
-    message = f"{error} {sentence}"
-    if isinstance(error, LockError):
-        longer: ReactiformError = LockError(message, reason=error.reason, holder=error.holder)
-    else:
-        longer = StateError(message, retryable=isinstance(error, StateError) and error.retryable)
-    longer.__cause__ = error.__cause__
-    return longer

@@ -11,19 +11,23 @@ from pathlib import Path
 import anyio.to_thread
 
 from reactiform.contracts.backend import Backend
+from reactiform.plan.objects import Refusal
 from reactiform.secrecy.encryption import DataKey, Encryption
-from reactiform.state import codec, recovery
+from reactiform.secrecy.writing import WriteCheck
 from reactiform.state.batches import is_torn, split_journal
+from reactiform.state.codec import Codec
 from reactiform.state.entries import Entry
 from reactiform.state.envelope import Damaged, Kind, Parcel, damaged, key_of, opened, wrap, wrap_pieces
-from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.ledger import Ledger
 from reactiform.state.soundness import check_state
 from reactiform.state.view import HistoryEntry
 from reactiform.storage.blobs import Blobs
-from reactiform.storage.recovery_files import RecoveryFiles
+from reactiform.storage.recovery import RecoveryFiles
+from reactiform.system.ids import new_id
 from reactiform.system.pacing import aside
+from reactiform.values import urns
 from reactiform.values.errors import StateError
-from reactiform.values.text import listing, printable
+from reactiform.values.text import listing, printable, quoted
 from reactiform.values.wording import spelled
 
 SNAPSHOT = "state.json"
@@ -50,17 +54,16 @@ class Store(Blobs):
     ) -> None:
         super().__init__(backend, app)
         self.encryption = encryption
-        self.recovery_files = RecoveryFiles(recovery_dir, backend.address, app)
+        self.check = WriteCheck(encryption)
+        self.codec = Codec(app, self.check)
+        self.recovery_files = RecoveryFiles(recovery_dir, backend.address, self.codec, encryption)
         self.keep_history = keep_history
-        self.recovered: list[Path] = []
-        """The recovery files whose results the loaded state includes."""
         self.warnings: list[str] = []
         self.key: DataKey | None = None
         """What is written from now on is encrypted with this."""
         self.needs_encrypting = False
         self._snapshot: HistoryEntry | None = None
         self._can_append = False
-        self._plain = codec.Plain()
 
     async def load(self) -> Ledger:
         loaded = await self.fetch(SNAPSHOT, JOURNAL)
@@ -76,9 +79,34 @@ class Store(Blobs):
                 if self._snapshot:
                     advice += f" The state before this journal can be restored too, as serial {self._snapshot.serial}."
                 raise Damaged(f"{error} {advice}") from None
-        await self._take_in_recovery_files(ledger)
+        self.warnings += await self.recovery_files.take_in(ledger)
         self.needs_encrypting = self.key is None and await self.choose_key() is not None and bool(self._snapshot)
         return ledger
+
+    @property
+    def needs_saving(self) -> bool:
+        return bool(self.recovery_files.taken_in) or self.needs_encrypting
+
+    def plan_warnings(self) -> list[str]:
+        unencrypted = "The state is not encrypted yet. Applying encrypts it, with its history."
+        return [*self.warnings, *[unencrypted] * self.needs_encrypting]
+
+    def plan_refusals(self) -> list[Refusal]:
+        """An app is managed by the engine or by Terraform, never by both."""
+        held = (name for name in self.names if name.startswith(FOLDER_STATES))
+        if folders := sorted(name.removeprefix(FOLDER_STATES).removesuffix(".json") for name in held):
+            message = (
+                f"Terraform manages app {quoted(self.app)}, in the folders {printable(listing(folders))}. Use "
+                "`reactiform terraform`, or take each folder's state back with `reactiform state import-terraform`."
+            )
+        elif FOLDER_RUN in self.names:
+            message = (
+                f"An interrupted Terraform run may have made objects for app {quoted(self.app)}. "
+                "Finish it with `reactiform terraform apply` or `reactiform terraform destroy`."
+            )
+        else:
+            return []
+        return [Refusal(urns.of_stack(self.app, folders[0] if folders else "terraform"), message)]
 
     async def choose_key(self) -> DataKey | None:
         if self.key is None and self.encryption:
@@ -94,13 +122,8 @@ class Store(Blobs):
         self._can_append = parcel.is_current_format and not blobs[JOURNAL]
         return await anyio.to_thread.run_sync(self._replay, parcel, blobs[JOURNAL])
 
-    def _checked(self, snapshot: bytes, where: str) -> tuple[Ledger, float]:
-        ledger, saved = codec.decode_snapshot(snapshot, self.app, where, self._plain)
-        check_state(ledger, saved, where)
-        return ledger, saved
-
     def _replay(self, snapshot: Parcel, journal: bytes) -> Ledger:
-        ledger, saved = self._checked(snapshot.body(self.key), snapshot.where)
+        ledger, saved = self.codec.decode_snapshot(snapshot.body(self.key), snapshot.where)
         self._snapshot = HistoryEntry(serial=ledger.serial, time=saved)
         batches = split_journal(journal)
         for number, data in enumerate(batches, 1):
@@ -114,45 +137,34 @@ class Store(Blobs):
                 break
             if batch.header != snapshot.header:
                 raise damaged(batch.where, "it is not encrypted as the snapshot is")
-            codec.replay_batch(ledger, batch.body(self.key), batch.where)
+            self.codec.replay_batch(ledger, batch.body(self.key), batch.where)
         if batches:
             check_state(ledger, saved, self.where("journal"))
         return ledger
 
-    async def _take_in_recovery_files(self, ledger: Ledger) -> None:
-        for path, data in (await self.recovery_files.read()).items():
-            where = f"The recovery file {printable(str(path))}"
-            try:
-                found = recovery.decode_recovery(
-                    await opened(data, "recovery", where, self.encryption), self.app, where
-                )
-            except StateError as error:
-                # Never `Damaged`, which would let restore() put a sound state aside.
-                advice = "To go on without it, move it elsewhere: the state knows its calls as interrupted."
-                raise StateError(f"{error} {advice}", retryable=error.retryable) from error.__cause__
-            if found.lineage == ledger.lineage:
-                self.warnings += recovery.take_in(ledger, found)
-                self.recovered.append(path)
-                self.warnings.append(f"{where} holds results that an earlier run could not save. They count.")
-            else:
-                self.warnings.append(
-                    f"{where} is from an earlier state of this app, which has been replaced. It is not used: "
-                    "import the objects that it names, if they still exist, and remove it."
-                )
-
     async def open(self, ledger: Ledger) -> None:
         """Make the stored snapshot equal `ledger`, and the journal empty: nothing is appended after a torn line."""
-        if self._can_append and not self.recovered and not self.needs_encrypting:
+        if self._can_append and not self.needs_saving:
             return
-        ledger.lineage = ledger.lineage or next(new_ids())
-        ledger.serial += bool(self.recovered)
+        ledger.lineage = ledger.lineage or new_id()
+        ledger.serial += bool(self.recovery_files.taken_in)
         await (self.rekey(ledger, self.encryption) if self.needs_encrypting else self.compact(ledger))
-        while self.recovered:
-            await self.recovery_files.remove(self.recovered.pop())
+        await self.recovery_files.remove_taken_in()
+
+    async def commit(self, ledger: Ledger, entries: list[Entry]) -> None:
+        """Changes that no call goes with: all or nothing, as one new snapshot."""
+        for entry in entries:
+            self.codec.require_storable(entry)
+        with anyio.CancelScope(shield=True):
+            if entries or self.recovery_files.taken_in:
+                await self.open(ledger)
+            if ledger.apply_all(entries):
+                ledger.serial += 1
+                await self.compact(ledger)
 
     async def append(self, ledger: Ledger, entries: Sequence[Entry]) -> None:
         assert ledger.lineage is not None
-        body = await aside(len(entries), codec.encode_batch, ledger.lineage, ledger.serial + 1, entries, self._plain)
+        body = await aside(len(entries), self.codec.encode_batch, ledger.lineage, ledger.serial + 1, entries)
         await self.extend(JOURNAL, wrap(body, "batch", self.key))
         ledger.serial += 1
 
@@ -161,9 +173,8 @@ class Store(Blobs):
     ) -> None:
         """In one atomic change, save `ledger` as the snapshot, empty the journal, and add to the history."""
         now = time.time()
-        data = await anyio.to_thread.run_sync(
-            wrap_pieces, codec.encode_snapshot(ledger, now, self._plain), "snapshot", self.key
-        )
+        pieces = self.codec.encode_snapshot(ledger, now)
+        data = await anyio.to_thread.run_sync(wrap_pieces, pieces, "snapshot", self.key)
         if (name := self._name_in_history(ledger)) and name not in also:
             rename = {**rename, SNAPSHOT: name}
         earlier = sorted(filter(_HISTORY.fullmatch, self.names | {*rename.values(), *also}))
@@ -172,12 +183,6 @@ class Store(Blobs):
         await self.save(put, rename, [*expired, *delete])
         self._snapshot = HistoryEntry(serial=ledger.serial, time=now)
         self._can_append = True
-
-    async def save_beside(
-        self, put: Mapping[str, bytes], rename: Mapping[str, str], delete: Sequence[str], ledger: Ledger | None = None
-    ) -> None:
-        """One atomic change of blobs that are not the engine's. With `ledger`, `compact` is part of that change."""
-        await (self.save(put, rename, delete) if ledger is None else self.compact(ledger, put, rename, delete))
 
     def _name_in_history(self, ledger: Ledger) -> str | None:
         """Where the stored snapshot goes when `ledger` takes its place, if it is worth keeping."""
@@ -241,7 +246,7 @@ class Store(Blobs):
 
     async def _earlier(self, data: bytes, what: str) -> Ledger:
         body = await opened(data, "snapshot", where := self.where(what), self.encryption)
-        return (await anyio.to_thread.run_sync(self._checked, body, where))[0]
+        return (await anyio.to_thread.run_sync(self.codec.decode_snapshot, body, where))[0]
 
     async def replace_unreadable(self, ledger: Ledger) -> None:
         """Save `ledger` over a state that cannot be read, whose files are kept under other names."""

@@ -15,7 +15,7 @@ import anyio
 T = TypeVar("T")
 
 
-async def outlast(task: asyncio.Task[Any], cancel: Callable[[], None], hurry: Callable[[], None]) -> None:
+async def outlast(task: asyncio.Task[Any], cancel: Callable[[], None], hurry: Callable[[], object]) -> None:
     """Wait for `task`. If the caller is cancelled, call `cancel` and wait on; if that happens again, call `hurry`."""
     try:
         await asyncio.wait([task])
@@ -25,7 +25,7 @@ async def outlast(task: asyncio.Task[Any], cancel: Callable[[], None], hurry: Ca
         raise
 
 
-async def wind_down(task: asyncio.Task[Any], hurry: Callable[[], None]) -> None:
+async def wind_down(task: asyncio.Task[Any], hurry: Callable[[], object]) -> None:
     """Wait for `task` on behalf of a caller that is already leaving with an exception.
 
     A cancellation that arrives meanwhile is raised at the end, and takes that exception's place.
@@ -44,7 +44,8 @@ async def wind_down(task: asyncio.Task[Any], hurry: Callable[[], None]) -> None:
         raise cancellation
 
 
-async def protected(work: Callable[[], Awaitable[T]]) -> T:
+async def protected(work: Callable[[], Awaitable[T]], hurry: Callable[[], object] | None = None) -> T:
+    """`hurry` is called if the caller is cancelled again while `work` winds down."""
     scope = anyio.CancelScope()
 
     async def main() -> T:
@@ -53,5 +54,5 @@ async def protected(work: Callable[[], Awaitable[T]]) -> T:
         raise asyncio.CancelledError
 
     task = asyncio.create_task(main())
-    await outlast(task, scope.cancel, scope.cancel)
+    await outlast(task, scope.cancel, hurry or scope.cancel)
     return task.result()

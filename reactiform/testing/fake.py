@@ -23,7 +23,8 @@ from reactiform.contracts.provider import (
     Traits,
     UpdateRequest,
 )
-from reactiform.dsl.resources import DataSource, Declaration, Resource
+from reactiform.dsl.declaration import Declaration
+from reactiform.dsl.resources import DataSource, Resource
 from reactiform.values import urns
 from reactiform.values.compare import changed_fields
 from reactiform.values.errors import DeclarationError, ResourceError, ResourceNotFound
@@ -132,7 +133,7 @@ class FakeProvider(Provider):
         return found[0]
 
     async def describe(self, request: DescribeRequest) -> Traits:
-        return Traits(idempotent=True)
+        return Traits(idempotent=True, exclusive=True)
 
     async def create(self, request: CreateRequest) -> Result:
         with self._call("create", request):

@@ -28,7 +28,7 @@ from reactiform.values.compare import differs
 from reactiform.values.errors import ResourceNotFound
 from reactiform.values.intake import without_none
 from reactiform.values.marks import reveal
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import Workspace
 
 _Object = dict[str, Any]
 """What a request says of an object: `inputs`, `prior` and `private`."""

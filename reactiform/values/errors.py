@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, final
+from typing import Literal, final
 
 from msgspec import Struct
 
 from reactiform.values.displayed import DisplayedError
-
-if TYPE_CHECKING:
-    from reactiform.workspace.deployment import Deployment
 
 Call = Literal["identify", "describe", "configure", "plan", "read", "create", "update", "delete"]
 """A provider's. Validating counts as "plan", and reading a data source as "read"."""
@@ -115,30 +112,3 @@ class OutcomeUnknownError(ResourceError):
 
     `TimeoutError` and `ConnectionError` from a provider mean the same.
     """
-
-
-class AppError(ReactiformError):
-    """A run began to apply its plan and did not finish it.
-
-    `errors` holds the root causes, a failure to save state first. `deployment` is the `Deployment` of what does exist,
-    or `None` if the run was cancelled before it had a plan.
-    `skipped` are the URNs that were not attempted, and `left` those that a rollback could not undo.
-    """
-
-    def __init__(
-        self,
-        message: str,
-        /,
-        *,
-        errors: Sequence[ReactiformError] = (),
-        deployment: Deployment | None = None,
-        skipped: Sequence[str] = (),
-        left: Sequence[str] = (),
-        cancelled: bool = False,
-    ) -> None:
-        super().__init__(message)
-        self.errors = tuple(errors)
-        self.deployment = deployment
-        self.skipped = tuple(skipped)
-        self.left = tuple(left)
-        self.cancelled = cancelled

@@ -151,3 +151,8 @@ def mark_like(value: Any, model: Any) -> Any:
     if type(value) is type(model) is dict:
         return {key: mark_like(item, model.get(key)) for key, item in value.items()}
     return value
+
+
+def is_set(value: Any) -> bool:
+    """Whether it is more than `None` or empty, as providers give for what nobody has set."""
+    return unwrapped(value) not in (None, "", b"", [], {})

@@ -1,4 +1,4 @@
-"""Holding the public names at run time to what docs/stability.md promises, and to no more."""
+"""Holding the public names at run time to what the manual promises, and to no more."""
 
 from __future__ import annotations
 

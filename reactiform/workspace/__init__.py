@@ -1,1 +1,18 @@
-"""`Workspace`, and what it hands out: plans, runs and deployments."""
+"""`Workspace`, and what it hands out.
+
+The command line, fleets, notebooks and Terraform folders import from this package and from none of its modules. What
+`Workspace` does not show them, they do through `engine_of(workspace)`.
+"""
+
+from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.execution import OnFailure
+from reactiform.dispatch.progress import logger
+from reactiform.workspace.approving import approve
+from reactiform.workspace.deployment import AppError, DeployedValues, Deployment, deployment_of, details_of
+from reactiform.workspace.engine import Engine
+from reactiform.workspace.options import ApplyOptions, LockOptions, OnInterrupted, PlanOptions, as_app
+from reactiform.workspace.plan import Drift, Plan, is_readable, origin_of, plan_lines, result_of
+from reactiform.workspace.run import Run, RunStatus, reported, watchers
+from reactiform.workspace.session import Session
+from reactiform.workspace.upkeep import adoption_entries, recovery_entries, survey
+from reactiform.workspace.workspace import Workspace, engine_of

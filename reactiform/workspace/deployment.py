@@ -1,36 +1,35 @@
-"""`Deployment`: the values of an app as a run left it, or as the state has it."""
+"""`Deployment`: the values of an app as a run left it, or as the state has it. `AppError` carries one."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, final
 
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import Place, plain_value
 from reactiform.dsl.combinators import lifted
+from reactiform.dsl.declaration import Declaration, located
 from reactiform.dsl.evaluator import Evaluator, FieldError, Memory
 from reactiform.dsl.futures import Future, sources
-from reactiform.dsl.resources import Declaration, located
 from reactiform.plan.diff import without_ignored
-from reactiform.plan.withheld import Withheld
 from reactiform.render.timings import Timings
+from reactiform.secrecy.marking import WriteOnly
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.state.view import outputs_by_stack
 from reactiform.values.compare import differs, surely_differs
 from reactiform.values.displayed import Displayed
-from reactiform.values.errors import NotDeployedError
+from reactiform.values.errors import NotDeployedError, ReactiformError
 from reactiform.values.marks import Values
 from reactiform.values.promises import HandedOut, made
 from reactiform.values.reprs import repr_of
 from reactiform.values.text import quoted
-from reactiform.workspace.session import stack_output_reader
-from reactiform.workspace.setup import Life, Setup
+from reactiform.workspace.session import Lifetime, Session, Setup
 
 T = TypeVar("T")
 
 
-class _Reading:
+class StateValues:
     """Futures over one state."""
 
     def __init__(self, app: App, ledger: Ledger, memory: Memory, unfinished: set[int]) -> None:
@@ -70,7 +69,7 @@ class _Reading:
             inputs = await evaluator.fields(declaration._inputs, declaration._holes, declaration._open)
         except FieldError:
             return True
-        inputs = Withheld(declaration._schema.write_only, inputs).left_out_of(inputs)
+        inputs = WriteOnly(declaration._schema.write_only, inputs).left_out_of(inputs)
         recorded = self.record(declaration).inputs
         wanted = without_ignored(self.app._graph.nodes[number_in(self.app, declaration)], recorded, inputs)
         return any(surely_differs(recorded.get(name), wanted.get(name)) for name in recorded | wanted)
@@ -89,16 +88,16 @@ def number_in(app: App, declaration: Declaration) -> int:
 class Deployment(Displayed, metaclass=HandedOut):
     """A fixed view: later runs do not change it. Get one from `deploy`, `apply` or `load`."""
 
-    def __init__(self, reading: _Reading, timings: Timings | None) -> None:
-        self._reading = reading
+    def __init__(self, values: StateValues, timings: Timings | None) -> None:
+        self._values = values
         self._timings = timings
-        empty: dict[str, dict[str, Any]] = {stack.name: {} for stack in reading.app.stacks}
-        self._outputs = empty | outputs_by_stack(reading.ledger)
+        empty: dict[str, dict[str, Any]] = {stack.name: {} for stack in values.app.stacks}
+        self._outputs = empty | outputs_by_stack(values.ledger)
 
     @property
     def app(self) -> str:
         """The app's name."""
-        return self._reading.app.name
+        return self._values.app.name
 
     @property
     def outputs(self) -> Mapping[str, Mapping[str, Any]]:
@@ -107,14 +106,50 @@ class Deployment(Displayed, metaclass=HandedOut):
 
     async def get(self, future: Future[T], /) -> T:
         """The plain value of a Future, secrets included."""
-        value: T = await self._reading.value(lifted(future, "get"))
+        value: T = await self._values.value(lifted(future, "get"))
         return value
 
     def __repr__(self) -> str:
         return f"<Deployment of app {self.app!r}, with the outputs {repr_of(self._outputs)}>"
 
 
-class Bound:
+def deployment_of(session: Session, ledger: Ledger, unfinished: set[int]) -> Deployment:
+    """For a run that was not the engine's. `unfinished` are the nodes that did not become what the program says."""
+    return made(Deployment, StateValues(session.app, ledger, session.memory, unfinished), None)
+
+
+def details_of(deployment: Deployment) -> tuple[Ledger, Timings | None]:
+    return deployment._values.ledger, deployment._timings
+
+
+class AppError(ReactiformError):
+    """A run began to apply its plan and did not finish it.
+
+    `errors` holds the root causes, a failure to save state first. `deployment` is the `Deployment` of what does exist,
+    or `None` if the run was cancelled before it had a plan.
+    `skipped` are the URNs that were not attempted, and `left` those that a rollback could not undo.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        /,
+        *,
+        errors: Sequence[ReactiformError] = (),
+        deployment: Deployment | None = None,
+        skipped: Sequence[str] = (),
+        left: Sequence[str] = (),
+        cancelled: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.errors = tuple(errors)
+        self.deployment = deployment
+        self.skipped = tuple(skipped)
+        self.left = tuple(left)
+        self.cancelled = cancelled
+
+
+class DeployedValues:
     """What answers `await future` after a run or a load. It looks at the backend each time, so it is never stale.
 
     `checked` tells, for each node, that a run has compared it with its record.
@@ -123,26 +158,22 @@ class Bound:
     def __init__(
         self,
         setup: Setup,
-        app: App,
-        ledger: Ledger,
+        first: StateValues,
         version: object,
-        memory: Memory,
-        *,
-        checked: list[bool] | None = None,
-        unfinished: set[int] | None = None,
+        checked: Sequence[bool] = (),
         timings: Timings | None = None,
     ) -> None:
         self._setup = setup
         self._checked = checked
-        self._first = _Reading(app, ledger, memory, unfinished or set())
-        self._latest = (version, self._first)
-        self._life = setup.lives.setdefault(app.name, Life())
-        self.place = Place(setup.backend.address, app.name)
-        self.deployment = made(Deployment, self._first, timings)
+        self._first = first
+        self._latest = (version, first)
+        self._lifetime = setup.lifetimes.setdefault(first.app.name, Lifetime())
+        self.place = Place(setup.backend.address, first.app.name)
+        self.deployment = made(Deployment, first, timings)
 
     @property
     def is_destroyed(self) -> bool:
-        return self._life.is_over
+        return self._lifetime.is_over
 
     def as_run_left(self, declaration: Declaration) -> Values | None:
         """The attributes of a declaration that the run deployed or found up to date. The backend is not asked."""
@@ -152,11 +183,11 @@ class Bound:
         is_settled = self._checked and self._checked[index] and index not in first.unfinished
         return record.outputs if record and is_settled and not self.is_destroyed else None
 
-    async def _now(self) -> _Reading:
+    async def _now(self) -> StateValues:
         first, store = self._first, self._setup.store(self.place.app)
         if (await store.fetch()).version != self._latest[0]:
-            reading = _Reading(first.app, await store.load(), first.memory, first.unfinished)
-            self._latest = (store.version, reading)
+            values = StateValues(first.app, await store.load(), first.memory, first.unfinished)
+            self._latest = (store.version, values)
         return self._latest[1]
 
     async def holds(self, declaration: Declaration) -> bool:
@@ -185,4 +216,4 @@ class Bound:
                     "Use the newer declaration, or deploy this one."
                 )
         # Only what the run itself worked out is settled. Any other file or function is asked again.
-        return await now.value(future, Memory(stack_output_reader(self._setup, self.place.app), first.memory))
+        return await now.value(future, self._setup.memory(self.place.app, first.memory))

@@ -20,17 +20,20 @@ import msgspec
 from reactiform.contracts.lock import HolderRequest, Lock, UnlockRequest
 from reactiform.secrecy.encryption import Encryption
 from reactiform.state import documents
-from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.ledger import Ledger
 from reactiform.storage.blobs import GUARD, MOVE, Move
 from reactiform.storage.store import JOURNAL, SNAPSHOT, Store
+from reactiform.system.ids import new_id
 from reactiform.values.errors import DeclarationError, NotDeployedError, StateError
 from reactiform.values.text import listing, printable, quoted
-from reactiform.workspace.session import Locking, Session
-from reactiform.workspace.setup import Setup
+from reactiform.workspace.options import LockOptions
+from reactiform.workspace.session import Session, Setup
 
 
 @contextlib.asynccontextmanager
-async def _also_locked(session: Session, setup: Setup, operation: str, locking: Locking) -> AsyncIterator[Store]:
+async def _also_locked(
+    session: Session, setup: Setup, operation: str, lock_options: LockOptions
+) -> AsyncIterator[Store]:
     """The same app under `setup`, whose lock may be the one that `session` holds."""
     async with Session(setup, session.app) as other:
         lease = session.store.lease
@@ -39,14 +42,14 @@ async def _also_locked(session: Session, setup: Setup, operation: str, locking: 
             other.store.hold(session.setup.lock, lease)
             yield other.store
         else:
-            async with other.locked(operation, locking):
+            async with other.locked(operation, lock_options):
                 yield other.store
 
 
-async def change_lock(session: Session, lock: Lock, locking: Locking) -> None:
+async def change_lock(session: Session, lock: Lock, lock_options: LockOptions) -> None:
     """Unless `session` holds the state's present lock, a run that does is fenced."""
     old = session.store
-    async with _also_locked(session, attrs.evolve(session.setup, lock=lock), "change_lock", locking) as new:
+    async with _also_locked(session, attrs.evolve(session.setup, lock=lock), "change_lock", lock_options) as new:
         if (await old.peek()).version is None:
             raise NotDeployedError(
                 f"App {quoted(old.app)} has no state. Its first deploy settles which lock guards it."
@@ -62,7 +65,7 @@ async def fence(session: Session, request: UnlockRequest) -> None:
     try:
         await session.store.fetch()
     except StateError as error:
-        session.calls.progress.warn(f"A run that held the lock will notice only at its next renewal. {error}")
+        session.progress.warn(f"A run that held the lock will notice only at its next renewal. {error}")
     await session.setup.lock.unlock(request)
 
 
@@ -75,9 +78,9 @@ async def rekey(session: Session, encryption: Encryption) -> None:
         await session.store.rekey(ledger, encryption)
 
 
-async def move(session: Session, destination: Setup, locking: Locking) -> Ledger:
+async def move(session: Session, destination: Setup, lock_options: LockOptions) -> Ledger:
     source = session.store
-    async with _also_locked(session, destination, "move", locking) as target:
+    async with _also_locked(session, destination, "move", lock_options) as target:
         await source.peek()
         await target.peek()
         mark = source.move
@@ -101,7 +104,7 @@ async def _copy_afresh(source: Store, target: Store) -> Move:
     ledger = await source.load()
     if ledger.lineage is None:
         raise NotDeployedError(f"App {quoted(source.app)} has no state in {printable(source.backend.address)}.")
-    mark = Move(side="source", other=target.backend.address, lineage=ledger.lineage, id=next(new_ids()))
+    mark = Move(side="source", other=target.backend.address, lineage=ledger.lineage, id=new_id())
     _require_room(target, mark)
     # This takes in recovery files, which are found by the source's address, and leaves no journal to carry.
     with anyio.CancelScope(shield=True):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, final
 
 import attrs
@@ -11,16 +13,16 @@ import attrs
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Memory
 from reactiform.plan import saved
-from reactiform.plan.blueprint import Blueprint
 from reactiform.plan.changes import Change, DriftChange, OutputChange
+from reactiform.plan.result import PlanResult
 from reactiform.render import text
 from reactiform.secrecy.encryption import DataKey, Encryption
+from reactiform.secrecy.writing import WriteCheck
 from reactiform.state.envelope import Parcel, key_of, wrap
 from reactiform.values.displayed import Displayed
-from reactiform.values.errors import DeclarationError, StateError
+from reactiform.values.errors import DeclarationError, StateError, UnsafeChangeError
 from reactiform.values.promises import HandedOut, made
-from reactiform.workspace.session import Session
-from reactiform.workspace.setup import Setup
+from reactiform.workspace.session import Session, Setup
 
 _WHERE = "The saved plan"
 
@@ -30,16 +32,18 @@ class Origin(NamedTuple):
 
     setup: Setup
     app: App
-    blueprint: Blueprint
+    result: PlanResult
     memory: Memory
     secrets: list[Any]
-    recovered: tuple[object, ...]
+    recovered: list[Path]
     key: DataKey | None
 
     @classmethod
-    def of(cls, session: Session, blueprint: Blueprint) -> Origin:
-        store, secrets = session.store, session.calls.secrets
-        return cls(session.setup, session.app, blueprint, session.memory, secrets, tuple(store.recovered), store.key)
+    def of(cls, session: Session, result: PlanResult) -> Origin:
+        store, secrets = session.store, session.calls.secrets.values
+        return cls(
+            session.setup, session.app, result, session.memory, secrets, store.recovery_files.taken_in, store.key
+        )
 
 
 @final
@@ -54,20 +58,10 @@ class Plan(Displayed, metaclass=HandedOut):
     @functools.cached_property
     def _contents(self) -> saved.Contents:
         if self._origin:
-            return saved.contents_of(self._origin.blueprint, self._origin.setup.backend.address)
+            return saved.contents_of(self._origin.result, self._origin.setup.backend.address)
         if self._opened is None:
             raise StateError(f"{_WHERE} is encrypted. To look at it: plan = await plan.decrypt(encryption).")
         return self._opened
-
-    @property
-    def _blueprint(self) -> Blueprint:
-        """Only a plan that a workspace made has one."""
-        assert self._origin is not None
-        return self._origin.blueprint
-
-    @property
-    def _is_readable(self) -> bool:
-        return bool(self._origin or self._opened)
 
     @property
     def app(self) -> str:
@@ -92,16 +86,13 @@ class Plan(Displayed, metaclass=HandedOut):
         return self._contents.refusals
 
     def __bool__(self) -> bool:
-        return bool(self._origin.blueprint) if self._origin else self._contents.has_effect
-
-    def _lines(self) -> Iterator[text.Line]:
-        return text.plan_lines(self.app, self.changes, self.output_changes, self.warnings, self.refusals, bool(self))
+        return bool(self._origin.result) if self._origin else self._contents.has_effect
 
     def __str__(self) -> str:
-        return text.joined(self._lines())
+        return text.joined(plan_lines(self))
 
     def __repr__(self) -> str:
-        if not self._is_readable:
+        if not is_readable(self):
             return "<Plan, encrypted>"
         return f"<Plan. {text.summary(self.app, self.changes, self.output_changes, bool(self))}>"
 
@@ -109,10 +100,12 @@ class Plan(Displayed, metaclass=HandedOut):
         """For `Plan.from_bytes`. It is encrypted as the workspace's state is."""
         if self._origin is None:
             return self._data
-        is_bare = self._origin.setup.encryption is None
-        if is_bare and (self._origin.blueprint.stores_secret or saved.holds_secret(self._contents)):
-            raise StateError("This plan holds a secret, so saving it needs Workspace(encryption=...).")
-        return wrap(saved.encode_contents(self._contents), "plan", self._origin.key)
+        check = WriteCheck(self._origin.setup.encryption)
+        with contextlib.suppress(UnsafeChangeError):
+            # Its digest would give away a secret that no change shows, such as one in a provider's config.
+            if check.allows_secrets or not self._origin.result.stores_secret:
+                return wrap(saved.encode_contents(self._contents, check), "plan", self._origin.key)
+        raise StateError("This plan holds a secret, so saving it needs Workspace(encryption=...).")
 
     @classmethod
     def from_bytes(cls, data: bytes, /) -> Plan:
@@ -120,18 +113,34 @@ class Plan(Displayed, metaclass=HandedOut):
         if not isinstance(data, bytes | bytearray | memoryview):
             raise DeclarationError(f"Plan.from_bytes() takes the bytes of a saved plan, not a {type(data).__name__}.")
         parcel = Parcel(bytes(data), "plan", _WHERE)
-        return made(
-            Plan, None, bytes(data), None if parcel.header else saved.decode_contents(parcel.body(None), _WHERE)
-        )
+        contents = None if parcel.header else saved.decode_contents(parcel.body(None), _WHERE)
+        return made(Plan, None, bytes(data), contents)
 
     async def decrypt(self, encryption: Encryption | None, /) -> Plan:
         """The same plan, readable. One that is readable already is returned as it is."""
-        if self._is_readable:
+        if is_readable(self):
             return self
         parcel = Parcel(self._data, "plan", _WHERE)
-        return made(
-            Plan, None, self._data, saved.decode_contents(parcel.body(await key_of(parcel, encryption)), _WHERE)
-        )
+        body = parcel.body(await key_of(parcel, encryption))
+        return made(Plan, None, self._data, saved.decode_contents(body, _WHERE))
+
+
+def plan_lines(plan: Plan) -> Iterator[text.Line]:
+    return text.plan_lines(plan.app, plan.changes, plan.output_changes, plan.warnings, plan.refusals, bool(plan))
+
+
+def is_readable(plan: Plan) -> bool:
+    return bool(plan._origin or plan._opened)
+
+
+def origin_of(plan: Plan) -> Origin | None:
+    """`None` for a plan from bytes."""
+    return plan._origin
+
+
+def result_of(plan: Plan) -> PlanResult:
+    assert plan._origin is not None
+    return plan._origin.result
 
 
 @final

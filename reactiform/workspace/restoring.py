@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 
 import anyio
 from msgspec.structs import replace
 
-from reactiform.state.entries import Begin
+from reactiform.plan.baseline import close_interrupted
+from reactiform.state.entries import Begin, Drop, Put
 from reactiform.state.envelope import Damaged
-from reactiform.state.ledger import Ledger, new_ids
-from reactiform.state.records import Policy, Record, with_guards
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Record, with_guards
 from reactiform.storage.store import Store
+from reactiform.system.ids import new_id
 from reactiform.values import urns
 from reactiform.values.errors import UnsafeChangeError
 from reactiform.values.text import counted, listing
@@ -21,22 +24,22 @@ from reactiform.values.wording import spelled
 async def restore(store: Store, serial: int, allow_forget: bool) -> Ledger:
     earlier = await store.load_earlier(serial)
     # An object that was retained and let go since has its guard in the history alone.
-    policies: dict[str, Policy] = {}
+    latest: dict[str, Record] = {}
     for later in [entry.serial for entry in store.history().values() if entry.serial > serial]:
         with contextlib.suppress(Damaged):
-            policies |= _policies(await store.load_earlier(later))
+            latest |= _settled(await store.load_earlier(later)).records()
     try:
         now: Ledger | None = await store.load()
     except Damaged:
         now = None
     if not allow_forget:
         _refuse_forgetting(earlier, now)
-    _distrust(earlier, now)
-    _add_guards(earlier, policies | (_policies(now) if now else {}))
+    today = now and _settled(now)
+    earlier = _distrusted(_settled(earlier), today, latest | (today.records() if today else {}))
     with anyio.CancelScope(shield=True):
         if now is None:
             # The serials that were lost must not come to mean something else in the same lineage.
-            earlier.lineage = next(new_ids())
+            earlier.lineage = new_id()
             earlier.serial = max([serial, *(entry.serial for entry in store.history().values())]) + 1
             await store.replace_unreadable(earlier)
         else:
@@ -44,6 +47,13 @@ async def restore(store: Store, serial: int, allow_forget: bool) -> Ledger:
             earlier.lineage, earlier.serial = now.lineage, now.serial + 1
             await store.compact(earlier)
     return earlier
+
+
+def _settled(ledger: Ledger) -> Ledger:
+    """A copy in which an interrupted update or delete shows in its record, with the guards that it brought."""
+    ledger = ledger.copy()
+    ledger.apply_all(close_interrupted(ledger))
+    return ledger
 
 
 def _refuse_forgetting(earlier: Ledger, now: Ledger | None) -> None:
@@ -58,27 +68,29 @@ def _refuse_forgetting(earlier: Ledger, now: Ledger | None) -> None:
         raise UnsafeChangeError(f"{what} To go ahead all the same, pass {spelled('allow_forget=True')}.", urns=lost)
 
 
-def _distrust(earlier: Ledger, now: Ledger | None) -> None:
-    """Have each object read that has moved on since its earlier record was true of it."""
-    for record in list(earlier.objects.values()):
-        if record.kind == "resource" and (now is None or now.objects.get(record.instance) != record):
-            is_gone = now is not None and record.instance not in now.objects
-            earlier.apply(earlier.rewritten(replace(record, dirty="interrupted_delete" if is_gone else "update")))
+def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record]) -> Ledger:
+    """Have each object read that may have moved on. `latest` has the last record of each instance since."""
 
-
-def _policies(ledger: Ledger) -> dict[str, Policy]:
-    """By instance, with the guards that only an interrupted call has yet."""
-    policies = {instance: record.options for instance, record in ledger.objects.items()}
-    for instance, intent in ledger.intents.items():
-        policies[instance] = with_guards(intent.record.options, policies.get(instance, Policy()))
-    return policies
-
-
-def _add_guards(earlier: Ledger, policies: dict[str, Policy]) -> None:
     def guarded(record: Record) -> Record:
-        return replace(record, options=with_guards(record.options, policies.get(record.instance, Policy())))
+        return replace(record, options=with_guards(record.options, latest.get(record.instance, record).options))
 
-    for record in list(earlier.objects.values()):
-        earlier.apply(earlier.rewritten(guarded(record)))
-    for intent in list(earlier.intents.values()):
-        earlier.apply(Begin(replace(intent, record=guarded(intent.record))))
+    for instance, intent in list(earlier.intents.items()):
+        if now is None or instance in now.intents:
+            earlier.apply(Begin(replace(intent, record=guarded(intent.record))))
+        else:
+            # It was settled since. Sent again, its token might give back an object that has been deleted.
+            made = latest.get(instance)
+            earlier.apply(Put(replace(made, urn=intent.record.urn)) if made and made.outputs else Drop(instance))
+    # The create of a record that is being forgotten may have been an upsert of any object of its type.
+    known = earlier.records()
+    overwritten = {record.type for instance, record in (now.records() if now else {}).items() if instance not in known}
+    for record in [it for it in earlier.objects.values() if it.kind == "resource"]:
+        today, dirty = now.objects.get(record.instance) if now else None, record.dirty
+        if now and (today is None or today.dirty == "interrupted_delete"):
+            dirty = "interrupted_delete"
+        elif today != record:
+            dirty = dirty if dirty == "interrupted_delete" else "update"
+        elif record.type in overwritten:
+            dirty = dirty or "unverified"
+        earlier.apply(earlier.rewritten(replace(guarded(record), dirty=dirty)))
+    return earlier

@@ -2,239 +2,151 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import functools
-import os
-import random
-import socket
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+import weakref
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import anyio
-import anyio.to_thread
-from msgspec import Struct
-from msgspec.structs import force_setattr
+import attrs
 
-from reactiform.contracts.lock import AcquireRequest, Lease
+from reactiform.contracts.backend import Backend
+from reactiform.contracts.events import Event
+from reactiform.contracts.lock import Lock
+from reactiform.contracts.provider import Provider
 from reactiform.dispatch.calls import Calls
 from reactiform.dispatch.connections import Connections
-from reactiform.dispatch.lifetimes import Holder
+from reactiform.dispatch.decider import Decider
+from reactiform.dispatch.lifetimes import OpenProviders
 from reactiform.dispatch.planner import Planner
-from reactiform.dispatch.progress import Progress
+from reactiform.dispatch.progress import Progress, logger
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Memory
 from reactiform.dsl.futures import StackOutput
-from reactiform.plan.attributes import Answer
-from reactiform.plan.blueprint import Blueprint, Refusal
-from reactiform.plan.selection import Names, Scope, Targets
-from reactiform.plan.unencrypted import secret_refusal
-from reactiform.state.ledger import Ledger, new_ids
+from reactiform.plan.baseline import Baseline, baseline_of
+from reactiform.plan.result import PlanResult
+from reactiform.plan.selection import Names, Scope
+from reactiform.secrecy.encryption import Encryption
+from reactiform.secrecy.marking import Answer
+from reactiform.state.ledger import Ledger
 from reactiform.state.view import outputs_by_stack
-from reactiform.storage.store import FOLDER_RUN, FOLDER_STATES, Store
+from reactiform.storage.leases import leased
+from reactiform.storage.store import Store
 from reactiform.system.pacing import aside
-from reactiform.values import urns
-from reactiform.values.errors import DeclarationError, LockError, LockHolder, NotDeployedError
-from reactiform.values.text import listing, printable, quoted, suggestion
-from reactiform.values.wording import spelled
-from reactiform.workspace.setup import Setup, check_kind, check_seconds
-
-_LONGEST_POLL = 1.0
-
-_jitter = random.SystemRandom()
+from reactiform.values.errors import DeclarationError, NotDeployedError
+from reactiform.values.text import printable, quoted, suggestion
+from reactiform.workspace.options import LockOptions, PlanOptions
 
 
-class Wishes(Struct, frozen=True, kw_only=True):
-    """The planning keywords, as they were given."""
+class Lifetime:
+    """Shared by an app's deployments, so that a destroy by name can tell them all."""
 
-    stacks: Targets | None = None
-    targets: Targets | None = None
-    replace: Targets = ()
-    refresh: bool = False
-    destroy: bool = False
-
-    def __post_init__(self) -> None:
-        check_kind("refresh=", self.refresh, bool, "True or False")
-        check_kind("destroy=", self.destroy, bool, "True or False")
-
-    def scope(self, names: Names) -> Scope:
-        return Scope(
-            None if self.stacks is None else names.stacks(self.stacks),
-            None if self.targets is None else names.urns(self.targets, spelled("targets=")),
-            names.urns(self.replace, spelled("replace=")),
-            self.refresh,
-            self.destroy,
-        )
+    is_over = False
 
 
-class Locking(Struct, frozen=True):
-    """The keywords `lock_timeout` and `lock_id`."""
+@attrs.define(eq=False)
+class Setup:
+    """What a workspace was given, for all its operations to share."""
 
-    timeout: float
-    id: str | None
+    backend: Backend
+    lock: Lock
+    providers: tuple[Provider, ...]
+    encryption: Encryption | None
+    concurrency: int
+    on_event: Callable[[Event], object] | None
+    recovery_dir: Path | None
+    keep_history: int
+    grace_period: float
+    open_providers: OpenProviders | None = None
+    """Keeps providers open between runs, inside `async with`."""
+    lifetimes: weakref.WeakValueDictionary[str, Lifetime] = attrs.Factory(weakref.WeakValueDictionary)
 
-    def __post_init__(self) -> None:
-        check_seconds("lock_timeout", self.timeout)
-        if self.id is not None:
-            force_setattr(self, "id", urns.check_name(self.id, "lock_id"))
+    def store(self, app: str) -> Store:
+        return Store(self.backend, app, self.encryption, self.recovery_dir, self.keep_history)
 
+    async def disconnect(self) -> None:
+        with anyio.CancelScope(shield=True):
+            for part in self.lock, self.backend:
+                try:
+                    await part.close()
+                except Exception as error:
+                    # The operation's outcome matters more.
+                    logger.warning("Closing %r raised %r.", part.address, error)
 
-def as_app(app: App | str) -> App:
-    """For the operations that need no declaration."""
-    if not isinstance(app, App | str):
-        raise DeclarationError(f"Expected an App or its name, but got {app!r}.")
-    return App(app) if isinstance(app, str) else app
+    def memory(self, own_app: str | None, earlier: Memory | None = None) -> Memory:
+        """For evaluating an app's Futures. It reads each other app once, so that it never mixes two of its states."""
+        seen: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
+
+        async def stack_output(node: StackOutput) -> Any:
+            backend = node.backend or self.backend
+            if (key := (backend.address, node.app)) == (self.backend.address, own_app):
+                raise DeclarationError("stack_output() names this app itself. Use the Future behind that output.")
+            if key not in seen:
+                store = Store(backend, node.app, node.encryption or self.encryption, self.recovery_dir, 0)
+                seen.setdefault(key, outputs_by_stack(await store.load()))
+            stacks, where = seen[key], f"app {quoted(node.app)} in {printable(backend.address)}"
+            if node.stack not in stacks:
+                hint = suggestion(node.stack, stacks) or " Deploy that app first."
+                raise NotDeployedError(f"{where} has no outputs of a stack {quoted(node.stack)}.{hint}")
+            if node.name not in stacks[node.stack]:
+                hint = suggestion(node.name, stacks[node.stack])
+                problem = f"has no output {quoted(node.name)}.{hint}"
+                raise NotDeployedError(f"stack {quoted(node.stack)} of {where} {problem}")
+            return stacks[node.stack][node.name]
+
+        return Memory(stack_output, earlier)
 
 
 class Session:
     """Leaving it closes the providers and connections that nothing else uses."""
 
-    def __init__(self, setup: Setup, app: App, progress: Progress | None = None) -> None:
+    def __init__(self, setup: Setup, app: App) -> None:
         self.setup = setup
         self.app = app
         self.store = setup.store(app.name)
-        self.calls = Calls(progress or Progress(app.name))
-        self.memory = Memory(stack_output_reader(setup, app.name))
-        self._holder = Holder()
-        self.connections = Connections(setup.providers, app._graph, self.calls, self._holders)
-
-    def _holders(self) -> list[Holder]:
-        return [self._holder, self.setup.holder] if self.setup.holder else [self._holder]
+        self.progress = Progress(app.name)
+        self.calls = Calls(self.progress, app._graph)
+        self.memory = setup.memory(app.name)
+        self._open = OpenProviders()
+        self.connections = Connections(
+            setup.providers, app._graph, self.calls, lambda: [*filter(None, (self._open, setup.open_providers))]
+        )
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        await self._holder.release()
-        if self.setup.holder is None:
+        await self._open.release()
+        if self.setup.open_providers is None:
             await self.setup.disconnect()
 
     async def load(self) -> Ledger:
         ledger = await self.store.load()
-        self.calls.ledger = ledger.copy()
-        self.connections.renames = ledger.unsettled_renames()
+        self.calls.begin_from(ledger)
         return ledger
 
-    @contextlib.asynccontextmanager
-    async def locked(self, operation: str, locking: Locking) -> AsyncIterator[None]:
-        lease = await self._acquire(operation, locking)
-        self.store.hold(self.setup.lock, lease)
-        keeper = asyncio.create_task(self._keep(lease)) if lease.duration else None
-        try:
-            yield
-        finally:
-            self.store.hold(self.setup.lock, None)
-            with anyio.CancelScope(shield=True):
-                if keeper:
-                    keeper.cancel()
-                    await asyncio.wait([keeper])
-                try:
-                    await self.setup.lock.release(lease)
-                except Exception as error:
-                    self.calls.progress.warn(
-                        f"The lock of app {quoted(self.app.name)} could not be released ({printable(str(error))}). "
-                        f"Pass its id, {quoted(lease.holder.id)}, to {spelled('unlock()')}."
-                    )
+    def locked(self, operation: str, options: LockOptions) -> contextlib.AbstractAsyncContextManager[None]:
+        return leased(self.store, self.setup.lock, operation, options.timeout, options.id, self.progress.warn)
 
-    async def _keep(self, lease: Lease) -> None:
-        try:
-            await self.setup.lock.keep(lease)
-        except LockError as error:
-            self.store.lose(error)
+    async def baseline(self, ledger: Ledger, wanted: PlanOptions | Scope) -> Baseline:
+        graph = self.app._graph
 
-    async def _acquire(self, operation: str, locking: Locking) -> Lease:
-        user, host = await anyio.to_thread.run_sync(_whoami)
-        id = locking.id or next(new_ids())
-        deadline, pause = time.monotonic() + locking.timeout, 0.02
-        while True:
-            holder = LockHolder(id=id, operation=operation, user=user, host=host, pid=os.getpid(), since=time.time())
-            try:
-                # A lock that was granted to a cancelled call would have nobody to release it.
-                with anyio.CancelScope(shield=True):
-                    return await self.setup.lock.acquire(AcquireRequest(app=self.app.name, holder=holder))
-            except LockError:
-                if time.monotonic() >= deadline:
-                    raise
-            await anyio.sleep(min(pause * _jitter.uniform(0.5, 1), deadline - time.monotonic()))
-            pause = min(pause * 2, _LONGEST_POLL)
+        def work() -> Baseline:
+            scope = wanted if isinstance(wanted, Scope) else wanted.scope(Names(graph, ledger))
+            return baseline_of(ledger, graph if scope.destroy else self.connections.link(graph), scope)
+
+        return await aside(max(len(graph.nodes), len(ledger.objects)), work)
+
+    def decider(self, observed: Mapping[str, Answer | None] = {}) -> Decider:
+        return Decider(self.connections, self.memory, observed)
 
     async def plan(
         self,
         ledger: Ledger,
-        wanted: Wishes | Scope,
-        concurrency: int,
-        *,
-        observed: dict[str, Answer | None] | None = None,
-        imports: dict[str, str] | None = None,
-    ) -> tuple[Blueprint, Planner]:
-        graph = self.app._graph
-
-        def draft() -> Blueprint:
-            scope = wanted if isinstance(wanted, Scope) else wanted.scope(Names(graph, ledger))
-            return Blueprint(ledger, graph if scope.destroy else self.connections.link(graph), scope)
-
-        blueprint = await aside(max(len(graph.nodes), len(ledger.objects)), draft)
-        blueprint.observed.update(observed or {})
-        blueprint.needs_saving = bool(self.store.recovered) or self.store.needs_encrypting
-        blueprint.warnings += self.store.warnings
-        if self.store.needs_encrypting:
-            blueprint.warnings.append("The state is not encrypted yet. Applying encrypts it, with its history.")
-        planner = Planner(blueprint, self.connections, self.memory, imports)
-        await planner.run(concurrency)
-        if (urn := blueprint.stores_secret) and self.setup.encryption is None:
-            blueprint.refusals.append(secret_refusal(blueprint, urn))
-        blueprint.refusals += _terraform_refusals(self.store)
-        return blueprint, planner
-
-
-def _terraform_refusals(store: Store) -> list[Refusal]:
-    """An app is managed by the engine or by Terraform, never by both."""
-    held = (name for name in store.names if name.startswith(FOLDER_STATES))
-    if folders := sorted(name.removeprefix(FOLDER_STATES).removesuffix(".json") for name in held):
-        message = (
-            f"Terraform manages app {quoted(store.app)}, in the folders {printable(listing(folders))}. Use "
-            "`reactiform terraform`, or take each folder's state back with `reactiform state import-terraform`."
-        )
-    elif FOLDER_RUN in store.names:
-        message = (
-            f"An interrupted Terraform run may have made objects for app {quoted(store.app)}. "
-            "Finish it with `reactiform terraform apply` or `reactiform terraform destroy`."
-        )
-    else:
-        return []
-    return [Refusal(urns.of_stack(store.app, folders[0] if folders else "terraform"), message)]
-
-
-@functools.cache
-def _whoami() -> tuple[str, str]:
-    import getpass
-
-    try:
-        user = getpass.getuser()
-    except (OSError, KeyError):  # A container may run under an id that has no name.
-        user = "unknown"
-    return user, socket.gethostname()
-
-
-def stack_output_reader(setup: Setup, own_app: str | None) -> Callable[[StackOutput], Awaitable[Any]]:
-    """It reads each app once, so that one run never mixes two of its states."""
-    seen: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
-
-    async def read(node: StackOutput) -> Any:
-        backend = node.backend or setup.backend
-        if (backend.address, node.app) == (setup.backend.address, own_app):
-            raise DeclarationError("stack_output() names this app itself. Use the Future that the output is made from.")
-        if (key := (backend.address, node.app)) not in seen:
-            store = Store(backend, node.app, node.encryption or setup.encryption, setup.recovery_dir, 0)
-            seen.setdefault(key, outputs_by_stack(await store.load()))
-        stacks, where = seen[key], f"app {quoted(node.app)} in {printable(backend.address)}"
-        if node.stack not in stacks:
-            hint = suggestion(node.stack, stacks) or " Deploy that app first."
-            raise NotDeployedError(f"{where} has no outputs of a stack {quoted(node.stack)}.{hint}")
-        if node.name not in stacks[node.stack]:
-            hint = suggestion(node.name, stacks[node.stack])
-            raise NotDeployedError(f"stack {quoted(node.stack)} of {where} has no output {quoted(node.name)}.{hint}")
-        return stacks[node.stack][node.name]
-
-    return read
+        wanted: PlanOptions | Scope,
+        concurrency: int | None = None,
+        decider: Decider | None = None,
+    ) -> PlanResult:
+        planner = Planner(await self.baseline(ledger, wanted), self.connections, decider or self.decider())
+        return await planner.run(concurrency or self.setup.concurrency, self.store)

@@ -4,107 +4,64 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-import anyio
 from msgspec.structs import replace
 
-from reactiform.dispatch.dispatcher import Dispatcher, require_success
+from reactiform.dispatch.dispatcher import for_each
+from reactiform.dispatch.planner import Planner
+from reactiform.dsl.app import App
 from reactiform.dsl.resources import Resource
-from reactiform.plan.attributes import Answer, after_create, after_read
+from reactiform.plan.attributes import after_create, after_read
+from reactiform.plan.baseline import close_interrupted
 from reactiform.plan.changes import DriftChange
-from reactiform.plan.preparation import close_interrupted
+from reactiform.plan.decide import import_not_found
 from reactiform.plan.selection import Names, Scope, Target, Targets, within
-from reactiform.plan.unencrypted import refuse_secret
-from reactiform.plan.withheld import Withheld
+from reactiform.secrecy.marking import Answer
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
-from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.ledger import Ledger
 from reactiform.state.records import Intent, Record
+from reactiform.system.ids import new_id
 from reactiform.system.pacing import Pace
 from reactiform.values import urns
-from reactiform.values.compare import differs, identical
+from reactiform.values.compare import differs
 from reactiform.values.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
 from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import detached
 from reactiform.values.promises import made
-from reactiform.values.text import listing, quoted
+from reactiform.values.text import quoted
 from reactiform.values.wording import spelled
+from reactiform.workspace.options import PlanOptions
 from reactiform.workspace.plan import Drift
-from reactiform.workspace.session import Session, Wishes
+from reactiform.workspace.session import Session
 
 
-async def commit(session: Session, ledger: Ledger, entries: list[Entry]) -> None:
-    """All or nothing, as one new snapshot."""
-    store = session.store
-    for record in (entry.record for entry in entries if isinstance(entry, Put)):
-        if store.encryption is None:
-            refuse_secret(record.urn, record.outputs, {"private": record.private})
-    with anyio.CancelScope(shield=True):
-        if entries or store.recovered:
-            await store.open(ledger)
-        if entries:
-            for entry in entries:
-                ledger.apply(entry)
-            ledger.serial += 1
-            await store.compact(ledger)
-
-
-def _withhold(session: Session, record: Record) -> None:
-    """Keep the declared write-only inputs out of what is found. No plan has resolved them, so some may be Futures."""
-    graph = session.app._graph
-    if (index := graph.by_urn.get(record.urn)) is not None:
-        declaration = graph.nodes[index].declaration
-        if patterns := declaration._schema.write_only:
-            withheld = Withheld(patterns, declaration._inputs)
-            # A record has such parts only if none was given. To leave them out now would show as drift.
-            if withheld or identical(withheld.left_out_of(record.outputs), record.outputs):
-                session.calls.withhold(record.urn, withheld)
-
-
-async def survey(session: Session, ledger: Ledger, wishes: Wishes, concurrency: int) -> tuple[Drift, list[Entry]]:
+async def survey(session: Session, ledger: Ledger, options: PlanOptions) -> tuple[Drift, list[Entry]]:
     """Read every object, and say how they differ from their records and what would record that."""
-    scope = wishes.scope(Names(session.app._graph, ledger))
-    ledger = ledger.copy()
-    entries = close_interrupted(ledger)
-    for entry in entries:
-        ledger.apply(entry)
-    records = [
-        record
-        for record in ledger.current.values()
-        if record.kind == "resource" and record.instance not in ledger.intents and scope.includes(record.urn)
-    ]
-    readable = []
-    pace = Pace()
-    for record in records:
-        await pace.keep()
-        connection, traits = await session.connections.recorded(record)
-        connection.check_scope(record)
-        if traits.readable:
-            _withhold(session, record)
-            readable.append((record, connection))
+    scope, ledger = options.scope(Names(session.app._graph, ledger)), ledger.copy()
+    entries = ledger.apply_all(close_interrupted(ledger))
+    readable, pace = [], Pace()
+    for record in ledger.current.values():
+        if record.kind == "resource" and record.instance not in ledger.intents and scope.includes(record.urn):
+            await pace.keep()
+            connection, traits = await session.connections.recorded(record)
+            connection.check_scope(record)
+            readable += [record] * traits.readable
     found: dict[str, Record | None] = {}
 
-    async def read(step: int) -> None:
-        record, connection = readable[step]
-        answer = await connection.read(record)
+    async def read(record: Record) -> None:
+        answer = await session.connections.configured(record.provider, record.urn).read(record)
+        if answer is None and record.dirty == "imported":
+            raise UnsafeChangeError(import_not_found(record), urns=[record.urn])
         found[record.urn] = None if answer is None else after_read(record, answer)
 
-    dispatcher = Dispatcher([()] * len(readable), read, str, concurrency=concurrency)
-    await dispatcher.run()
-    require_success(dispatcher)
-    if unseen := [it.urn for it, _ in readable if it.dirty == "imported" and found[it.urn] is None]:
-        # No provider has ever seen these, so it may be looking in another account or region.
-        raise UnsafeChangeError(
-            f"The imported {listing([*map(urns.label, unseen)])} cannot be found. Correct the provider's settings and "
-            f"deploy, or {spelled('forget()')} what is really gone.",
-            urns=unseen,
-        )
+    await for_each(readable, read, session.setup.concurrency).run_to_success()
     changes = []
-    for record, _ in readable:
+    for record in readable:
         now = found[record.urn]
-        if now != record or (now and differs(record.outputs, now.outputs)):
-            entries.append(Drop(record.instance) if now is None else Put(now))
-        if now is None or differs(record.outputs, now.outputs):
+        if has_drifted := now is None or differs(record.outputs, now.outputs):
             after = None if now is None else detached(now.outputs)
             changes.append(DriftChange(urn=record.urn, before=detached(record.outputs), after=after))
+        if has_drifted or now != record:
+            entries.append(Drop(record.instance) if now is None else Put(now))
     return made(Drift, ledger.app, tuple(changes)), entries
 
 
@@ -128,9 +85,7 @@ async def recovery_entries(
                 raise DeclarationError(f"{keyword}: {urns.label(named)} {what}.")
             matches += inside
         for urn in settled.intersection(matches):
-            raise DeclarationError(
-                f"{keyword}: {urns.label(urn)} is named more than once. Choose one way to settle it."
-            )
+            raise DeclarationError(f"{keyword}: {urns.label(urn)} is named more than once. Settle it in one way.")
         settled.update(matches)
         return matches
 
@@ -159,15 +114,12 @@ async def recovery_entries(
 async def _found(session: Session, intent: Intent, source: str | Mapping[str, object]) -> Record:
     """The record of an interrupted create's object, from its import id or from its attributes."""
     wanted, subject = intent.record, f"{spelled('adopt=')}: {urns.label(intent.record.urn)}"
-    _withhold(session, wanted)
     if isinstance(source, Mapping):
         try:
             given = Answer(Intake().fields(source))
         except BadValue as error:
             raise DeclarationError(error.explain(subject, "attribute")) from None
-        if wanted.urn in session.calls.withheld:
-            given = session.calls.withheld[wanted.urn].kept_from(given)
-        return replace(after_create(wanted, given), dirty="unverified")
+        return replace(after_create(wanted, session.calls.screened(given, wanted)), dirty="unverified")
     urns.check_name(source, f"{subject}: its import id")
     connection, traits = await session.connections.recorded(wanted)
     connection.check_scope(wanted)
@@ -188,23 +140,23 @@ async def adoption_entries(session: Session, ledger: Ledger, resource: Resource,
         recorded, interrupted = spelled("forget()"), f"{spelled('recover()')}, as its create was interrupted"
         advice = f"use {recorded} first" if urn in ledger.current else f"use {interrupted}"
         raise DeclarationError(f"{urns.label(urn)} is in the state already: {advice}.")
-    scope = Scope(targets=frozenset({urn}))
-    blueprint, planner = await session.plan(ledger, scope, session.setup.concurrency, imports={urn: import_id})
-    graph = blueprint.graph
-    index = graph.by_urn[urn]
-    decision = blueprint.decisions[index]
+    baseline = await session.baseline(ledger, Scope(targets=frozenset({urn})))
+    planner = Planner(baseline, session.connections, session.decider(), {urn: import_id})
+    plan = await planner.run(session.setup.concurrency, session.store)
+    graph = plan.graph
+    decision = plan.decisions[index := graph.by_urn[urn]]
     if decision is None or not decision.importing or decision.prior is None:
         raise DeclarationError(f"{urns.label(urn)} cannot be adopted yet. Deploy its moves and its provider's config.")
-    if reasons := [refusal.message for refusal in blueprint.refusals if refusal.urn == urn]:
+    if reasons := [refusal.message for refusal in plan.refusals if refusal.urn == urn]:
         raise UnsafeChangeError(reasons[0], urns=[urn])
-    barriers = (need for need in range(graph.declared, len(graph.nodes)) if blueprint.selected[need])
+    barriers = (need for need in range(graph.declared, len(graph.nodes)) if plan.selected[need])
     entries: list[Entry] = [Barrier(planner.instances[need], planner.edges(need)) for need in barriers]
     edges = tuple(filter(None, planner.edges(index)))
-    return [*entries, Put(replace(decision.prior, instance=next(new_ids()), edges=edges))]
+    return [*entries, Put(replace(decision.prior, instance=new_id(), edges=edges))]
 
 
-def forgetting_entries(session: Session, ledger: Ledger, targets: Targets) -> list[Entry]:
-    named = Names(session.app._graph, ledger).urns(targets, spelled("forget()"))
+def forgetting_entries(app: App, ledger: Ledger, targets: Targets) -> list[Entry]:
+    named = Names(app._graph, ledger).urns(targets, spelled("forget()"))
     gone = {instance: record.urn for instance, record in ledger.records().items() if within(record.urn, named)}
     if empty := named.difference(around for urn in gone.values() for around in urns.containers(urn)):
         raise DeclarationError(f"{spelled('forget()')}: the state has nothing under {urns.label(min(empty))}.")

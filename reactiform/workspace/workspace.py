@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
@@ -12,19 +13,19 @@ from typing import Self, TypeVar, final
 import attrs
 
 from reactiform.contracts.backend import AppsRequest, Backend
-from reactiform.contracts.events import Event, EventAction
+from reactiform.contracts.events import Event
 from reactiform.contracts.lock import HolderRequest, Lock, UnlockRequest
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.connections import register
 from reactiform.dispatch.execution import OnFailure
-from reactiform.dispatch.lifetimes import Holder
+from reactiform.dispatch.lifetimes import OpenProviders
 from reactiform.dsl.app import App
 from reactiform.dsl.binding import bind_result, plain_value
 from reactiform.dsl.combinators import lifted
-from reactiform.dsl.evaluator import Memory
 from reactiform.dsl.futures import Future
+from reactiform.dsl.lookup import app_of_data_sources
 from reactiform.dsl.resources import Resource
-from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.guards import Allowed
 from reactiform.plan.selection import Target, Targets
 from reactiform.secrecy.encryption import Encryption
 from reactiform.state.entries import Entry
@@ -32,18 +33,17 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.view import HistoryEntry, State, view
 from reactiform.system.pacing import aside
 from reactiform.system.tasks import protected
+from reactiform.values.arguments import check_count, check_kind, check_seconds
 from reactiform.values.errors import DeclarationError, LockHolder, NotDeployedError
-from reactiform.values.promises import made
 from reactiform.values.text import printable, quoted
 from reactiform.values.urns import check_name
 from reactiform.workspace import moving, restoring, upkeep
-from reactiform.workspace.approval import Consent, OnInterrupted, Terms, confirmed
-from reactiform.workspace.deployment import Bound, Deployment
-from reactiform.workspace.lookup import app_of_data_sources
-from reactiform.workspace.plan import Drift, Origin, Plan
+from reactiform.workspace.deployment import DeployedValues, Deployment, StateValues
+from reactiform.workspace.engine import Engine
+from reactiform.workspace.options import ApplyOptions, LockOptions, OnInterrupted, PlanOptions, as_app
+from reactiform.workspace.plan import Drift, Plan
 from reactiform.workspace.run import Run
-from reactiform.workspace.session import Locking, Session, Wishes, as_app, stack_output_reader
-from reactiform.workspace.setup import Setup, check_count, check_kind, check_seconds
+from reactiform.workspace.session import Session, Setup
 
 T = TypeVar("T")
 
@@ -79,17 +79,12 @@ class Workspace:
             register(named, provider)
         self._entered = 0
         self._entering = threading.Lock()
+        lock = backend.lock if lock is None else lock
+        folder = None if recovery_dir is None else Path(recovery_dir).absolute()
         self._setup = Setup(
-            backend=backend,
-            lock=backend.lock if lock is None else lock,
-            providers=tuple(named.values()),
-            encryption=encryption,
-            concurrency=concurrency,
-            on_event=on_event,
-            recovery_dir=None if recovery_dir is None else Path(recovery_dir).absolute(),
-            keep_history=keep_history,
-            grace_period=grace_period,
+            backend, lock, (*named.values(),), encryption, concurrency, on_event, folder, keep_history, grace_period
         )
+        self._engine = Engine(self._setup)
 
     def __repr__(self) -> str:
         return f"<Workspace on {self._setup.backend.address!r}>"
@@ -97,18 +92,18 @@ class Workspace:
     async def __aenter__(self) -> Self:
         with self._entering:
             self._entered += 1
-            self._setup.holder = self._setup.holder or Holder()
+            self._setup.open_providers = self._setup.open_providers or OpenProviders()
         return self
 
     async def __aexit__(self, *error: object) -> None:
         with self._entering:
             self._entered -= 1
-            if self._entered or (holder := self._setup.holder) is None:
+            if self._entered or (providers := self._setup.open_providers) is None:
                 return
-            self._setup.holder = None
+            self._setup.open_providers = None
 
         async def close() -> None:
-            await holder.release()
+            await providers.release()
             await self._setup.disconnect()
 
         await protected(close)
@@ -126,13 +121,8 @@ class Workspace:
         """What deploying or destroying would do. It writes nothing, takes no lock, and shows refusals unraised."""
         if not destroy:
             check_kind("The app to plan", app, App, "an App")
-        wishes = Wishes(stacks=stacks, targets=targets, replace=replace, refresh=refresh, destroy=destroy)
-
-        async def work(session: Session, ledger: Ledger) -> Plan:
-            blueprint, _ = await session.plan(ledger, wishes, self._setup.concurrency)
-            return made(Plan, Origin.of(session, blueprint))
-
-        return await self._reading(app, work)
+        wanted = PlanOptions(stacks=stacks, targets=targets, replace=replace, refresh=refresh, destroy=destroy)
+        return await self._engine.plan(app, wanted)
 
     @contextlib.asynccontextmanager
     async def start(
@@ -145,8 +135,8 @@ class Workspace:
         targets: Targets | None = None,
         replace: Targets = (),
         refresh: bool = False,
-        allow_delete: Consent | None = None,
-        allow_data_loss: Consent = False,
+        allow_delete: Allowed | None = None,
+        allow_data_loss: Allowed = False,
         on_failure: OnFailure = "continue",
         on_interrupted: OnInterrupted = "error",
         concurrency: int | None = None,
@@ -157,46 +147,22 @@ class Workspace:
         """`deploy` an app or `apply` a plan, beside the caller. Leaving waits for the run; an exception cancels it."""
         check_kind("What is started", subject, App | Plan, "an App or a Plan")
         check_kind("app=", app, App | None, "an App")
-        wishes = Wishes(stacks=stacks, targets=targets, replace=replace, refresh=refresh)
-        terms = Terms(
-            allow_delete=isinstance(subject, Plan) if allow_delete is None else allow_delete,
-            allow_data_loss=allow_data_loss,
-            on_failure=on_failure,
-            on_interrupted=on_interrupted,
-            concurrency=self._setup.concurrency if concurrency is None else concurrency,
-            locking=Locking(lock_timeout, lock_id),
-            token=token,
-        )
+        wanted = PlanOptions(stacks=stacks, targets=targets, replace=replace, refresh=refresh)
+        allowed = isinstance(subject, Plan) if allow_delete is None else allow_delete
+        lock = LockOptions(lock_timeout, lock_id)
+        options = ApplyOptions(allowed, allow_data_loss, on_failure, on_interrupted, lock, concurrency, token)
         if isinstance(subject, Plan):
-            if stacks is not None or targets is not None or replace != () or refresh:
+            if wanted != PlanOptions():
                 raise DeclarationError(
                     "A plan is applied as it is. Give stacks, targets, replace and refresh to plan()."
                 )
-            run = self._applying(await subject.decrypt(self._setup.encryption), app, terms)
+            starting = self._engine.start(app, await subject.decrypt(self._setup.encryption), options, "apply")
         elif app is not None:
             raise DeclarationError("app= goes with a plan. To deploy an app, pass it alone.")
         else:
-            run = self._planning(subject, "deploy", wishes, terms)
-        async with run._attended():
+            starting = self._engine.start(subject, wanted, options)
+        async with starting as run:
             yield run
-
-    def _planning(self, app: App, operation: EventAction, wishes: Wishes, terms: Terms) -> Run:
-        async def planning(session: Session, ledger: Ledger) -> Blueprint:
-            return (await session.plan(ledger, wishes, terms.concurrency))[0]
-
-        return made(Run, self._setup, app, operation, planning, terms)
-
-    def _applying(self, plan: Plan, app: App | None, terms: Terms) -> Run:
-        app = app or (plan._origin.app if plan._origin else None)
-        scope = plan._origin.blueprint.scope if plan._origin else plan._contents.scope
-        return made(
-            Run,
-            self._setup,
-            app or App(plan.app),
-            "destroy" if scope.destroy else "apply",
-            lambda session, ledger: confirmed(plan, session, ledger, terms.concurrency, app is not None),
-            terms,
-        )
 
     async def deploy(
         self,
@@ -206,8 +172,8 @@ class Workspace:
         targets: Targets | None = None,
         replace: Targets = (),
         refresh: bool = False,
-        allow_delete: Consent = False,
-        allow_data_loss: Consent = False,
+        allow_delete: Allowed = False,
+        allow_data_loss: Allowed = False,
         on_failure: OnFailure = "continue",
         on_interrupted: OnInterrupted = "error",
         concurrency: int | None = None,
@@ -217,30 +183,18 @@ class Workspace:
     ) -> Deployment:
         """Plan and apply under one lock. Nothing is deleted, by removal or by replacement, without `allow_delete`."""
         check_kind("The app to deploy", app, App, "an App")
-        async with self.start(
-            app,
-            stacks=stacks,
-            targets=targets,
-            replace=replace,
-            refresh=refresh,
-            allow_delete=allow_delete or False,
-            allow_data_loss=allow_data_loss,
-            on_failure=on_failure,
-            on_interrupted=on_interrupted,
-            concurrency=concurrency,
-            lock_timeout=lock_timeout,
-            lock_id=lock_id,
-            token=token,
-        ) as run:
-            return await run.result()
+        wanted = PlanOptions(stacks=stacks, targets=targets, replace=replace, refresh=refresh)
+        allowed, lock = allow_delete or False, LockOptions(lock_timeout, lock_id)
+        options = ApplyOptions(allowed, allow_data_loss, on_failure, on_interrupted, lock, concurrency, token)
+        return await self._engine.run(app, wanted, options, "deploy")
 
     async def apply(
         self,
         plan: Plan,
         *,
         app: App | None = None,
-        allow_delete: Consent = True,
-        allow_data_loss: Consent = False,
+        allow_delete: Allowed = True,
+        allow_data_loss: Allowed = False,
         on_failure: OnFailure = "continue",
         on_interrupted: OnInterrupted = "error",
         concurrency: int | None = None,
@@ -250,19 +204,10 @@ class Workspace:
     ) -> Deployment:
         """Do what `plan` shows, deletions included, and no more. A plan from bytes needs its `app`."""
         check_kind("What is applied", plan, Plan, "a Plan")
-        async with self.start(
-            plan,
-            app=app,
-            allow_delete=allow_delete or False,
-            allow_data_loss=allow_data_loss,
-            on_failure=on_failure,
-            on_interrupted=on_interrupted,
-            concurrency=concurrency,
-            lock_timeout=lock_timeout,
-            lock_id=lock_id,
-            token=token,
-        ) as run:
-            return await run.result()
+        check_kind("app=", app, App | None, "an App")
+        allowed, lock = allow_delete or False, LockOptions(lock_timeout, lock_id)
+        options = ApplyOptions(allowed, allow_data_loss, on_failure, on_interrupted, lock, concurrency, token)
+        return await self._engine.run(app, await plan.decrypt(self._setup.encryption), options, "apply")
 
     async def destroy(
         self,
@@ -270,8 +215,8 @@ class Workspace:
         *,
         stacks: Targets | None = None,
         targets: Targets | None = None,
-        allow_delete: Consent = True,
-        allow_data_loss: Consent = False,
+        allow_delete: Allowed = True,
+        allow_data_loss: Allowed = False,
         on_failure: OnFailure = "continue",
         on_interrupted: OnInterrupted = "error",
         concurrency: int | None = None,
@@ -280,18 +225,10 @@ class Workspace:
         token: str | None = None,
     ) -> Deployment:
         """Delete what the state records of an app, and return what is left. The state and its history stay."""
-        terms = Terms(
-            allow_delete=allow_delete,
-            allow_data_loss=allow_data_loss,
-            on_failure=on_failure,
-            on_interrupted=on_interrupted,
-            concurrency=self._setup.concurrency if concurrency is None else concurrency,
-            locking=Locking(lock_timeout, lock_id),
-            token=token,
-        )
-        run = self._planning(as_app(app), "destroy", Wishes(stacks=stacks, targets=targets, destroy=True), terms)
-        async with run._attended():
-            return await run.result()
+        wanted = PlanOptions(stacks=stacks, targets=targets, destroy=True)
+        lock = LockOptions(lock_timeout, lock_id)
+        options = ApplyOptions(allow_delete, allow_data_loss, on_failure, on_interrupted, lock, concurrency, token)
+        return await self._engine.run(as_app(app), wanted, options, "destroy")
 
     async def load(self, app: App | str) -> Deployment:
         """The app as its state has it, with no provider call. Its Futures can be awaited afterwards."""
@@ -303,28 +240,27 @@ class Workspace:
         if ledger.lineage is None and not is_empty:
             where = printable(self._setup.backend.address)
             raise NotDeployedError(f"App {quoted(app.name)} has never been deployed in {where}.")
-        bound = Bound(self._setup, app, ledger, store.version, Memory(stack_output_reader(self._setup, app.name)))
-        bind_result((node.declaration for node in app._graph.nodes[: app._graph.declared]), None, bound)
-        return bound.deployment
+        first = StateValues(app, ledger, self._setup.memory(app.name), set())
+        values = DeployedValues(self._setup, first, store.version)
+        bind_result((node.declaration for node in app._graph.nodes[: app._graph.declared]), None, values)
+        return values.deployment
 
     async def read(self, future: Future[T], /) -> T:
         """The plain value of a Future over data sources, files and other apps' outputs. It needs no app or state."""
         future = lifted(future, "read")
 
-        async def work() -> T:
-            async with Session(self._setup, app_of_data_sources(future)) as session:
-                session.memory = Memory(stack_output_reader(self._setup, None))
-                _, planner = await session.plan(Ledger(session.app.name), Wishes(), self._setup.concurrency)
-                value: T = await plain_value(planner.evaluator, future)
-                return value
+        async def work(session: Session) -> T:
+            session.memory = self._setup.memory(None)
+            await session.plan(Ledger(session.app.name), PlanOptions(), decider=(decider := session.decider()))
+            value: T = await plain_value(decider.evaluator, future)
+            return value
 
-        return await protected(work)
+        return await self._engine.session(app_of_data_sources(future), work)
 
     async def drift(self, app: App | str, *, stacks: Targets | None = None, targets: Targets | None = None) -> Drift:
         """Read every object, and say how they differ from the state. It writes nothing."""
-        wishes, concurrency = Wishes(stacks=stacks, targets=targets), self._setup.concurrency
-        drift, _ = await self._reading(app, lambda session, ledger: upkeep.survey(session, ledger, wishes, concurrency))
-        return drift
+        wanted = PlanOptions(stacks=stacks, targets=targets)
+        return (await self._engine.reading(app, functools.partial(upkeep.survey, options=wanted)))[0]
 
     async def refresh(
         self,
@@ -338,12 +274,12 @@ class Workspace:
         """Record what `drift` finds. The next deploy puts it right."""
 
         async def work(session: Session) -> Drift:
-            ledger, wishes = await session.load(), Wishes(stacks=stacks, targets=targets)
-            drift, entries = await upkeep.survey(session, ledger, wishes, self._setup.concurrency)
-            await upkeep.commit(session, ledger, entries)
+            ledger = await session.load()
+            drift, entries = await upkeep.survey(session, ledger, PlanOptions(stacks=stacks, targets=targets))
+            await session.store.commit(ledger, entries)
             return drift
 
-        return await self._changing(app, "refresh", Locking(lock_timeout, lock_id), work)
+        return await self._engine.session(app, work, ("refresh", LockOptions(lock_timeout, lock_id)))
 
     async def recover(
         self,
@@ -361,11 +297,8 @@ class Workspace:
         nothing. `untaint` says that a tainted object is good.
         """
         check_kind("adopt=", adopt, Mapping | None, "a mapping from resources to import ids")
-
-        async def entries(session: Session, ledger: Ledger) -> list[Entry]:
-            return await upkeep.recovery_entries(session, ledger, adopt or {}, forget, untaint)
-
-        return await self._editing(app, "recover", Locking(lock_timeout, lock_id), entries)
+        edit = functools.partial(upkeep.recovery_entries, adopt=adopt or {}, forget=forget, untaint=untaint)
+        return await self._engine.editing(app, ("recover", LockOptions(lock_timeout, lock_id)), edit)
 
     async def adopt(
         self, app: App, resource: Resource, import_id: str, *, lock_timeout: float = 0, lock_id: str | None = None
@@ -374,28 +307,24 @@ class Workspace:
         check_kind("The app to adopt into", app, App, "an App")
         check_kind("What is adopted", resource, Resource, "a Resource")
         check_name(import_id, "The import id")
-
-        async def entries(session: Session, ledger: Ledger) -> list[Entry]:
-            return await upkeep.adoption_entries(session, ledger, resource, import_id)
-
-        return await self._editing(app, "adopt", Locking(lock_timeout, lock_id), entries)
+        edit = functools.partial(upkeep.adoption_entries, resource=resource, import_id=import_id)
+        return await self._engine.editing(app, ("adopt", LockOptions(lock_timeout, lock_id)), edit)
 
     async def forget(
         self, app: App | str, targets: Targets, *, lock_timeout: float = 0, lock_id: str | None = None
     ) -> State:
         """Drop resources from the state, and leave their objects as they are."""
 
-        async def entries(session: Session, ledger: Ledger) -> list[Entry]:
-            return await aside(len(ledger.objects), upkeep.forgetting_entries, session, ledger, targets)
+        def edit(session: Session, ledger: Ledger) -> Awaitable[list[Entry]]:
+            return aside(len(ledger.objects), upkeep.forgetting_entries, session.app, ledger, targets)
 
-        return await self._editing(app, "forget", Locking(lock_timeout, lock_id), entries)
+        return await self._engine.editing(app, ("forget", LockOptions(lock_timeout, lock_id)), edit)
 
     async def state(self, app: App | str, *, serial: int | None = None) -> State:
         """The state now, which is empty for an app that was never deployed, or the one at a `serial` of its history."""
         if serial is not None:
             check_count("serial", serial, 0)
-        store = self._setup.store(as_app(app).name)
-        return view(await (store.load() if serial is None else store.load_earlier(serial)))
+        return view(await self._engine.load(app, serial))
 
     async def history(self, app: App | str) -> list[HistoryEntry]:
         """The earlier states that are kept, oldest first. This works even if the current one is damaged."""
@@ -418,17 +347,16 @@ class Workspace:
         """
         check_count("serial", serial, 0)
         check_kind("allow_forget=", allow_forget, bool, "True or False")
-        locking = Locking(lock_timeout, lock_id)
-        return view(
-            await self._changing(app, "restore", locking, lambda it: restoring.restore(it.store, serial, allow_forget))
-        )
+        lock = ("restore", LockOptions(lock_timeout, lock_id))
+        return view(await self._engine.session(app, lambda it: restoring.restore(it.store, serial, allow_forget), lock))
 
     async def rekey(
         self, app: App | str, encryption: Encryption, *, lock_timeout: float = 0, lock_id: str | None = None
     ) -> None:
         """Write an app's state and history again under `encryption`, which workspaces must use from then on."""
         check_kind("The new encryption", encryption, Encryption, "Passphrase(...), AwsKms(...) or Plaintext()")
-        await self._changing(app, "rekey", Locking(lock_timeout, lock_id), lambda it: moving.rekey(it, encryption))
+        lock = ("rekey", LockOptions(lock_timeout, lock_id))
+        await self._engine.session(app, lambda it: moving.rekey(it, encryption), lock)
 
     async def move_state(
         self, app: App | str, to: Workspace | Backend, *, lock_timeout: float = 0, lock_id: str | None = None
@@ -442,10 +370,10 @@ class Workspace:
         target = to._setup if isinstance(to, Workspace) else attrs.evolve(self._setup, backend=to, lock=to.lock)
         if target.backend.address == self._setup.backend.address:
             raise DeclarationError(f"The state is in {printable(target.backend.address)} already.")
-        locking = Locking(lock_timeout, lock_id)
-        ledger = await self._changing(app, "move", locking, lambda session: moving.move(session, target, locking))
-        if life := self._setup.lives.pop(ledger.app, None):
-            life.is_over = True
+        lock = LockOptions(lock_timeout, lock_id)
+        ledger = await self._engine.session(app, lambda it: moving.move(it, target, lock), ("move", lock))
+        if lifetime := self._setup.lifetimes.pop(ledger.app, None):
+            lifetime.is_over = True
         return view(ledger)
 
     async def change_lock(
@@ -463,16 +391,9 @@ class Workspace:
         """
         check_kind("The new lock", lock, Lock | None, "a Lock, or None for the backend's own")
         check_kind("force=", force, bool, "True or False")
-        locking, new = Locking(lock_timeout, lock_id), self._setup.backend.lock if lock is None else lock
-
-        async def work() -> None:
-            async with (
-                Session(self._setup, as_app(app)) as session,
-                contextlib.nullcontext() if force else session.locked("change_lock", locking),
-            ):
-                await moving.change_lock(session, new, locking)
-
-        await protected(work)
+        options, new = LockOptions(lock_timeout, lock_id), self._setup.backend.lock if lock is None else lock
+        held = None if force else ("change_lock", options)
+        await self._engine.session(app, lambda it: moving.change_lock(it, new, options), held)
 
     async def apps(self, prefix: str = "") -> list[str]:
         """The names of the apps that have a state, sorted."""
@@ -489,34 +410,8 @@ class Workspace:
         if lock.address == self._setup.backend.lock.address:
             await lock.unlock(request)
         else:
-            await self._changing(app, "unlock", Locking(0, lock_id), lambda session: moving.fence(session, request))
+            await self._engine.session(app, lambda it: moving.fence(it, request), ("unlock", LockOptions(0, lock_id)))
 
-    async def _reading(self, app: App | str, work: Callable[[Session, Ledger], Awaitable[T]]) -> T:
-        async def main() -> T:
-            async with Session(self._setup, as_app(app)) as session:
-                return await work(session, await session.load())
 
-        return await protected(main)
-
-    async def _changing(
-        self, app: App | str, operation: str, locking: Locking, work: Callable[[Session], Awaitable[T]]
-    ) -> T:
-        async def main() -> T:
-            async with Session(self._setup, as_app(app)) as session, session.locked(operation, locking):
-                return await work(session)
-
-        return await protected(main)
-
-    async def _editing(
-        self,
-        app: App | str,
-        operation: str,
-        locking: Locking,
-        entries: Callable[[Session, Ledger], Awaitable[list[Entry]]],
-    ) -> State:
-        async def work(session: Session) -> State:
-            ledger = await session.load()
-            await upkeep.commit(session, ledger, await entries(session, ledger))
-            return view(ledger)
-
-        return await self._changing(app, operation, locking, work)
+def engine_of(workspace: Workspace) -> Engine:
+    return workspace._engine

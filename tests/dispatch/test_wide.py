@@ -2,7 +2,7 @@
 
 from reactiform import CustomProvider, Workspace
 from reactiform.backends import MemoryBackend
-from reactiform.dispatch import identities
+from reactiform.plan import identity
 from reactiform.state.ledger import Ledger
 from tests.support.world import Box, app_of
 
@@ -45,10 +45,10 @@ async def test_an_object_with_many_records_goes_after_all_their_users_and_before
 
 
 async def test_a_delete_does_not_compare_its_record_with_every_other_of_the_object(monkeypatch):
-    deleted, compared, is_same_object = [], [], identities.is_same_object
+    deleted, compared, compare = [], [], identity.compare
     ws = workspace(deleted)
     await ws.deploy(app_of([Box(f"twin{number}", name="one") for number in range(100)]))
-    monkeypatch.setattr(identities, "is_same_object", lambda *pair: compared.append(pair) or is_same_object(*pair))
+    monkeypatch.setattr(identity, "compare", lambda *pair: compared.append(pair) or compare(*pair))
     await ws.destroy("shop")
     assert deleted == ["one"]
     assert 99 <= len(compared) < 300

@@ -62,7 +62,8 @@ class Cloud:
         @provider.delete(Server)
         async def delete(request):
             await begin("delete", request)
-            self.objects.pop(request.urn, None)
+            if self.objects.get(request.urn, {}).get("ip") == request.prior["ip"]:
+                del self.objects[request.urn]
 
 
 def shop(*members, **outputs):

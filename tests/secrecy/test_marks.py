@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from reactiform import UNKNOWN, Secret
-from reactiform.secrecy.masking import Scrubber, mark_containing, secrets_in, spellings
+from reactiform.secrecy.masking import Secrets, secrets_in
 from reactiform.values.marks import detached, has_secret, has_unknown, mark_like, reveal
 from tests.support.strategies import marked_values
 
@@ -80,9 +80,12 @@ def test_a_secret_is_scrubbed_however_a_message_spells_it(show):
 
 
 def scrub(message, secrets):
-    scrubber = Scrubber()
-    scrubber.add(secrets)
-    return scrubber.scrub(message)
+    """Among few secrets and among many, which are searched for in different ways."""
+    crowd = Secrets(f"#{number}#" for number in range(200))
+    crowd.mask("long enough")
+    crowd.values += secrets
+    assert crowd.mask(message) == Secrets(secrets).mask(message)
+    return crowd.mask(message)
 
 
 def test_secrets_that_overlap_leave_no_part_of_either():
@@ -99,7 +102,7 @@ def test_a_key_file_is_scrubbed_without_its_last_line_break():
 
 def test_an_output_that_contains_a_secret_becomes_one():
     outputs = {"url": "db://u:hunter2@host", "all": ["a", b"hunter2"], "users": {"hunter2": 1}, "pin": 4711, "n": 1}
-    assert mark_containing(outputs, spellings(["hunter2", 4711])) == {
+    assert Secrets(["hunter2", 4711]).mark_fields(outputs) == {
         "url": Secret("db://u:hunter2@host"),
         "all": ["a", Secret(b"hunter2")],
         "users": Secret({"hunter2": 1}),

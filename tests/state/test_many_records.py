@@ -7,7 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from reactiform import Secret
-from reactiform.state.codec import Plain, decode_snapshot, encode_batch, encode_snapshot, replay_batch
+from reactiform.secrecy.encryption import Plaintext
+from reactiform.secrecy.writing import WriteCheck
+from reactiform.state.codec import Codec
 from reactiform.state.entries import Begin, Put
 from reactiform.state.envelope import wrap, wrap_pieces
 from reactiform.state.ledger import Ledger
@@ -30,17 +32,18 @@ def values(record):
 def saved_and_loaded(records, earlier=()):
     """By way of a snapshot, of results in a batch, and of intents in a batch, each after `earlier` were saved."""
 
-    def plain():
-        encode_batch("lineage", 1, [Put(it) for it in earlier], found := Plain())
+    def codec():
+        found = Codec("shop", WriteCheck(Plaintext()))
+        found.encode_batch("lineage", 1, [Put(it) for it in earlier])
         return found
 
     ledger = Ledger("shop", "lineage")
     for it in records:
         ledger.apply(Put(it))
-    snapshot = b"".join(encode_snapshot(ledger, 0, plain()))
-    yield list(decode_snapshot(snapshot, "shop", "", plain())[0].objects.values())
+    snapshot = b"".join(codec().encode_snapshot(ledger, 0))
+    yield list(codec().decode_snapshot(snapshot, "")[0].objects.values())
     for entries in [Put(it) for it in records], [Begin(Intent("create", it.instance, it)) for it in records]:
-        replay_batch(ledger := Ledger("shop", "lineage"), encode_batch("lineage", 1, entries, plain()), "")
+        codec().replay_batch(ledger := Ledger("shop", "lineage"), codec().encode_batch("lineage", 1, entries), "")
         yield list(ledger.records().values())
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from reactiform import DataSource, Input, InputList, InputMap, Output, Resource, optional, output, required
+from reactiform.dsl.declaration import named
 from reactiform.dsl.evaluator import Evaluator, FieldError, Memory
-from reactiform.dsl.resources import named
 
 
 class Server(Resource, type="server", provider="cloud"):

@@ -115,7 +115,7 @@ async def test_a_secret_field_that_is_left_empty_needs_no_encryption(empty):
     assert not await ws.plan(app, refresh=True)
 
 
-async def test_an_object_without_identity_that_went_with_its_old_name_is_made_again(backend):
+async def test_an_object_without_identity_does_not_go_with_its_old_name(backend):
     class Setting(Resource, type="setting", provider="settings"):
         name: Input[str] = required()
 
@@ -137,8 +137,7 @@ async def test_an_object_without_identity_that_went_with_its_old_name_is_made_ag
     await ws.deploy(App("shop", Stack("main", Setting("old", name="a"))))
     renamed = App("shop", Stack("main", Setting("new", name="a")))
     await ws.deploy(renamed, allow_delete=True)
-    assert [text for text in warnings if '"new" (stack main) may have gone with' in text]
-    await ws.deploy(renamed)
+    assert [text for text in warnings if '"new" (stack main) is the same object' in text]
     assert names == {"a"}
 
 

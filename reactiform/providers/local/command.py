@@ -44,7 +44,7 @@ class Command(Resource, type="local_command", provider="reactiform.local"):
 
 class Commands(Provider):
     async def describe(self, request: DescribeRequest) -> Traits:
-        return Traits(readable=False)
+        return Traits(readable=False, exclusive=True)
 
     async def plan(self, request: PlanRequest) -> Planned:
         inputs = request.inputs

@@ -16,7 +16,7 @@ from reactiform.providers.terraform.plugins import Plugin
 from reactiform.providers.terraform.schema import Block
 from reactiform.providers.terraform.scopes import scope_of
 from reactiform.providers.terraform.session import PluginSession
-from reactiform.secrecy.masking import Scrubber
+from reactiform.secrecy.masking import Secrets
 from reactiform.values.compare import fingerprint
 from reactiform.values.errors import ResourceError
 from reactiform.values.marks import Values
@@ -38,9 +38,9 @@ class Driver:
     def __init__(self, plugin: Plugin, credentials: Values, concurrency: int | None) -> None:
         self._plugin = plugin
         self._credentials = credentials
-        self._scrubber = Scrubber()
+        self._secrets = Secrets()
         """The engine masks the secrets that it knows, and it never sees the credentials."""
-        self._scrubber.add(credentials.values())
+        self._secrets.values += credentials.values()
         self._concurrency = concurrency
         self._catalog: Catalog | None = None
         self._loops: dict[asyncio.AbstractEventLoop, _OnLoop] = {}
@@ -66,16 +66,16 @@ class Driver:
             return (await self.run(Operations.data, request)).outputs
 
         self._credentials = credentials
-        self._scrubber.add(credentials.values())
+        self._secrets.values += credentials.values()
         try:
             session = await self._session(config)
             await session.renew(credentials)
             await session.ready()
         except ResourceError as error:
-            error.args = (self._scrubber.scrub(str(error)),)
+            error.args = (self._secrets.mask(str(error)),)
             raise
         scope = await scope_of(self._plugin.source, config | credentials, read)
-        return Configured(scope=scope, warnings=tuple(map(self._scrubber.scrub, session.warnings)))
+        return Configured(scope=scope, warnings=tuple(map(self._secrets.mask, session.warnings)))
 
     async def run(self, operation: Callable[[Operations, RequestT], Awaitable[T]], request: RequestT) -> T:
         try:
@@ -88,13 +88,13 @@ class Driver:
             async with here.slots:
                 result = await operation(here.operations[key], request)
         except ResourceError as error:
-            error.args = (self._scrubber.scrub(str(error)),)
+            error.args = (self._secrets.mask(str(error)),)
             raise
         except asyncio.CancelledError as cancellation:
-            cancellation.__notes__ = list(map(self._scrubber.scrub, getattr(cancellation, "__notes__", ())))
+            cancellation.__notes__ = list(map(self._secrets.mask, getattr(cancellation, "__notes__", ())))
             raise
         if isinstance(result, Planned | Result) and result.warnings:
-            return cast(T, replace(result, warnings=tuple(map(self._scrubber.scrub, result.warnings))))
+            return cast(T, replace(result, warnings=tuple(map(self._secrets.mask, result.warnings))))
         return result
 
     async def close(self) -> None:

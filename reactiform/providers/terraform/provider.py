@@ -27,6 +27,7 @@ from reactiform.contracts.provider import (
     UpdateRequest,
     ValidateRequest,
 )
+from reactiform.providers.terraform.bindings.well_known import VALUES
 from reactiform.providers.terraform.exposure import exposed
 from reactiform.providers.terraform.plugins import Plugin, find_plugin
 from reactiform.providers.terraform.schema import ProviderSchema
@@ -134,7 +135,7 @@ class TerraformProvider(Provider):
                 f"the provider's config is recorded in the state, and {listing(paths)} in it is sensitive. "
                 "Move the setting to credentials=, or wrap the value in secret()."
             )
-        return Traits()
+        return Traits(exclusive=request.type.startswith(VALUES))
 
     async def configure(self, request: ConfigureRequest) -> Configured:
         return await (await self._drive()).configure(request.config, await self._fresh_credentials())

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from reactiform.dispatch.connections import provider_name
 from reactiform.dsl.app import App
-from reactiform.dsl.resources import Declaration
+from reactiform.dsl.declaration import Declaration
+from reactiform.dsl.placement import provider_name
 from reactiform.providers.terraform.outputs import Outputs
 from reactiform.providers.terraform.schema import Attribute, Block, Type
 from reactiform.providers.terraform.values import conform

@@ -98,7 +98,7 @@ class FolderStore:
         key = self.store.key
         put = await anyio.to_thread.run_sync(lambda: {name: wrap(it, "terraform", key) for name, it in bodies.items()})
         self._may_have_saved = True
-        await self.store.save_beside(put, rename, delete, ledger)
+        await (self.store.compact(ledger, put, rename, delete) if ledger else self.store.save(put, rename, delete))
         self._may_have_saved = False
         self.index, self._saved_metadata = index, metadata
         self._archived.update(changes)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-
-import attrs
+from collections.abc import Iterator
 
 from reactiform.dsl.app import App
-from reactiform.plan.blueprint import Refusal
+from reactiform.plan.guards import Allowed, Consent
+from reactiform.plan.objects import Refusal, guard_refusal
 from reactiform.plan.selection import Names
 from reactiform.providers.terraform.bindings.well_known import HOLDS_DATA
+from reactiform.secrecy.writing import NEEDS_ENCRYPTION
 from reactiform.state.ledger import Ledger
+from reactiform.state.records import Policy
 from reactiform.terraform.folders.attributes import sensitive_names
 from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.folders.layout import Layout
@@ -20,15 +21,8 @@ from reactiform.terraform.folders.review import FolderAction, FolderChange, Json
 from reactiform.values import urns
 from reactiform.values.text import printable, quoted
 from reactiform.values.wording import spelled
-from reactiform.workspace.approval import Consent, _consent
 
 _DONE: dict[FolderAction, str] = {"delete": "deleted", "replace": "replaced", "forget": "forgotten"}
-
-
-@attrs.frozen
-class Consents:
-    may_delete: Callable[[str], bool]
-    may_lose_data: Callable[[str], bool]
 
 
 class _FolderUrns(Ledger):
@@ -43,10 +37,8 @@ class _FolderUrns(Ledger):
         return found | {urns.of_stack(self.app, module.stack) for module in self._modules}
 
 
-def consents_for(app: App, layout: Layout, allow_delete: Consent, allow_data_loss: Consent) -> Consents:
-    names = Names(app._graph, _FolderUrns(layout))
-    may_lose_data = _consent(allow_data_loss, names, spelled("allow_data_loss="))
-    return Consents(_consent(allow_delete, names, "allow_delete="), may_lose_data)
+def consent_for(app: App, layout: Layout, allow_delete: Allowed, allow_data_loss: Allowed) -> Consent:
+    return Consent(Names(app._graph, _FolderUrns(layout)), allow_delete, allow_data_loss)
 
 
 def unencrypted(json_plan: JsonPlan | None, module: Module, app: str, state: FolderState | None) -> list[Refusal]:
@@ -56,11 +48,8 @@ def unencrypted(json_plan: JsonPlan | None, module: Module, app: str, state: Fol
     stored = (address for address, entry in entries if any(map(sensitive_names, entry["instances"])))
     if not (holder := next(secrets, None) or next(stored, None) or (json_plan and json_plan.holder_of_secret())):
         return []
-    message = (
-        f"Stack {quoted(module.stack)} holds a secret ({printable(holder)}), and the state is not encrypted. Give the "
-        "workspace encryption=Passphrase(...), or encryption=Plaintext() to store secrets as they are."
-    )
-    return [Refusal(urns.of_stack(app, module.stack), message)]
+    problem = f"holds a secret ({printable(holder)}), and the state is not encrypted."
+    return [Refusal(urns.of_stack(app, module.stack), f"Stack {quoted(module.stack)} {problem} {NEEDS_ENCRYPTION}")]
 
 
 def unforeseen(changes: list[FolderChange]) -> list[Refusal]:
@@ -74,7 +63,7 @@ def unforeseen(changes: list[FolderChange]) -> list[Refusal]:
 
 
 def refusals_of(
-    changes: list[FolderChange], module: Module, app: str, consents: Consents, is_provisional: bool
+    changes: list[FolderChange], module: Module, app: str, consent: Consent, is_provisional: bool
 ) -> Iterator[Refusal]:
     for change in changes:
         if change.action not in _DONE:
@@ -85,22 +74,21 @@ def refusals_of(
         fate = (
             f"{subject} {'may' if is_provisional and change.action == 'replace' else 'would'} be {_DONE[change.action]}"
         )
-        if guards and guards.protect:
-            advice = "Lift that first, by applying Options(protect=False) with nothing else."
-            yield Refusal(urn, f"{fate}, but is protected. {advice}")
-        elif guards and guards.retain and change.action != "forget":
+        policy = _policy(change, guards)
+        if (refusal := guard_refusal(fate, urn, policy)) and not consent.lifts(refusal):
+            yield refusal
+        elif policy.retain_on_delete and change.action != "forget":
             advice = "Give the new one another id, so that the old one is forgotten."
             yield Refusal(urn, f"{fate}, and Terraform cannot retain an object that it replaces. {advice}")
-        elif _holds_data(change, guards) and not consents.may_lose_data(urn):
-            advice = f"To accept the loss, name it in {spelled('allow_data_loss')}."
-            yield Refusal(urn, f"{fate}, and it holds data. {advice}")
-        elif not consents.may_delete(urn):
+        elif not consent.may_delete(urn):
             yield Refusal(urn, f"{fate}. If that is meant, {spelled('name it in allow_delete')}.")
 
 
-def _holds_data(change: FolderChange, guards: Guards | None) -> bool:
+def _policy(change: FolderChange, guards: Guards | None) -> Policy:
     """Of what the app never declared, the type alone can tell."""
-    return guards.holds_data and not guards.retain if guards else not HOLDS_DATA.isdisjoint(change.address.split("."))
+    if guards:
+        return Policy(guards.protect, guards.holds_data, guards.retain)
+    return Policy(holds_data=not HOLDS_DATA.isdisjoint(change.address.split(".")))
 
 
 def replaced_imports(json_plan: JsonPlan | None, module: Module, app: str) -> list[Refusal]:

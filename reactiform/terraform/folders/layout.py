@@ -7,11 +7,10 @@ from collections.abc import Set as AbstractSet
 
 import attrs
 
-from reactiform.dispatch.connections import provider_name
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.evaluator import EvaluationError, Evaluator
 from reactiform.dsl.graph import Graph
-from reactiform.dsl.placement import Placed
-from reactiform.dsl.resources import Declaration
+from reactiform.dsl.placement import Placed, provider_name
 from reactiform.system.pacing import Pace
 from reactiform.terraform.folders import hcl
 from reactiform.terraform.folders.addresses import address_of, alias_of, folder_of, label
@@ -28,7 +27,7 @@ from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
 from reactiform.values.intake import BadValue
 from reactiform.values.text import counted, quoted, suggestion
-from reactiform.workspace.session import Session
+from reactiform.workspace import Session
 
 _NO_RECORD = FolderRecord("")
 

@@ -7,13 +7,13 @@ import json
 import re
 from collections.abc import Callable
 
-from reactiform.secrecy.masking import Scrubber, spellings
+from reactiform.secrecy.masking import Secrets, spellings
 from reactiform.values.marks import MASK
 
 
 class Mask:
     def __init__(self) -> None:
-        self._scrubber = Scrubber()
+        self._secrets = Secrets()
         self._phrases: dict[str, list[str]] = {}
 
     def add(self, value: str) -> None:
@@ -21,7 +21,7 @@ class Mask:
         secrets = [value]
         with contextlib.suppress(ValueError):
             secrets.append(json.loads(value))
-        self._scrubber.add(secrets)
+        self._secrets.values += secrets
         self._phrases |= {text: words for text in spellings(secrets) if len(words := text.split()) > 1}
 
     def applied(self, text: str) -> str:
@@ -29,7 +29,7 @@ class Mask:
         for words in self._phrases.values():
             if words[0] in text:
                 text = re.sub(r"\s+".join(map(re.escape, words)), MASK, text)
-        return self._scrubber.scrub(text)
+        return self._secrets.mask(text)
 
 
 class MaskedLines:

@@ -6,30 +6,24 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import nullcontext
 from typing import TypeVar
 
 import anyio
 import anyio.to_thread
 import attrs
 
-from reactiform.dispatch.progress import logger
 from reactiform.dsl.app import App
-from reactiform.plan.blueprint import Refusal
+from reactiform.plan.guards import Allowed, Consent, refused
+from reactiform.plan.objects import Refusal
 from reactiform.state.ledger import Ledger
-from reactiform.system.tasks import outlast
+from reactiform.system.tasks import protected
 from reactiform.terraform.folders.attributes import ledger_of
 from reactiform.terraform.folders.checkout import Checkout
 from reactiform.terraform.folders.directory import RenderDirectory
 from reactiform.terraform.folders.folder_runs import FolderRun
 from reactiform.terraform.folders.folder_store import FolderStore
-from reactiform.terraform.folders.guards import (
-    Consents,
-    consents_for,
-    refusals_of,
-    replaced_imports,
-    unencrypted,
-    unforeseen,
-)
+from reactiform.terraform.folders.guards import consent_for, refusals_of, replaced_imports, unencrypted, unforeseen
 from reactiform.terraform.folders.layout import Layout, lay_out
 from reactiform.terraform.folders.module import DependencyVariable
 from reactiform.terraform.folders.recording import STOP_TIMEOUT, RunRecorder, take_over
@@ -37,14 +31,19 @@ from reactiform.terraform.folders.rendering import known_folders, read_prior
 from reactiform.terraform.folders.review import FolderPlan, moves_in
 from reactiform.terraform.folders.runner import Executable, TerraformRunner
 from reactiform.values import urns
-from reactiform.values.errors import AppError, ReactiformError, ResourceError, UnsafeChangeError
-from reactiform.values.promises import made
+from reactiform.values.errors import ReactiformError, ResourceError, UnsafeChangeError
 from reactiform.values.text import counted, listing, quoted
 from reactiform.values.wording import spelled
-from reactiform.workspace.approval import Consent, OnInterrupted
-from reactiform.workspace.deployment import Deployment, _Reading
-from reactiform.workspace.session import Locking, Session
-from reactiform.workspace.setup import Setup
+from reactiform.workspace import (
+    AppError,
+    Deployment,
+    Engine,
+    LockOptions,
+    OnInterrupted,
+    deployment_of,
+    logger,
+    reported,
+)
 
 T = TypeVar("T")
 
@@ -57,10 +56,10 @@ class FolderOptions:
     destroy: bool
     program: Executable | None
     terragrunt: bool | Executable
-    locking: Locking
+    lock: LockOptions
     on_warning: Callable[[str], object] | None
-    allow_delete: Consent = True
-    allow_data_loss: Consent = False
+    allow_delete: Allowed = True
+    allow_data_loss: Allowed = False
     on_interrupted: OnInterrupted = "error"
     check_in_interval: float = 5
     on_output: Callable[[str, str], object] | None = None
@@ -68,8 +67,9 @@ class FolderOptions:
 
 
 class FolderOperation:
-    def __init__(self, setup: Setup, app: App, directory: RenderDirectory, options: FolderOptions) -> None:
-        self._session = Session(setup, app)
+    def __init__(self, engine: Engine, app: App, directory: RenderDirectory, options: FolderOptions) -> None:
+        self._engine = engine
+        self._app = app
         self._directory = directory
         self._options = options
         self._warnings: list[str] = []
@@ -82,7 +82,7 @@ class FolderOperation:
 
     async def plan(self) -> FolderPlan:
         async def work() -> FolderPlan:
-            return await self._preview(Consents(lambda urn: True, lambda urn: False))
+            return await self._preview(consent_for(self._app, self._layout, True, False))
 
         return await self._in_own_task(work)
 
@@ -90,39 +90,34 @@ class FolderOperation:
         return await self._in_own_task(self._apply)
 
     def _warn(self, message: str) -> None:
-        logger.warning("%s", message)
+        self._session.progress.warn(message)
         self._warnings.append(message)
         _notify(self._options.on_warning, message)
 
     async def _in_own_task(self, work: Callable[[], Awaitable[T]]) -> T:
         """A cancellation waits for Terraform to stop and the states to be saved. A second one cuts its calls off."""
-        scope = anyio.CancelScope()
         hurrying: list[asyncio.Task[None]] = []
 
         async def main() -> T:
-            with scope:
-                async with self._opened():
-                    return await work()
-            raise asyncio.CancelledError
+            async with self._opened():
+                return await work()
 
         def hurry() -> None:
             if self._runner:
                 hurrying.append(asyncio.create_task(self._runner.hurry()))
 
-        task = asyncio.create_task(main())
-        await outlast(task, scope.cancel, hurry)
-        return task.result()
+        return await protected(main, hurry)
 
     @contextlib.asynccontextmanager
     async def _opened(self) -> AsyncIterator[None]:
-        session, directory, options = self._session, self._directory, self._options
+        directory, options = self._directory, self._options
         self._runner = await anyio.to_thread.run_sync(TerraformRunner, directory, options.program, options.terragrunt)
         async with (
-            session,
-            session.locked(f"terraform {options.name}", options.locking),
-            directory.claimed(max(options.locking.timeout, STOP_TIMEOUT)),
+            self._engine.opened(self._app, (f"terraform {options.name}", options.lock)) as session,
+            nullcontext() if options.name == "plan" else reported(session, "destroy" if options.destroy else "apply"),
+            directory.claimed(max(options.lock.timeout, STOP_TIMEOUT)),
         ):
-            self._ledger = await session.load()
+            self._session, self._ledger = session, await session.load()
             self._check_owner(self._ledger)
             self._folder_store = await FolderStore.load(session.store)
             self._checkout = Checkout(directory, self._folder_store, self._warn)
@@ -200,15 +195,15 @@ class FolderOperation:
             for folder, run in self._runs.items():
                 group.start_soon(one, folder, run)
 
-    def _refusals_in(self, run: FolderRun, consents: Consents) -> list[Refusal]:
+    def _refusals_in(self, run: FolderRun, consent: Consent) -> list[Refusal]:
         app = self._session.app.name
-        found = list(refusals_of(run.changes, run.module, app, consents, run.is_provisional))
+        found = list(refusals_of(run.changes, run.module, app, consent, run.is_provisional))
         found += replaced_imports(run.json_plan, run.module, app)
         if self._session.setup.encryption is None:
             found += unencrypted(run.json_plan, run.module, app, self._checkout.states.get(run.module.folder))
         return found
 
-    async def _preview(self, consents: Consents) -> FolderPlan:
+    async def _preview(self, consent: Consent) -> FolderPlan:
         """Plan every folder, on what the plans before it know of their outputs."""
         runs, refusals = self._runs, self._refusals
 
@@ -223,7 +218,7 @@ class FolderOperation:
                 if (last := self._output(variable)) is not None:
                     outputs[variable.folder].setdefault(variable.output, last)
             await run.plan(outputs, self._layout.moved.get(run.module.folder))
-            refusals.extend(found := self._refusals_in(run, consents))
+            refusals.extend(found := self._refusals_in(run, consent))
             if run.failure and not found:
                 if not run.must_wait:
                     raise run.failure
@@ -247,29 +242,25 @@ class FolderOperation:
         state = self._checkout.states.get(variable.folder)
         return state.outputs.get(variable.output, {}).get("value") if state else None
 
-    def _refused(self, refusals: list[Refusal], outcome: str) -> UnsafeChangeError:
-        lines = listing([refusal.message for refusal in refusals], most=20, separator="\n- ")
-        message = f"{outcome}, for {counted(len(refusals), 'reason')}:\n- {lines}"
-        return UnsafeChangeError(message, urns=list(dict.fromkeys(it.urn for it in refusals if it.urn)))
-
     async def _apply(self) -> Deployment:
         session, options = self._session, self._options
         unchanged = f"App {quoted(session.app.name)} was not changed"
-        consents = consents_for(session.app, self._layout, options.allow_delete, options.allow_data_loss)
+        consent = consent_for(session.app, self._layout, options.allow_delete, options.allow_data_loss)
         if self._refusals:
-            raise self._refused(self._refusals, unchanged)
-        plan = await self._preview(consents)
+            raise refused(unchanged, self._refusals)
+        plan = await self._preview(consent)
         if self._refusals:
-            raise self._refused(self._refusals, unchanged)
+            raise refused(unchanged, self._refusals)
         if options.review and inspect.isawaitable(outcome := options.review(plan)):
             await outcome
+        session.progress.emit("planned")
         recorder = RunRecorder(session, self._directory, self._folder_store, self._checkout, self._layout)
         await recorder.open(self._ledger)
         try:
             async with recorder.checking_in(options.check_in_interval):
                 with anyio.CancelScope() as scope:
                     session.store.on_lost = scope.cancel
-                    await self._in_order(lambda run: self._apply_folder(run, recorder, consents))
+                    await self._in_order(lambda run: self._apply_folder(run, recorder, consent))
         except BaseException:
             # The cancellation is raised again below, so a failed check-in can only be reported as a warning.
             if failure := await self._finish(recorder):
@@ -277,7 +268,7 @@ class FolderOperation:
             raise
         return await self._result(await self._finish(recorder))
 
-    async def _apply_folder(self, run: FolderRun, recorder: RunRecorder, consents: Consents) -> None:
+    async def _apply_folder(self, run: FolderRun, recorder: RunRecorder, consent: Consent) -> None:
         module = run.module
         if run.is_provisional:
             seen = {(change.address, change.action) for change in run.changes}
@@ -286,11 +277,11 @@ class FolderOperation:
                 outputs[variable.folder][variable.output] = self._output(variable)
             run.is_provisional = False
             await run.plan(outputs)
-            refusals = self._refusals_in(run, consents)
+            refusals = self._refusals_in(run, consent)
             if self._options.review:
                 refusals += unforeseen([it for it in run.changes if (it.address, it.action) not in seen])
             if refusals:
-                raise self._refused(refusals, f"Stack {quoted(module.stack)} was not changed")
+                raise refused(f"Stack {quoted(module.stack)} was not changed", refusals)
         if run.failure:
             raise run.failure
         try:
@@ -321,7 +312,7 @@ class FolderOperation:
         ledger = await anyio.to_thread.run_sync(ledger_of, app, targets, self._checkout.states)
         left = {*self._errors, *self._skipped}
         unfinished = {app._graph.number[it] for it, target in targets.items() if target.address.folder in left}
-        deployment = made(Deployment, _Reading(app, ledger, self._session.memory, unfinished), None)
+        deployment = deployment_of(self._session, ledger, unfinished)
         if errors := [*filter(None, [failure]), *self._errors.values()]:
             skipped = [self._runs[folder].module.stack for folder in self._skipped]
             lines = [f"The {self._options.name} of app {quoted(app.name)} did not finish.", *map(str, errors)]

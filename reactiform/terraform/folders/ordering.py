@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
-from reactiform.dsl.graph import Graph, topological_order
+from reactiform.dsl.graph import Graph
 from reactiform.terraform.folders import hcl
 from reactiform.terraform.folders.addresses import Address, folder_of, label
 from reactiform.terraform.folders.hcl import Expression
 from reactiform.terraform.folders.module import Module
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
+from reactiform.values.graphs import topological_order
 from reactiform.values.text import printable
 
 _MOST_LISTED = 5

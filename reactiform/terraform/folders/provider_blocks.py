@@ -6,10 +6,9 @@ from collections.abc import Mapping
 
 import attrs
 
-from reactiform.dispatch.connections import Connections
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.evaluator import Evaluator, FieldError, Memory
 from reactiform.dsl.futures import sources
-from reactiform.dsl.resources import Declaration
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.exposure import exposed
 from reactiform.providers.terraform.plugins import Plugin
@@ -27,6 +26,7 @@ from reactiform.values.errors import DeclarationError
 from reactiform.values.marks import Secret, Values
 from reactiform.values.paths import format_path
 from reactiform.values.text import quoted
+from reactiform.workspace import Connections
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -25,7 +25,7 @@ from reactiform.values.compare import differs
 from reactiform.values.errors import LockError, ReactiformError, StateError
 from reactiform.values.intake import BadValue
 from reactiform.values.text import counted, listing, printable
-from reactiform.workspace.session import Session
+from reactiform.workspace import Session
 
 STOP_TIMEOUT = 60.0
 """How long a run waits for a Terraform that is still stopping, as the run before it was killed."""

@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 from msgspec import Struct
 
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.futures import Field, Future, holes_in, to_json
-from reactiform.dsl.resources import Declaration
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.terraform.folders import hcl
 from reactiform.terraform.folders.addresses import Address

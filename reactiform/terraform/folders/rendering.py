@@ -11,18 +11,16 @@ import anyio.to_thread
 import attrs
 
 from reactiform.dsl.app import App
-from reactiform.system.tasks import protected
 from reactiform.terraform.folders.addresses import folder_of
 from reactiform.terraform.folders.checkout import effective_state, on_disk
 from reactiform.terraform.folders.directory import RenderDirectory
 from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.terraform.folders.layout import Layout, PriorFolders, lay_out
+from reactiform.values.arguments import check_kind
 from reactiform.values.errors import DeclarationError
 from reactiform.values.marks import Secret
 from reactiform.values.text import listing
-from reactiform.workspace.session import Session
-from reactiform.workspace.setup import check_kind
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import Session, Workspace, engine_of
 
 
 @final
@@ -44,8 +42,8 @@ async def render(workspace: Workspace, app: App, directory: str | os.PathLike[st
     check_kind("The app to render", app, App, "an App")
     place = directory_for(workspace, app, directory)
 
-    async def work() -> tuple[Layout, PriorFolders]:
-        async with Session(workspace._setup, app) as session, place.claimed(0):
+    async def work(session: Session) -> tuple[Layout, PriorFolders]:
+        async with place.claimed(0):
             await session.load()
             folder_store = await FolderStore.load(session.store)
             prior = await anyio.to_thread.run_sync(read_prior, place, app, folder_store)
@@ -53,7 +51,7 @@ async def render(workspace: Workspace, app: App, directory: str | os.PathLike[st
             await anyio.to_thread.run_sync(place.write, layout)
             return layout, prior
 
-    layout, prior = await protected(work)
+    layout, prior = await engine_of(workspace).session(app, work)
     modules = layout.modules.values()
     secrets = {name: secret.value for module in modules for name, secret in module.secrets.items()}
     moving = "Resources move between folders, and only apply() moves their states. Until then Terraform will not plan."

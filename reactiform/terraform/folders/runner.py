@@ -17,9 +17,9 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from reactiform.terraform.folders.directory import RenderDirectory
+from reactiform.values.arguments import check_kind
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import printable, quoted
-from reactiform.workspace.setup import check_kind
 
 Executable: TypeAlias = str | os.PathLike[str]
 

@@ -6,20 +6,17 @@ import os
 from collections.abc import Callable
 
 from reactiform.dsl.app import App
-from reactiform.system.tasks import protected
+from reactiform.plan.guards import Allowed
 from reactiform.terraform.folders.addresses import folder_of
 from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.terraform.folders.operation import FolderOperation, FolderOptions
 from reactiform.terraform.folders.rendering import directory_for
 from reactiform.terraform.folders.review import FolderPlan
 from reactiform.terraform.folders.runner import Executable
+from reactiform.values.arguments import check_choice, check_kind, check_seconds
 from reactiform.values.errors import DeclarationError
 from reactiform.values.urns import check_name
-from reactiform.workspace.approval import Consent, OnInterrupted
-from reactiform.workspace.deployment import Deployment
-from reactiform.workspace.session import Locking, Session, as_app
-from reactiform.workspace.setup import check_choice, check_kind, check_seconds
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import Deployment, LockOptions, OnInterrupted, Session, Workspace, engine_of
 
 
 async def plan(
@@ -36,9 +33,9 @@ async def plan(
 ) -> FolderPlan:
     """Render, check out, and plan every folder. It changes no object and no stored state, and shows refusals."""
     check_kind("destroy=", destroy, bool, "True or False")
-    locking = Locking(lock_timeout, lock_id)
+    lock = LockOptions(lock_timeout, lock_id)
     options = FolderOptions(
-        name="plan", destroy=destroy, program=program, terragrunt=terragrunt, locking=locking, on_warning=on_warning
+        name="plan", destroy=destroy, program=program, terragrunt=terragrunt, lock=lock, on_warning=on_warning
     )
     return await _operation(workspace, app, directory, options).plan()
 
@@ -48,8 +45,8 @@ async def apply(
     app: App,
     directory: str | os.PathLike[str],
     *,
-    allow_delete: Consent = False,
-    allow_data_loss: Consent = False,
+    allow_delete: Allowed = False,
+    allow_data_loss: Allowed = False,
     on_interrupted: OnInterrupted = "error",
     review: Callable[[FolderPlan], object] | None = None,
     check_in_interval: float = 5,
@@ -77,7 +74,7 @@ async def apply(
         terragrunt=terragrunt,
         on_output=on_output,
         on_warning=on_warning,
-        locking=Locking(lock_timeout, lock_id),
+        lock=LockOptions(lock_timeout, lock_id),
     )
     return await _operation(workspace, app, directory, options).apply()
 
@@ -87,7 +84,7 @@ async def destroy(
     app: App,
     directory: str | os.PathLike[str],
     *,
-    allow_data_loss: Consent = False,
+    allow_data_loss: Allowed = False,
     on_interrupted: OnInterrupted = "error",
     review: Callable[[FolderPlan], object] | None = None,
     check_in_interval: float = 5,
@@ -110,7 +107,7 @@ async def destroy(
         terragrunt=terragrunt,
         on_output=on_output,
         on_warning=on_warning,
-        locking=Locking(lock_timeout, lock_id),
+        lock=LockOptions(lock_timeout, lock_id),
     )
     return await _operation(workspace, app, directory, options).apply()
 
@@ -120,12 +117,11 @@ async def history(workspace: Workspace, app: App | str, stack: str) -> list[byte
     check_kind("The workspace", workspace, Workspace, "a Workspace")
     folder = folder_of(check_name(stack, "The name of the stack"))
 
-    async def work() -> list[bytes]:
-        async with Session(workspace._setup, as_app(app)) as session:
-            await session.store.fetch()
-            return [state.as_file() for state in await FolderStore(session.store).earlier(folder)]
+    async def work(session: Session) -> list[bytes]:
+        await session.store.fetch()
+        return [state.as_file() for state in await FolderStore(session.store).earlier(folder)]
 
-    return await protected(work)
+    return await engine_of(workspace).session(app, work)
 
 
 def _operation(
@@ -139,4 +135,4 @@ def _operation(
     for keyword in ("review", "on_output", "on_warning"):
         check_kind(f"{keyword}=", getattr(options, keyword), Callable | None, "a function")
     place = directory_for(workspace, app, directory)
-    return FolderOperation(workspace._setup, app, place, options)
+    return FolderOperation(engine_of(workspace), app, place, options)

@@ -16,8 +16,8 @@ from reactiform.terraform.migration import files
 from reactiform.terraform.migration.files import FilePath
 from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.terraform.migration.results import Declarations
+from reactiform.values.arguments import check_kind
 from reactiform.values.urns import check_name
-from reactiform.workspace.setup import check_kind
 
 
 async def declarations(

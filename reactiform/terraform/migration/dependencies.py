@@ -7,12 +7,11 @@ from collections.abc import Hashable, Iterator, Mapping
 from msgspec.structs import replace
 
 from reactiform.dsl.graph import Graph
-from reactiform.plan.blueprint import barrier_id
-from reactiform.plan.edges import named_on_cycles
 from reactiform.state.entries import Barrier, Entry, Put
-from reactiform.state.ledger import Ledger
+from reactiform.state.ledger import Ledger, barrier_id
 from reactiform.state.records import Record
 from reactiform.terraform.migration.foreign_state import ForeignState
+from reactiform.values.graphs import named_on_cycles
 from reactiform.values.text import listing
 
 _MOST_PARTS = 8

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.evaluator import Evaluator, Memory
 from reactiform.dsl.futures import Future
-from reactiform.dsl.resources import Declaration
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import numeral
 from reactiform.terraform.folders.bodies import lowered_fields

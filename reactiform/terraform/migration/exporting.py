@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 import anyio
 import anyio.to_thread
 
-from reactiform.dispatch.connections import provider_name
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Evaluator
-from reactiform.dsl.placement import Placed
-from reactiform.plan.blueprint import Blueprint
+from reactiform.dsl.placement import Placed, provider_name
+from reactiform.plan.baseline import Baseline
 from reactiform.plan.diff import policy_of
+from reactiform.plan.identity import renamed
 from reactiform.plan.selection import Scope
 from reactiform.state.entries import Drop
 from reactiform.state.ledger import Ledger
@@ -37,8 +37,7 @@ from reactiform.values.compare import differs
 from reactiform.values.errors import NotDeployedError, UnsafeChangeError
 from reactiform.values.marks import Values
 from reactiform.values.text import listing, quoted
-from reactiform.workspace.session import Locking, Session
-from reactiform.workspace.workspace import Workspace
+from reactiform.workspace import LockOptions, Session, Workspace, engine_of
 
 
 async def export_terraform(
@@ -74,12 +73,12 @@ async def export_terraform(
             if place:
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(place.prepare_work)
-                    await Checkout(place, folder_store, session.calls.progress.warn).check_out(states)
+                    await Checkout(place, folder_store, session.progress.warn).check_out(states)
             return result
 
     if preview:
-        return await workspace._reading(app, look)
-    return await workspace._changing(app, "export", Locking(lock_timeout, lock_id), hand_over)
+        return await engine_of(workspace).reading(app, look)
+    return await engine_of(workspace).session(app, hand_over, ("export", LockOptions(lock_timeout, lock_id)))
 
 
 async def _prepare(
@@ -94,8 +93,8 @@ async def _prepare(
             advice = "`reactiform terraform plan` puts its states in the folders."
             raise NotDeployedError(f"App {quoted(app.name)} is Terraform's already. {advice}")
         raise NotDeployedError(f"App {quoted(app.name)} has no resources in its state, so there is nothing to export.")
-    blueprint = await aside(len(graph.nodes), Blueprint, ledger, graph, Scope())
-    if problems := dict(_unfinished(blueprint, await _configs(session, blueprint))):
+    baseline = await session.baseline(ledger, Scope())
+    if problems := dict(_unfinished(baseline, await _configs(session, baseline))):
         lines = listing([f"{urns.label(urn)} {problem}." for urn, problem in problems.items()], separator="\n- ")
         raise UnsafeChangeError(f"Nothing was exported. Deploy the app first, since:\n- {lines}", urns=list(problems))
     prior = (
@@ -104,8 +103,8 @@ async def _prepare(
         else PriorFolders(states=folder_store.states)
     )
     layout = await lay_out(session, prior)
-    states = await StateBuilder(graph, blueprint.ledger, layout, session.memory).build()
-    current = blueprint.ledger.current
+    states = await StateBuilder(graph, baseline.ledger, layout, session.memory).build()
+    current = baseline.ledger.current
     # An app that was taken back only in part has folders that never left Terraform.
     leaving = {address_of(urn).folder for urn in current} if folder_store.states else set()
     states = {
@@ -154,27 +153,27 @@ def _is_relative(name: str, value: object) -> bool:
     return type(value) is str and (value.startswith(("./", "../")) or (name == "filename" and not os.path.isabs(value)))
 
 
-async def _configs(session: Session, blueprint: Blueprint) -> dict[str, Values]:
+async def _configs(session: Session, baseline: Baseline) -> dict[str, Values]:
     """By name, the config that the program gives each provider that it uses."""
-    graph, current = blueprint.graph, blueprint.ledger.current
+    graph, current = baseline.graph, baseline.ledger.current
     nodes = graph.nodes[: graph.declared]
     attributes = {node.declaration: current[node.urn].outputs if node.urn in current else {} for node in nodes}
     evaluator = Evaluator(session.memory, attributes)
     evaluator.open_ended.update(node.declaration for node in nodes if node.urn not in current)
     names = {provider_name(node) for node in nodes if node.urn in current}
-    return {name: (await session.connections.declared(name, evaluator)).settings.config for name in sorted(names)}
+    return {name: (await session.connections.declared(name, evaluator)).config for name in sorted(names)}
 
 
-def _unfinished(blueprint: Blueprint, configs: Mapping[str, Values]) -> Iterator[tuple[str, str]]:
+def _unfinished(baseline: Baseline, configs: Mapping[str, Values]) -> Iterator[tuple[str, str]]:
     """What Terraform would finish without the engine's guards, or could not finish at all."""
-    graph, ledger = blueprint.graph, blueprint.ledger
-    renamed = ledger.unsettled_renames()
+    graph, ledger = baseline.graph, baseline.ledger
+    attempts = ledger.unsettled_updates()
     for instance, record in ledger.objects.items():
         if record.kind == "data":
             continue
-        if instance in blueprint.replays:
+        if instance in baseline.replays:
             yield record.urn, "has an interrupted create"
-        elif instance in renamed:
+        elif renamed(record, attempts.get(instance, record)):
             yield record.urn, "may have another name, after an update that did not finish"
         elif not ledger.is_current(instance):
             yield record.urn, "has an old object that awaits deletion"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import anyio
 import attrs
@@ -19,12 +19,11 @@ from reactiform.values.text import listing, printable, quoted
 
 
 async def commit_with(
-    folder_store: FolderStore, states: Mapping[str, FolderState | None], ledger: Ledger, entries: Sequence[Entry]
+    folder_store: FolderStore, states: Mapping[str, FolderState | None], ledger: Ledger, entries: list[Entry]
 ) -> None:
     with anyio.CancelScope(shield=True):
         await folder_store.store.open(ledger)
-        for entry in entries:
-            ledger.apply(entry)
+        ledger.apply_all(entries)
         ledger.serial += 1
         await folder_store.save(states, ledger=ledger)
 

@@ -22,10 +22,8 @@ from reactiform.terraform.migration.from_terraforge import read_terraforge
 from reactiform.terraform.migration.from_terraform import read_terraform
 from reactiform.terraform.migration.matching import Choice, Matching
 from reactiform.terraform.migration.results import Import
-from reactiform.workspace import upkeep
-from reactiform.workspace.session import Locking, Session
-from reactiform.workspace.setup import check_kind
-from reactiform.workspace.workspace import Workspace
+from reactiform.values.arguments import check_kind
+from reactiform.workspace import LockOptions, Session, Workspace, engine_of
 
 Choices: TypeAlias = Mapping[str, Choice] | FilePath | None
 
@@ -89,7 +87,7 @@ class ImportSource:
         async def work(session: Session, ledger: Ledger) -> Import:
             return (await self._prepare(session, ledger, await FolderStore.load(session.store)))[0]
 
-        return await workspace._reading(app, work)
+        return await engine_of(workspace).reading(app, work)
 
     async def commit(self, workspace: Workspace, app: App, lock_timeout: float, lock_id: str | None) -> Import:
         async def work(session: Session) -> Import:
@@ -97,7 +95,7 @@ class ImportSource:
             folder_store = await FolderStore.load(session.store)
             result, entries = await self._prepare(session, ledger, folder_store)
             if (folder := result.released) is None:
-                await upkeep.commit(session, ledger, entries)
+                await session.store.commit(ledger, entries)
             else:
                 del folder_store.index.folders[folder]
                 # The file may be ahead of the stored state, and must not come back with a check-out either.
@@ -106,7 +104,7 @@ class ImportSource:
                 await handover.commit_with(folder_store, {folder: ended}, ledger, entries)
             return result
 
-        return await workspace._changing(app, "import", Locking(lock_timeout, lock_id), work)
+        return await engine_of(workspace).session(app, work, ("import", LockOptions(lock_timeout, lock_id)))
 
     async def _prepare(self, session: Session, ledger: Ledger, folder_store: FolderStore) -> tuple[Import, list[Entry]]:
         from reactiform.terraform.migration.record_builder import RecordBuilder  # It loads gRPC.

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
-from reactiform.dispatch.connections import provider_name
 from reactiform.dsl.graph import Graph
+from reactiform.dsl.placement import provider_name
 from reactiform.dsl.resources import DataSource, Resource
 from reactiform.terraform.folders.addresses import address_of
 from reactiform.terraform.migration.foreign_state import ForeignObject, ForeignState

@@ -7,23 +7,20 @@ import contextlib
 from msgspec.structs import replace
 
 from reactiform.contracts.provider import DescribeRequest, Provider
-from reactiform.dispatch.connections import Connection
-from reactiform.dispatch.decider import Decider
-from reactiform.dispatch.planner import output_value
-from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.placement import Placed
-from reactiform.dsl.resources import Declaration
-from reactiform.plan.attributes import marked
-from reactiform.plan.blueprint import Blueprint
+from reactiform.plan.baseline import baseline_of
 from reactiform.plan.selection import Scope
 from reactiform.providers.custom import MADE_BY_HANDLER, CustomProvider
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.foreign import Unconfigured, agreeing
 from reactiform.providers.terraform.plugins.sources import DEFAULT_HOSTS
-from reactiform.secrecy.masking import mark_containing, secrets_in, spellings
+from reactiform.secrecy.marking import marked
+from reactiform.secrecy.masking import Secrets, secrets_in
+from reactiform.secrecy.writing import NEEDS_ENCRYPTION
 from reactiform.state.entries import Entry, Publish
-from reactiform.state.ledger import Ledger, new_ids
+from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
+from reactiform.system.ids import new_id
 from reactiform.system.pacing import Pace, aside
 from reactiform.terraform.migration import translation
 from reactiform.terraform.migration.dependencies import Edges, created_first
@@ -38,7 +35,7 @@ from reactiform.values.errors import DeclarationError, UnsafeChangeError
 from reactiform.values.marks import Values, has_secret, has_unknown, reveal
 from reactiform.values.text import counted, listing, printable, quoted
 from reactiform.values.wording import spelled
-from reactiform.workspace.session import Session
+from reactiform.workspace import Connection, Session
 
 _GUARDS = ("protect", "holds_data", "retain_on_delete")
 
@@ -59,13 +56,10 @@ class RecordBuilder:
         self._pairs = matching.pairs
         self._cleanup = cleanup
         # Its ledger has the program's moves made, so a resource is found under the URN that it is about to get.
-        self._blueprint = Blueprint(ledger, session.connections.link(session.app._graph), Scope())
-        self._graph, self._ledger = self._blueprint.graph, self._blueprint.ledger
-        self._attributes: dict[Declaration, Values] = {}
-        self._evaluator = Evaluator(session.memory, self._attributes)
-        self._decider = Decider(session.connections, self._evaluator, {})
+        self._baseline = baseline_of(ledger, session.connections.link(session.app._graph), Scope())
+        self._graph, self._ledger = self._baseline.graph, self._baseline.ledger
+        self._decider = session.decider()
         self._plugins: dict[str, Unconfigured] = {}
-        self._ids = new_ids()
         self._edges = Edges(ledger, self._graph, foreign, matching.pairs)
         self._created_first = created_first(foreign)
         self._records: dict[int, Record] = {}
@@ -77,7 +71,7 @@ class RecordBuilder:
 
     async def run(self) -> tuple[Import, list[Entry]]:
         pace, graph = Pace(), self._graph
-        if interrupted := [intent.record.urn for intent in self._blueprint.interrupted]:
+        if interrupted := [intent.record.urn for intent in self._baseline.interrupted]:
             raise UnsafeChangeError(
                 f"Nothing was imported: the create of {listing([*map(urns.label, interrupted)])} was interrupted, so "
                 f"it may have an object already. Settle that first, with {spelled('recover()')}.",
@@ -97,8 +91,7 @@ class RecordBuilder:
         if self._exposed and self._session.store.encryption is None:
             raise UnsafeChangeError(
                 f"Nothing was imported, as the state is not encrypted and there are secrets in "
-                f"{listing([urns.label(urn) for urn in self._exposed])}. Give the workspace "
-                "encryption=Passphrase(...), or encryption=Plaintext() to store secrets as they are.",
+                f"{listing([urns.label(urn) for urn in self._exposed])}. {NEEDS_ENCRYPTION}",
                 urns=list(self._exposed),
             )
         return self._report(), entries
@@ -108,16 +101,17 @@ class RecordBuilder:
         if index in self._pairs:
             new = await self._record(index, node, self._foreign.objects[self._pairs[index]], record)
             record = record or new
-        self._attributes[node.declaration] = record.outputs if record else {}
+        self._decider.attributes[node.declaration] = record.outputs if record else {}
         if record:
             self._edges.instances[index] = record.instance
         else:
-            self._evaluator.open_ended.add(node.declaration)
+            self._decider.evaluator.open_ended.add(node.declaration)
 
     async def _record(self, index: int, node: Placed, found: ForeignObject, recorded: Record | None) -> Record | None:
         schema, position = node.declaration._schema, self._pairs[index]
-        declared, connection = await self._decider.resolve(node)
-        if not connection.is_known or (found.kind == "data" and has_unknown(declared)):
+        situation = await self._decider.situation(node)
+        declared, connection = situation.inputs, self._decider.by_provider[node.provider]
+        if not situation.provider.is_known or (found.kind == "data" and has_unknown(declared)):
             if found.kind == "data":
                 return None
             raise DeclarationError(
@@ -129,8 +123,8 @@ class RecordBuilder:
         # A data source is read anew by every plan, which knows nothing of the other tool's marks.
         outputs = sensitive if found.kind == "resource" else translated.outputs
         outputs = marked(outputs, declared, connection.config, schema.secret, None)
-        record = self._decider.wanted(node, connection, declared, next(self._ids), self._edges.of(index))
-        record = replace(record, outputs=outputs, dirty="imported")
+        record = situation.wanted(declared, new_id())
+        record = replace(record, edges=self._edges.of(index), outputs=outputs, dirty="imported")
         if recorded:
             if found.kind == "data" or is_same(record, recorded, schema):
                 self._known[found.address] = node.urn
@@ -169,8 +163,8 @@ class RecordBuilder:
     ) -> Record:
         label, declared = urns.label(node.urn), record.inputs
         inputs = _inputs_as_found(node, record, translated)
-        if texts := spellings(secrets_in(record.outputs)):
-            inputs = {name: mark_containing(value, texts) for name, value in inputs.items()}
+        if secrets := secrets_in(record.outputs):
+            inputs = Secrets(secrets).mark_fields(inputs)
             bare = (name for name, value in declared.items() if not (has_secret(value) or has_unknown(value)))
             if plain := [name for name in bare if has_secret(sensitive.get(name))]:
                 self._warnings.append(
@@ -217,7 +211,7 @@ class RecordBuilder:
         for output in self._graph.outputs:
             is_ready = all(need in self._edges.instances for need in output.needs)
             if is_ready and (output.stack, output.name) not in self._ledger.outputs:
-                value = await output_value(self._evaluator, self._blueprint, output)
+                value = await self._decider.output(self._graph, output)
                 entries.append(Publish(output.stack, output.name, value))
                 if has_secret(value.value):
                     self._exposed[urns.of_stack(self._ledger.app, output.stack)] = None

@@ -6,11 +6,10 @@ import uuid
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from reactiform.dispatch.connections import provider_name
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, Memory
 from reactiform.dsl.graph import Graph
-from reactiform.dsl.placement import Placed
-from reactiform.dsl.resources import Declaration
+from reactiform.dsl.placement import Placed, provider_name
 from reactiform.providers.terraform.foreign import fitted
 from reactiform.providers.terraform.outputs import Kept, with_types
 from reactiform.state.ledger import Ledger
@@ -73,7 +72,7 @@ class StateBuilder:
         if record is None:
             self._evaluator.open_ended.add(declaration)
             return None
-        target, kept = self._layout.targets[declaration], Kept.of(record.private)
+        target, kept = self._layout.targets[declaration], Kept.of(reveal(record.private))
         address, block = target.address, target.block
         if record.kind == "resource":
             self._behind[index] = {address.folder: {str(address)}}

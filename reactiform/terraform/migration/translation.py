@@ -11,7 +11,7 @@ from reactiform.providers.terraform.foreign import Unconfigured, fitted
 from reactiform.providers.terraform.outputs import Outputs
 from reactiform.providers.terraform.schema import Block, Nested, Type
 from reactiform.providers.terraform.values import conform
-from reactiform.secrecy.masking import mark_containing, spellings
+from reactiform.secrecy.masking import Secrets
 from reactiform.terraform.migration.foreign_state import ForeignObject
 from reactiform.values.errors import ReactiformError, StateError
 from reactiform.values.intake import BadValue, Intake, without_none
@@ -74,8 +74,7 @@ def with_marks(outputs: Values, found: ForeignObject) -> Values:
     moved = [value_at(found.attributes, path) for path in found.sensitive if value_at(outputs, path) is ABSENT]
     for path in found.sensitive:
         outputs = _marked(outputs, path) if path else {name: _marked(value, ()) for name, value in outputs.items()}
-    texts = spellings(moved)
-    return {name: mark_containing(value, texts) for name, value in outputs.items()} if texts else outputs
+    return Secrets(moved).mark_fields(outputs) if moved else outputs
 
 
 def _marked(value: Any, path: Path) -> Any:

@@ -1,39 +1,26 @@
-"""Telling when two records would stand for one object, so that deleting either would take it from the other."""
+"""An import records no object a second time, since the delete of either record would concern both."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable
 
 from reactiform.dsl.schema import Schema
+from reactiform.plan.identity import are_alike, compare, evidence_of, key_on
+from reactiform.providers.terraform.bindings.well_known import VALUES
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.values.compare import fingerprint
 
-_VALUES = ("random_", "time_", "tls_")
-"""The types whose id is their value or a constant, and names nothing."""
-_SCOPES = ("region", "namespace", "project", "database")
-_NAMING = ("id", "name", "arn", "bucket", "key")
-
 
 def _name(record: Record, schema: Schema) -> Hashable | None:
-    """Equal for records of one object, or `None` if nothing names it."""
-    outputs = record.outputs
-    if any(outputs.get(name) for name in schema.identity):
-        names = schema.identity
-    elif outputs.get("id") and not record.type.startswith(_VALUES):
-        # An id may be unique only in its scope, or under a parent, which a required input then names.
-        names = ("id", *_SCOPES, *(name for name in schema.required if name.lower().endswith(_NAMING)))
-    else:
-        return None
-    values = fingerprint([outputs.get(name) for name in names])
-    # A path or an ARN is the same whichever provider reaches it. A short name may recur in another account.
-    is_global = names in (("arn",), ("filename",))
-    return record.type, values, None if is_global else record.provider.name
+    """Equal for records that `compare` may take for one object. `None` if the record has no identity and no id."""
+    kind, fields = evidence_of(record, schema)
+    is_named = kind == "identity" or (kind == "name" and "id" in fields and not record.type.startswith(VALUES))
+    return (record.type, fields, key_on(record, fields)) if is_named else None
 
 
 def is_same(one: Record, other: Record, schema: Schema) -> bool:
-    name = _name(one, schema)
-    return name == _name(other, schema) and (name is not None or fingerprint(one.outputs) == fingerprint(other.outputs))
+    return compare(one, other, schema) != "no" if _name(other, schema) else are_alike(one, other)
 
 
 class Twins:
@@ -45,17 +32,16 @@ class Twins:
         for record in ledger.records().values():
             if record.kind == "resource":
                 self._by_type.setdefault(record.type, []).append(record)
-        self._known: dict[Hashable, Record] = {}
+        self._known: dict[Hashable, list[Record]] = {}
 
     def claim(self, record: Record, schema: Schema) -> Record | None:
         """Note a new record, or return another of the same object."""
         for recorded in self._by_type.pop(record.type, ()):
-            if (name := _name(recorded, schema)) is not None:
-                self._known[name] = recorded
-            elif recorded.instance not in self._paired:
-                self._known[recorded.type, fingerprint(recorded.outputs)] = recorded
-        if (name := _name(record, schema)) is None:
-            # Two nameless objects of one state can be alike by chance.
-            return self._known.get((record.type, fingerprint(record.outputs)))
-        other = self._known.setdefault(name, record)
-        return None if other is record else other
+            if (name := _name(recorded, schema)) or recorded.instance not in self._paired:
+                self._known.setdefault(name or (recorded.type, fingerprint(recorded.outputs)), []).append(recorded)
+        name = _name(record, schema)
+        others = self._known.setdefault(name or (record.type, fingerprint(record.outputs)), [])
+        twin = next((other for other in others if is_same(record, other, schema)), None)
+        # Two nameless objects of one state can be alike by chance, so such a record is not noted.
+        others += [record] * bool(name)
+        return twin

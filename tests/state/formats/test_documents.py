@@ -8,7 +8,6 @@ import pytest
 
 from reactiform import Plaintext, Plan, StateError, secret
 from reactiform.state import envelope
-from reactiform.state.ledger import new_ids
 from tests.support.world import APP, KEY, boxes, chain, names_in
 
 
@@ -108,9 +107,11 @@ async def test_documents_as_format_1_defines_them_stay_readable(world):
     assert (state.lineage, state.serial, names_in(state), state.outputs) == ("L", 5, "a", {"main": {"port": 80}})
 
 
-def test_instance_ids_are_version_7_uuids_of_the_present_time():
-    ids = new_ids()
-    first, second = uuid.UUID(next(ids)), uuid.UUID(next(ids))
-    assert (first.version, first.variant, second.int - first.int) == (7, uuid.RFC_4122, 1)
+async def test_instance_ids_are_version_7_uuids_of_the_present_time(world):
+    await world.workspace().deploy(chain("ab"))
+    first, second = (
+        uuid.UUID(record.instance) for record in (await world.workspace().state("shop")).resources.values()
+    )
+    assert (first.version, first.variant) == (second.version, second.variant) == (7, uuid.RFC_4122)
+    assert first != second
     assert abs((first.int >> 80) / 1000 - time.time()) < 3600
-    assert next(new_ids())[14:] != str(first)[14:]

@@ -17,7 +17,7 @@ from reactiform.terraform.folders.directory import RenderDirectory
 from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.folders.folder_store import FolderStore
 from reactiform.terraform.folders.manifest import FolderRecord
-from reactiform.workspace.session import Locking, Session
+from reactiform.workspace import LockOptions, engine_of
 from tests.terraform.folders.support import state
 
 
@@ -48,7 +48,7 @@ class Bench:
     @contextlib.asynccontextmanager
     async def run(self, *folders, where="here"):
         directory = RenderDirectory(self.root / where, "shop")
-        async with Session(self.ws._setup, App("shop")) as session, session.locked("test", Locking(0, None)):
+        async with engine_of(self.ws).opened(App("shop"), ("test", LockOptions())) as session:
             await session.store.open(await session.load())
             folder_store = await FolderStore.load(session.store)
             folder_store.index.folders.update({folder: FolderRecord(folder) for folder in folders})

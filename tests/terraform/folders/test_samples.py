@@ -8,7 +8,7 @@ import pytest
 
 from reactiform import App, Group, Options, Stack, StateError, interpolate, secret, terraform
 from reactiform.terraform.folders.manifest import Guards
-from reactiform.workspace.session import Locking
+from reactiform.workspace import LockOptions, engine_of
 
 SAMPLE = Path(__file__).with_name("samples") / "1"
 URN = "urn:app:{shop}:stack:"
@@ -33,9 +33,9 @@ async def kept(place):
 
     async def put(session):
         await session.store.open(ledger := await session.load())
-        await session.store.save_beside(blobs, {}, [], ledger)
+        await session.store.compact(ledger, blobs)
 
-    await place.ws._changing("shop", "test", Locking(0, None), put)
+    await engine_of(place.ws).session("shop", put, ("test", LockOptions()))
     return place
 
 

@@ -11,8 +11,7 @@ from reactiform.state.records import Intent
 from reactiform.terraform import export_terraform, import_terraform
 from reactiform.terraform.folders import manifest
 from reactiform.terraform.folders.folder_store import FolderStore
-from reactiform.workspace import upkeep
-from reactiform.workspace.session import Locking
+from reactiform.workspace import LockOptions, engine_of
 from tests.terraform.migration.support import edited, shop
 
 
@@ -31,9 +30,9 @@ async def left_open(ws, app, operation, **changes):
     async def work(session):
         ledger = await session.load()
         [record] = ledger.objects.values()
-        await upkeep.commit(session, ledger, [Begin(Intent(operation, "token", replace(record, **changes)))])
+        await session.store.commit(ledger, [Begin(Intent(operation, "token", replace(record, **changes)))])
 
-    await ws._changing(app, "deploy", Locking(0, None), work)
+    await engine_of(ws).session(app, work, ("deploy", LockOptions()))
 
 
 async def test_a_folder_comes_back_only_from_its_own_whole_and_latest_state(estate, pets, tmp_path):
@@ -131,7 +130,7 @@ async def test_nothing_changes_hands_after_an_interrupted_run_of_terraform(pets,
         folder_store.running = manifest.RunMarker(manifest.VERSION, "host", str(tmp_path), "id")
         await folder_store.save({})
 
-    await ws._changing(app, "apply", Locking(0, None), cut_off)
+    await engine_of(ws).session(app, cut_off, ("apply", LockOptions()))
 
     with pytest.raises(UnsafeChangeError, match=r"Nothing was imported: a run of Terraform .* was interrupted"):
         await import_terraform(ws, app, state)

@@ -24,7 +24,7 @@ from reactiform import (
 )
 from reactiform.terraform import import_terraform
 from reactiform.values.marks import Secret
-from reactiform.workspace.session import Locking, Session
+from reactiform.workspace import LockOptions, engine_of
 from tests.support.scripted import SOURCE
 from tests.terraform.migration.support import actions, applied, edited, instances, required, run, shop, workspace
 
@@ -79,7 +79,7 @@ async def test_a_preview_writes_nothing_and_an_import_is_one_commit_that_can_be_
 async def test_an_import_needs_the_lock(estate, kit):
     ws, random, _, _ = kit
     app = shop(random.Pet("name", length=3))
-    async with Session(ws._setup, app) as session, session.locked("deploy", Locking(0, None)):
+    async with engine_of(ws).opened(app, ("deploy", LockOptions())):
         with pytest.raises(LockError):
             await import_terraform(ws, app, estate)
     assert await ws.apps() == []
@@ -114,7 +114,7 @@ async def test_an_object_that_its_provider_does_not_find_is_neither_made_again_n
     for command in (ws.deploy, ws.refresh, ws.destroy):
         with pytest.raises(UnsafeChangeError, match=r"imported.*provider's settings"):
             await command(app)
-    with pytest.raises(UnsafeChangeError, match=r"imported.*cannot delete it"):
+    with pytest.raises(UnsafeChangeError, match=r"imported, but its provider does not find it"):
         await ws.deploy(shop(), allow_delete=True)
 
     assert (list((await ws.state(app)).resources), (tmp_path / "absent").exists()) == ([app.urn(note)], False)

@@ -14,6 +14,7 @@ from benchmarks import workloads
 from benchmarks.stalls import longest_stall
 from reactiform import Workspace
 from reactiform.backends import MemoryBackend
+from reactiform.secrecy.writing import WriteCheck
 from reactiform.state import codec
 from reactiform.system import pacing
 from tests.support.server_cloud import Cloud, Note, records, shop
@@ -81,11 +82,15 @@ async def test_a_limit_far_above_one_wave_of_workers_is_still_reached():
 async def test_a_snapshot_is_the_same_however_many_records_are_coded_at_once(monkeypatch, count):
     ws = Cloud().workspace()
     deployment = await ws.deploy(shop((Note(f"n{n}", value=b"\0") for n in range(count)), outputs={"a": 1}))
-    whole = b"".join(codec.encode_snapshot(ledger := deployment._reading.ledger, 0, codec.Plain()))
+
+    def fresh():
+        return codec.Codec("shop", WriteCheck(None))
+
+    whole = b"".join(fresh().encode_snapshot(ledger := deployment._values.ledger, 0))
     monkeypatch.setattr(codec, "_RECORDS_AT_ONCE", 2)
-    again = b"".join(codec.encode_snapshot(ledger, 0, codec.Plain()))
+    again = b"".join(fresh().encode_snapshot(ledger, 0))
     assert again == whole == msgspec.json.encode(msgspec.json.decode(whole))
-    assert codec.decode_snapshot(whole, "shop", "It", codec.Plain())[0].current == ledger.current
+    assert fresh().decode_snapshot(whole, "It")[0].current == ledger.current
 
 
 async def test_the_benchmarks_watch_sees_a_thread_that_keeps_the_interpreter():

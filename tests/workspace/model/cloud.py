@@ -1,25 +1,31 @@
-"""A model cloud that checks the engine's promises at each call, and a backend that can die at any write."""
+"""A model cloud that knows what really exists, and a backend that can die at any write."""
 
 import asyncio
+import collections
 import itertools
 import random
 
 import msgspec
 
 from reactiform import (
-    CustomProvider,
     DataSource,
     Input,
     InputList,
     Output,
+    Provider,
     Resource,
     ResourceNotFound,
     RetryableError,
+    Secret,
     optional,
     output,
     required,
 )
 from reactiform.backends import Backend, MemoryBackend
+from reactiform.providers import Configured, Result, Traits
+
+SECRET = "s3cr3t"
+"""Every secret in the model begins with this."""
 
 
 class Thing(Resource, provider="cloud"):
@@ -29,24 +35,56 @@ class Thing(Resource, provider="cloud"):
     parents: InputList[str] = optional(replace=True)
     uses: InputList[str] = optional()
     versions: InputList[int] = optional()
-    id: Output[str] = output(stable=True, identity=True)
+    token: Input[str] = optional()
+    password: Input[str] = optional(write_only=True)
     version: Output[int] = output()
 
 
-class Safe(Thing, type="safe"):
+class Identified(Thing):
+    id: Output[str] = output(stable=True, identity=True)
+
+
+class Safe(Identified, type="safe"):
     """Its create is idempotent."""
 
 
-class Risky(Thing, type="risky"):
+class Risky(Identified, type="risky"):
     """Each create makes another object."""
 
 
-class Slow(Thing, type="slow"):
+class Slow(Identified, type="slow"):
     """Each create makes another object, checkpoints its id, and then waits for it to be ready."""
 
 
-class Named(Thing, type="named"):
-    """Its create is an upsert on the name."""
+class Anonymous(Thing, type="anonymous"):
+    """Each create makes another object, and its class does not say that the id names it."""
+
+    id: Output[str] = output()
+
+
+class Named(Identified, type="named"):
+    """An upsert on the name, whose identity is an output."""
+
+
+class Keyed(Thing, type="keyed"):
+    """An upsert on the name, which is its identity."""
+
+    name: Input[str] = required(replace=True, identity=True)
+    id: Output[str] = output(stable=True)
+
+
+class Tagged(Thing, type="tagged"):
+    """An upsert on the name, with an id but no identity."""
+
+    id: Output[str] = output()
+
+
+class Bare(Thing, type="bare"):
+    """An upsert on the name, with no identity and no id. A read tells only whether it exists."""
+
+
+class Blind(Thing, type="blind"):
+    """An upsert on the name that gives no attributes and cannot be read."""
 
 
 class Lookup(DataSource, type="lookup", provider="cloud"):
@@ -54,7 +92,16 @@ class Lookup(DataSource, type="lookup", provider="cloud"):
     id: Output[str] = output()
 
 
-TYPES = {"safe": Safe, "risky": Risky, "slow": Slow, "named": Named}
+TYPES = {kind.__name__.lower(): kind for kind in (Safe, Risky, Slow, Anonymous, Named, Keyed, Tagged, Bare, Blind)}
+UPSERTS = ("named", "keyed", "tagged", "bare", "blind")
+WITHOUT_ID = ("bare", "blind")
+FAULTS = ("refuse", "throttle", "throttle late", "lose request", "lose reply", "fail late")
+ECHOES = ("output", "private", "own secret")
+
+
+def key_of(type, attributes):
+    """Where the cloud keeps the object with these attributes."""
+    return f"{type}-{attributes['name']}" if type in UPSERTS else attributes.get("id")
 
 
 class Power:
@@ -68,31 +115,54 @@ class Power:
             raise OSError("the process is dead")
 
 
-class Cloud:
+class Cloud(Provider):
     def __init__(self, power):
+        super().__init__("cloud")
         self.power = power
         self.objects = {}
         self.tokens = {}
-        """The id that each token made."""
+        """The key of the object that each token made."""
         self.births = {}
-        """For each id, the token that made it last: an upsert makes another object under the same id."""
+        """For each key, the token that made it last: an upsert makes another object under the same key."""
+        self.writers = collections.defaultdict(set)
+        """For each key, the URNs that have created or updated it."""
+        self.passwords = {}
+        """By URN, the write-only input that a read gives back."""
         self.violations = []
         self._numbers = itertools.count(1)
-        self.begin(0, {})
+        self.begin(0)
 
-    def begin(self, seed, faults, on_call=lambda number: None, before_delete=lambda id: None):
-        """`faults` says what happens to a run's changing calls, by their number."""
+    def begin(self, seed, faults=None, echo=None, on_call=lambda number: None, before_delete=lambda key: None):
+        """`faults` says what happens to a run's changing calls, by their number, and `echo` where secrets come back."""
         self.calls = []
-        self.deleted = set()
+        self._deleted = set()
         self._random = random.Random(seed)
-        self._faults = faults
+        self._faults = faults or {}
+        self._echo = echo
         self._on_call = on_call
         self._before_delete = before_delete
 
-    def _require(self, condition, problem):
-        # The engine would catch an assertion, and take it for the provider's own failure.
-        if not condition:
-            self.violations.append(problem)
+    def store(self, type, inputs, key=None):
+        key = key or (key_of(type, inputs) if type in UPSERTS else f"{type}-{next(self._numbers)}")
+        kept = {name: value for name, value in inputs.items() if name != "password"}
+        self.objects[key] = kept | {"id": key, "version": next(self._numbers)}
+        self._deleted.discard(key)
+        return key
+
+    def attributes(self, type, key):
+        found = {"token": None} | self.objects.get(key, {"id": key})
+        if type in WITHOUT_ID:
+            del found["id"]
+        return {} if type == "blind" else found
+
+    def _result(self, request, key):
+        sent = " ".join(request.inputs[name] for name in ("token", "password") if name in request.inputs)
+        outputs = self.attributes(request.type, key)
+        if self._echo == "output" and sent:
+            outputs["url"] = f"db://{sent}@host"
+        if self._echo == "own secret":
+            outputs |= {"pin": Secret(f"{SECRET}-pin"), "hint": f"the pin is {SECRET}-pin"}
+        return Result(outputs=outputs, private={"login": [sent]} if self._echo == "private" else None)
 
     async def _dawdle(self):
         for _ in range(self._random.choice([0, 1, 1, 2, 5, 20])):
@@ -104,79 +174,86 @@ class Cloud:
         fault = self._faults.get(len(self.calls))
         self._on_call(len(self.calls))
         self.calls.append((operation, request.urn, request.token))
+        seen = [request.inputs, getattr(request, "prior", None), getattr(request, "private", None)]
         await self._dawdle()
         if fault == "refuse":
-            raise RuntimeError("refused")
+            raise RuntimeError(f"refused {seen}")
         if fault == "throttle" or (fault == "throttle late" and (operation, request.type) != ("create", "slow")):
-            raise RetryableError("throttled", after=0)
+            raise RetryableError(f"throttled {seen}", after=0)
         if fault == "lose request":
-            raise ConnectionResetError
-        result = effect()
+            raise ConnectionResetError(seen)
+        key = effect()
+        self.writers[key].add(request.urn if key else None)
         if operation == "create" and request.type == "slow":
-            await request.checkpoint({"id": result["id"]})
+            await request.checkpoint({"id": key})
             if fault == "throttle late":
                 raise RetryableError("throttled", after=0)
+        result = self._result(request, key)
         await self._dawdle()
-        # A plain error from a create says that it made nothing, unless the engine has its id.
-        if fault == "fail late" and (operation != "create" or request.type == "slow"):
-            raise RuntimeError("failed half way")
+        # A plain error says that the call had no effect, unless the engine has the object's id and can read it.
+        if fault == "fail late" and (operation != "create" or request.type == "slow") and request.type != "blind":
+            raise RuntimeError(f"failed half way {seen}")
         if fault in ("lose reply", "fail late"):
-            raise ConnectionResetError
+            raise ConnectionResetError(seen)
         return result
 
-    def _store(self, id, inputs):
-        self.objects[id] = {**inputs, "id": id, "version": next(self._numbers)}
-        self.deleted.discard(id)
-        return dict(self.objects[id])
+    async def configure(self, request):
+        return Configured(scope="here")
 
-    def provider(self):
-        provider = CustomProvider("cloud", scope="here")
+    async def describe(self, request):
+        return Traits(
+            idempotent=request.type in ("safe", *UPSERTS),
+            readable=request.type != "blind",
+            deleted_before=("safe",) if request.type == "risky" else (),
+        )
 
-        async def create(request):
-            def effect():
-                if request.type == "safe" and request.token in self.tokens:
-                    return dict(self.objects.get(id := self.tokens[request.token], {"id": id}))
-                id = f"named-{request.inputs['name']}" if request.type == "named" else f"id-{next(self._numbers)}"
-                self.tokens[request.token], self.births[id] = id, request.token
-                return self._store(id, request.inputs)
+    async def create(self, request):
+        def effect():
+            if request.type != "safe" or request.token not in self.tokens:
+                key = self.tokens[request.token] = self.store(request.type, request.inputs)
+                self.births[key] = request.token
+            return self.tokens[request.token]
 
-            return await self._call("create", request, effect)
+        return await self._call("create", request, effect)
 
-        async def update(request):
-            def effect():
-                if (id := request.prior["id"]) not in self.objects:
-                    raise ResourceNotFound
-                return self._store(id, request.inputs)
+    async def update(self, request):
+        def effect():
+            if (key := key_of(request.type, request.prior)) not in self.objects:
+                raise ResourceNotFound
+            return self.store(request.type, request.inputs, key)
 
-            return await self._call("update", request, effect)
+        return await self._call("update", request, effect)
 
-        async def delete(request):
-            def effect():
-                id = request.prior["id"]
-                self._require(id not in self.deleted, f"{id} was deleted twice")
-                if id not in self.objects:
-                    raise ResourceNotFound
-                self._before_delete(id)
-                del self.objects[id]
+    async def delete(self, request):
+        key = key_of(request.type, request.prior)
 
-            await self._call("delete", request, effect)
-            self.deleted.add(request.prior["id"])
+        def effect():
+            # The engine would catch an assertion, and take it for the provider's own failure.
+            if key in self._deleted and request.type not in ("anonymous", "tagged", *WITHOUT_ID):
+                self.violations.append(f"{key} was deleted twice")
+            if key not in self.objects:
+                raise ResourceNotFound
+            self._before_delete(key)
+            del self.objects[key]
 
-        async def read(request):
-            await self._dawdle()
-            return self.objects.get(request.import_id or request.prior["id"])
+        await self._call("delete", request, effect)
+        self._deleted.add(key)
 
-        @provider.data(Lookup)
-        async def lookup(request):
-            await self._dawdle()
-            return {"id": request.inputs["of"]}
+    async def read(self, request):
+        await self._dawdle()
+        if (key := request.import_id or key_of(request.type, request.prior)) not in self.objects:
+            return None
+        if request.type == "bare" and request.prior:
+            return Result()
+        found = self.attributes(request.type, key) | {"password": self.passwords.get(request.urn)}
+        # The object may have another resource's token, of which the engine can know nothing.
+        if found["token"] != request.inputs.get("token"):
+            found["token"] = found["token"] and Secret(found["token"])
+        return Result(outputs=found)
 
-        for name, kind in TYPES.items():
-            provider.create(kind, idempotent=name in ("safe", "named"))(create)
-            provider.update(kind)(update)
-            provider.read(kind)(read)
-            provider.delete(kind, before=[Safe] if kind is Risky else [])(delete)
-        return provider
+    async def data(self, request):
+        await self._dawdle()
+        return Result(outputs={"id": request.inputs["of"]})
 
 
 class MortalBackend(Backend):
@@ -185,6 +262,7 @@ class MortalBackend(Backend):
     def __init__(self, power):
         self._inner = MemoryBackend()
         self._power = power
+        self.written = []
         self.begin(None)
 
     def begin(self, fault):
@@ -206,9 +284,11 @@ class MortalBackend(Backend):
         return await self._inner.apps(request)
 
     async def save(self, request):
+        self.written += request.put.values()
         return await self._write(self._inner.save, request, None)
 
     async def append(self, request):
+        self.written.append(request.data)
         torn = msgspec.structs.replace(request, data=request.data[: len(request.data) // 2])
         return await self._write(self._inner.append, request, torn)
 

@@ -2,10 +2,11 @@
 
 import attrs
 
-from reactiform import App, Group, Options, Stack
-from tests.workspace.model.cloud import TYPES, Lookup
+from reactiform import App, Group, Options, Stack, secret
+from tests.workspace.model.cloud import SECRET, TYPES, UPSERTS, WITHOUT_ID, Lookup
 
 LINKS = ("parents", "uses", "versions", "lookup", "depends_on", "group")
+GUARDS = ("protect", "holds_data", "retain_on_delete")
 
 
 @attrs.define(eq=False)
@@ -17,31 +18,57 @@ class Spec:
     create_first: bool
     shape: int = 0
     size: int = 0
-    retain: bool = False
+    guards: frozenset = frozenset()
+    token: str | None = None
+    has_password: bool = False
+    import_id: str | None = None
     former: tuple = ()
-    links: dict = attrs.Factory(dict)
+    links: dict = attrs.field(factory=dict, repr=lambda links: str({it.id: how for it, how in links.items()}))
     """From another spec to how this one depends on it. A link to a later spec is dormant until the order flips."""
 
     @property
     def urn(self):
         return f"urn:app:{{model}}:stack:{{{self.stack}}}:group:{{{self.id}}}:resource:{self.type}:{{it}}"
 
+    @property
+    def password(self):
+        return f"{SECRET}-password" if self.has_password else None
+
+    @property
+    def key(self):
+        """The object that this declaration names, whatever the state has."""
+        return f"{self.type}-{self.name}" if self.type in UPSERTS else None
+
+    @property
+    def handle(self):
+        """The attribute by which others refer to it."""
+        return "name" if self.type in WITHOUT_ID else "id"
+
+    @property
+    def counter(self):
+        return "size" if self.type == "blind" else "version"
+
 
 def live_links(specs, spec):
     earlier = specs[: specs.index(spec)]
-    return [(other, how) for other, how in spec.links.items() if other in earlier]
+    return {how: [other for other, kind in spec.links.items() if kind == how and other in earlier] for how in LINKS}
 
 
 def declare(specs):
     made, groups, stacks = {}, {}, {}
+
+    def handle(spec):
+        return getattr(made[spec], spec.handle)
+
     for spec in specs:
-        by_kind = {how: [other for other, kind in live_links(specs, spec) if kind == how] for how in LINKS}
-        lookups = [Lookup(f"{spec.id}-{other.name}", of=made[other].id) for other in by_kind["lookup"]]
+        links = live_links(specs, spec)
+        lookups = [Lookup(f"{spec.id}-{other.id}", of=handle(other)) for other in links["lookup"]]
         options = Options(
-            depends_on=[made[other] for other in by_kind["depends_on"]] + [groups[other] for other in by_kind["group"]],
+            depends_on=[made[other] for other in links["depends_on"]] + [groups[other] for other in links["group"]],
             create_before_delete=spec.create_first,
-            retain_on_delete=spec.retain,
             moved_from=spec.former,
+            import_id=spec.import_id,
+            **dict.fromkeys(spec.guards, True),
         )
         made[spec] = TYPES[spec.type](
             "it",
@@ -49,9 +76,11 @@ def declare(specs):
             name=spec.name,
             shape=spec.shape,
             size=spec.size,
-            parents=[made[other].id for other in by_kind["parents"]],
-            uses=[made[other].id for other in by_kind["uses"]] + [lookup.id for lookup in lookups],
-            versions=[made[other].version for other in by_kind["versions"]],
+            token=spec.token and secret(spec.token),
+            password=spec.password,
+            parents=[*map(handle, links["parents"])],
+            uses=[*map(handle, links["uses"])] + [lookup.id for lookup in lookups],
+            versions=[getattr(made[other], other.counter) for other in links["versions"]],
         )
         groups[spec] = Group(spec.id, made[spec])
         stacks.setdefault(spec.stack, []).append((spec, lookups))
@@ -61,7 +90,7 @@ def declare(specs):
             Stack(
                 name,
                 [(groups[spec], lookups) for spec, lookups in members],
-                outputs={spec.id: made[spec].id for spec, _ in members},
+                outputs={spec.id: handle(spec) for spec, _ in members},
             )
             for name, members in stacks.items()
         ],
@@ -71,15 +100,11 @@ def declare(specs):
 def expected_object(specs, spec, objects):
     """What the cloud must hold for `spec`, given the object of each spec."""
     links = live_links(specs, spec)
-
-    def values(how, field):
-        return [objects[other][field] for other, kind in links if kind == how]
-
     return {
         "name": spec.name,
         "shape": spec.shape,
         "size": spec.size,
-        "parents": values("parents", "id"),
-        "uses": values("uses", "id") + values("lookup", "id"),
-        "versions": values("versions", "version"),
+        "parents": [objects[other][other.handle] for other in links["parents"]],
+        "uses": [objects[other][other.handle] for other in links["uses"] + links["lookup"]],
+        "versions": [objects[other][other.counter] for other in links["versions"]],
     }

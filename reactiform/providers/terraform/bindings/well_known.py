@@ -77,6 +77,9 @@ HOLDS_DATA: Final = frozenset(
     )
 )
 
+VALUES: Final = ("null_", "random_", "time_", "tls_")
+"""How the types begin whose objects exist in the state alone. Their ids are constants or values, and name nothing."""
+
 # An object is never deleted while another record has its type and identity, so a wrong entry here leaks objects. That
 # rules out `id`, which may be a constant or a hash of the content, and `arn` in general, which may be a parent's.
 IDENTITY: Final[Mapping[str, str]] = {

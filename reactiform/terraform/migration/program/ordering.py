@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
-from reactiform.dsl.graph import topological_order
 from reactiform.terraform.migration.dependencies import memberships
 from reactiform.terraform.migration.foreign_state import ForeignState
 from reactiform.values.errors import StateError
+from reactiform.values.graphs import topological_order
 from reactiform.values.text import listing, printable
 
 SetKeys = Mapping[Hashable, object]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from reactiform.dsl.app import App
+from reactiform.dsl.declaration import Declaration, located
 from reactiform.dsl.futures import Future, sources
-from reactiform.dsl.resources import DataSource, Declaration, located
+from reactiform.dsl.resources import DataSource
 from reactiform.dsl.tree import Group, Stack
 from reactiform.values.errors import DeclarationError
 

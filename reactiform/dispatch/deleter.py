@@ -1,0 +1,154 @@
+"""The one place where a provider's `delete` is called, and only with the verdict of `plan.objects`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reactiform.contracts.provider import DeleteRequest, Traits
+from reactiform.dispatch.changer import Changer
+from reactiform.dispatch.connections import Connection
+from reactiform.plan.attributes import after_read
+from reactiform.plan.claims import Claims
+from reactiform.plan.guards import Consent
+from reactiform.plan.identity import renamed
+from reactiform.plan.objects import Deletion, Verdict, judge
+from reactiform.state.entries import Drop
+from reactiform.state.records import Record
+from reactiform.values import urns
+from reactiform.values.errors import ResourceError, ResourceNotFound, UnsafeChangeError
+
+
+class Judged(NamedTuple):
+    """A deletion that is not refused. It must be carried out before anything is awaited, or the verdict goes stale."""
+
+    deletion: Deletion
+    verdict: Verdict
+    connection: Connection
+    traits: Traits
+    is_early: bool
+
+
+class Deleter:
+    def __init__(self, changer: Changer, consent: Consent) -> None:
+        self.changer = changer
+        self.consent = consent
+        self._journal, self._ledger, self._connections = changer.journal, changer.ledger, changer.connections
+        self._claims: Claims
+        self._in_flight: dict[str, tuple[Record, Deletion | None]] = {}
+        self._landed = asyncio.Event()
+        self._seen: dict[str, Record] = {}
+        self.made: dict[str, list[Record]] = {}
+        """By type, what this run has created without an identity."""
+        self.doubted: dict[str, tuple[Record, Record]] = {}
+        """By instance, each record whose object may have gone with another's, as it was before, and that other."""
+
+    def use(self, claims: Claims) -> None:
+        self._claims, self.changer.on_record = claims, claims.note if claims.types else None
+        self.made.clear()
+
+    async def judge(self, deletion: Deletion, is_early: bool = False) -> Judged:
+        """Raises `UnsafeChangeError`."""
+        record = deletion.record
+        connection, traits = await self._connections.recorded(record)
+        connection.check_scope(record)
+        verdict = judge(deletion, self._claims.on(record, is_early), traits)
+        # Records may be out of date. Once read, one may show a new name, or the very attributes of another.
+        attempt = self._connections.calls.unsettled.get(record.instance, record)
+        unsure = [it.record for it in verdict.claims if not it.is_sure and it.role != "going"]
+        if traits.readable and (unsure or renamed(record, attempt)):
+            deletion = replace(deletion, record=await self._read(record))
+            for other in unsure:
+                if other.instance in self._ledger.objects and other.instance not in self._seen:
+                    self._seen[other.instance] = await self._read(other)
+            verdict = judge(deletion, self._claims.on(deletion.record, is_early, self._seen), traits)
+        for refusal in verdict.refusals if record.instance in self._ledger.objects else ():
+            if not self.consent.lifts(refusal):
+                raise UnsafeChangeError(refusal.message, urns=[record.urn])
+        return Judged(deletion, verdict, connection, traits, is_early)
+
+    async def _read(self, record: Record) -> Record:
+        found = await (await self._connections.recorded(record))[0].read(record)
+        return after_read(record, found) if found else record
+
+    async def delete(self, deletion: Deletion, is_early: bool) -> None:
+        if deletion.policy.retain_on_delete:
+            self.let_go(deletion.record)
+            return
+        async with self.turn(deletion.record, deletion) if is_early else contextlib.nullcontext():
+            await self.carry_out(await self.judge(deletion, is_early))
+
+    async def carry_out(self, judged: Judged) -> None:
+        (deletion, verdict, connection, traits, is_early), record = judged, judged.deletion.record
+        if verdict.keeper:
+            keeper = urns.label(verdict.keeper.record.urn)
+            self.changer.progress.warn(f"{urns.label(record.urn)} is not deleted: {keeper} is the same object.")
+        # A record that has left the ledger went with another record of its object.
+        if verdict.keeper or record.instance not in self._ledger.objects:
+            self.let_go(record)
+            return
+        doubted = [claim.record for claim in verdict.claims if not claim.is_sure]
+        if traits.readable and not (traits.exclusive or is_early):
+            # A difference is weak evidence without an identity, and looking costs one read for each create.
+            doubted += self.made.pop(record.type, ())
+        for other in doubted:
+            self._doubt(other.instance, record, traits)
+        stored = self._ledger.objects[record.instance]
+        intent = self.changer.intent("delete", replace(stored, outputs={}, private=None, drift=None))
+        await self.changer.begin(intent)
+        sent, known = replace(record, options=deletion.policy), {"prior": record.outputs, "private": record.private}
+        try:
+            await connection.call("delete", connection.provider.delete, DeleteRequest, sent, intent.token, **known)
+        except ResourceNotFound:
+            pass
+        except ResourceError as error:
+            self.changer.close(intent, error)
+            raise
+        self._journal.append(Drop(record.instance, intent.token))
+        for claim in verdict.claims:
+            if claim.is_sure and claim.role == "old":
+                self._journal.append(Drop(claim.record.instance))
+        self._journal.report_success(record.urn, "delete", intent.token)
+
+    def _doubt(self, instance: str, deleted: Record, traits: Traits) -> None:
+        """This shares a commit with the delete's intent, so that after a crash the next plan does not trust it."""
+        if (record := self._ledger.objects.get(instance)) and instance != deleted.instance:
+            self.doubted.setdefault(instance, (record, deleted))
+            if (dirty := (record.dirty or "unverified") if traits.readable else "interrupted_delete") != record.dirty:
+                self._journal.append(self._ledger.rewritten(replace(record, dirty=dirty)))
+
+    async def verify(self, instance: str, lost: dict[str, str]) -> None:
+        """Read a doubted object, once all deletes are done. Lift the doubt if it is there, or else add it to `lost`."""
+        record, (before, deleted) = self._ledger.objects[instance], self.doubted[instance]
+        connection, traits = await self._connections.recorded(record)
+        if traits.readable and await connection.read(record) is None:
+            lost[record.urn] = f"{urns.label(record.urn)} went with {urns.label(deleted.urn)}, the same object"
+        elif record.dirty == "unverified":
+            self._journal.append(self._ledger.rewritten(replace(record, dirty=before.dirty)))
+
+    def let_go(self, record: Record) -> None:
+        self._journal.append(Drop(record.instance))
+        self._journal.report_success(record.urn, "forget")
+
+    @contextlib.asynccontextmanager
+    async def turn(self, record: Record, deletion: Deletion | None = None) -> AsyncIterator[None]:
+        """Keep an early delete apart from a create that may be making the same object, which no record shows yet."""
+        while self._must_wait(record, deletion):
+            await self._landed.wait()
+        self._in_flight[record.instance] = record, deletion
+        try:
+            yield
+        finally:
+            del self._in_flight[record.instance]
+            self._landed.set()
+            self._landed = asyncio.Event()
+
+    def _must_wait(self, record: Record, deletion: Deletion | None) -> bool:
+        clash, calls = self._claims.may_take_over, self._in_flight.values()
+        if deletion:
+            return any(clash(created, deletion) for created, deleting in calls if not deleting)
+        return any(clash(record, deleting) for _, deleting in calls if deleting)

@@ -1,0 +1,155 @@
+"""`Baseline`: what a plan starts from, before any resource is decided."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+
+import attrs
+from msgspec.structs import replace
+
+from reactiform.dsl.graph import Graph
+from reactiform.dsl.placement import Placed
+from reactiform.dsl.schema import Schema
+from reactiform.plan.selection import Scope, selected_nodes
+from reactiform.state.entries import Begin, Close, Entry, Put
+from reactiform.state.ledger import Ledger
+from reactiform.state.records import Intent
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError
+from reactiform.values.wording import spelled
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class Baseline:
+    scope: Scope
+    program: Graph
+    """What the program declares, which lends its guards even to a destroy."""
+    graph: Graph
+    """What should exist afterwards."""
+    selected: Sequence[bool]
+    """For each node of `graph`, whether it is planned."""
+    ledger: Ledger
+    """The state as it will be when the steps begin. It is a copy, which nothing changes."""
+    preparation: Sequence[Entry]
+    """What is committed before any step: the end of what a crash left open, and the moves."""
+    moves: Mapping[str, str]
+    """From each URN that is moved to where it goes."""
+    interrupted: Sequence[Intent]
+    replays: Mapping[str, Intent]
+    """By instance, the interrupted creates that are sent again. `ledger` has their records, without outputs."""
+
+    @property
+    def size(self) -> int:
+        """About how many resources a pass over the plan meets."""
+        return max(len(self.program.nodes), len(self.ledger.objects))
+
+    @functools.cached_property
+    def schemas(self) -> dict[str, Schema]:
+        """By resource type, today's class. Of several, one that has identity fields."""
+        found = set(map(attrgetter("declaration._schema"), self.program.nodes[: self.program.declared]))
+        return {it.type: it for it in sorted(found, key=lambda it: (it.identity, it.stable)) if it.kind == "resource"}
+
+    @functools.cached_property
+    def _former(self) -> dict[str, int]:
+        declared = self.program.nodes[: self.program.declared]
+        return {urn: index for index, node in enumerate(declared) for urn in node.former}
+
+    def declaration_of(self, urn: str) -> Placed | None:
+        """The resource that is declared under this URN, or as moved from it."""
+        index = self.program.by_urn.get(urn, self._former.get(urn))
+        return None if index is None else self.program.nodes[index]
+
+    def includes(self, urn: str) -> bool:
+        index = self.graph.by_urn.get(urn)
+        return self.scope.includes(urn) if index is None else self.selected[index]
+
+    def publishes(self, number: int) -> bool:
+        """Whether a stack's output is this plan's to keep up to date."""
+        output, graph, scope = self.graph.outputs[number], self.graph, self.scope
+        if not scope.is_partial:
+            return True
+        if any(not self.selected[need] and graph.nodes[need].urn not in self.ledger.current for need in output.needs):
+            return False
+        # An output of another stack would go stale if it were left behind by the resource that it shows.
+        own = scope.includes(urns.of_stack(self.ledger.app, output.stack))
+        return own or any(self.selected[need] for need in output.needs)
+
+
+def baseline_of(recorded: Ledger, program: Graph, scope: Scope) -> Baseline:
+    graph = Graph(recorded.app, ()) if scope.destroy else program
+    ledger = recorded.copy()
+    closing = ledger.apply_all(close_interrupted(ledger))
+    moves = _find_moves(graph, ledger, scope)
+    moving = ledger.apply_all(move_entries(ledger, moves))
+    interrupted = ledger.interrupted_creates()
+    replays = {intent.record.instance: intent for intent in interrupted if scope.includes(intent.record.urn)}
+    ledger.apply_all([Put(intent.record) for intent in replays.values()])
+    selected = selected_nodes(graph, scope)
+    return Baseline(scope, program, graph, selected, ledger, closing + moving, moves, interrupted, replays)
+
+
+def close_interrupted(ledger: Ledger) -> list[Entry]:
+    """An interrupted update or delete leaves its object dirty. A create that had checkpointed leaves it tainted.
+
+    What stays open are the creates to replay: those that can safely be, and those whose object is unknown.
+    """
+    return [
+        Close(instance, intent.token, "interrupted")
+        for instance, intent in ledger.intents.items()
+        if intent.operation != "create" or (instance in ledger.objects and not intent.idempotent)
+    ]
+
+
+def _find_moves(graph: Graph, ledger: Ledger, scope: Scope) -> dict[str, str]:
+    moves: dict[str, str] = {}
+    claimants = [(index, node) for index, node in enumerate(graph.nodes[: graph.declared]) if node.former]
+    if not claimants:
+        return moves
+    recorded = ledger.urns()
+    leaving = recorded - graph.by_urn.keys() - {source for _, node in claimants for source in node.former}
+    by_place = {_without_type(urn): urn for urn in leaving}
+    for index, node in claimants:
+        sources = [source for source in node.former if source in recorded]
+        if not any(map(scope.includes, (node.urn, *sources))):
+            continue
+        subject = f"{graph.label(index)}, option moved_from"
+        if len(sources) > 1:
+            raise DeclarationError(
+                f"{subject}: both {' and '.join(map(urns.label, sources[:2]))} exist. Name only one."
+            )
+        if sources and node.urn in recorded:
+            if node.declaration._schema.kind == "data":
+                continue
+            raise DeclarationError(
+                f"{subject}: {urns.label(sources[0])} cannot move here, because an object is recorded here already. "
+                f"Drop the option to have the old one deleted, or {spelled('forget()')} one of the two."
+            )
+        if sources:
+            moves[sources[0]] = node.urn
+        elif node.declaration._options.moved_from and node.urn not in recorded:
+            for other in filter(None, (by_place.get(_without_type(source)) for source in node.former)):
+                raise DeclarationError(
+                    f"{subject}: {urns.label(other)} is of another type, and a move cannot change that. "
+                    "Forget it and import it instead."
+                )
+    return moves
+
+
+def _without_type(urn: str) -> urns.Parts:
+    return urns.parse(urn)._replace(type="")
+
+
+def move_entries(ledger: Ledger, moves: dict[str, str]) -> list[Entry]:
+    """Edges name instances, so that only the moved records themselves change."""
+    entries: list[Entry] = []
+    if moves:
+        for record in ledger.objects.values():
+            if record.urn in moves:
+                entries.append(ledger.rewritten(replace(record, urn=moves[record.urn])))
+        for intent in ledger.intents.values():
+            if (urn := intent.record.urn) in moves:
+                record = replace(intent.record, urn=moves[urn])
+                entries.append(Begin(replace(intent, record=record, first_urn=intent.first_urn or urn)))
+    return entries

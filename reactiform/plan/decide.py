@@ -1,0 +1,351 @@
+"""What happens to one resource. A plan calls `decide`, and an apply calls it again with more known.
+
+It does no I/O. Where it needs a provider's word, it yields a `Question`, and is sent the answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reactiform.contracts.provider import Planned, Traits
+from reactiform.dsl.placement import Placed, label_of
+from reactiform.plan import diff
+from reactiform.plan.attributes import after_create, after_read
+from reactiform.plan.diff import CALLING, MAKING, Action
+from reactiform.secrecy.marking import WriteOnly, marked
+from reactiform.secrecy.masking import Secrets, secrets_in
+from reactiform.state.records import Policy, Record, Settings, with_guards
+from reactiform.values import urns
+from reactiform.values.compare import differs, identical
+from reactiform.values.errors import DeclarationError, ResourceNotFound
+from reactiform.values.intake import without_none
+from reactiform.values.marks import UNKNOWN, Secret, Values, has_unknown
+from reactiform.values.text import quoted
+from reactiform.values.wording import spelled
+
+NEW_INSTANCE = ""
+"""Stands in a plan for the instance of an object that does not exist yet."""
+
+
+class ProviderFacts(Struct, frozen=True):
+    settings: Settings
+    is_known: bool
+    """False while its config rests on a value that is not known. Until then it can only be asked to validate."""
+    plans: bool
+    """Whether it plans its own changes."""
+    traits: Mapping[str, Traits]
+    """Of the resource types that it has been prepared for."""
+
+
+class Situation(Struct, gc=False):
+    """All that is known about one resource or data source."""
+
+    node: Placed
+    policy: Policy
+    inputs: Values
+    """Resolved as far as they can be, and without the write-only ones."""
+    write_only: WriteOnly | None
+    provider: ProviderFacts
+    record: Record | None = None
+    edges: tuple[str, ...] = ()
+    import_id: str | None = None
+    must_read: bool = False
+    forced: str | None = None
+    """A reason to replace it whatever its inputs are."""
+    waits_for: str | None = None
+    """What changes under it in the apply, after which it must be looked at again."""
+    is_resumed: bool = False
+    """Its create is sent again first, so its attributes are not known yet."""
+
+    def wanted(self, inputs: Values, instance: str = NEW_INSTANCE) -> Record:
+        """The record that the declaration asks for, still without outputs."""
+        urn, declaration, settings = self.node.urn, self.node.declaration, self.provider.settings
+        schema, secret, policy = declaration._schema, declaration._secret_fields(inputs), self.policy
+        type, identity, kind = schema.type, schema.identity, schema.kind
+        return Record(urn, instance, type, settings, inputs, {}, self.edges, policy, identity, secret, None, kind)
+
+    def restated(self, prior: Record, inputs: Values) -> Record:
+        """The record of an object that needs no call, as today's declaration describes it."""
+        wanted = self.wanted(inputs, prior.instance)
+        settings = wanted.provider
+        if settings.scope is None and prior.provider.scope is not None:
+            settings = replace(settings, scope=prior.provider.scope)
+        outputs = marked(prior.outputs, inputs, settings.config, wanted.secret, prior)
+        return replace(wanted, provider=settings, outputs=outputs, private=prior.private)
+
+    def sent(self, inputs: Values) -> Values:
+        return self.write_only.added_to(inputs) if self.write_only else inputs
+
+
+class Decision(Struct, frozen=True, gc=False):
+    action: Action | None
+    """`None` if there is nothing to do."""
+    inputs: Values
+    """As they would be sent and recorded. For an update, what is ignored is as it was found."""
+    outputs: Values
+    """The attributes afterwards. Where the action calls the provider, those not listed are unknown."""
+    prior: Record | None = None
+    """The object as it was last seen, which may be newer than its record."""
+    prior_inputs: Values | None = None
+    """The inputs that describe the object as it was last seen."""
+    reasons: tuple[str, ...] = ()
+    final_for: Values | None = None
+    """The inputs as the program gave them, if the decision holds for exactly these and need not be made again."""
+    planned: Any = None
+    """What the provider wants handed to the create or update."""
+    importing: bool = False
+    """The object is taken into the state before the action."""
+    refusal: str | None = None
+
+    @property
+    def confirms_import(self) -> bool:
+        """Whether it only records that an imported object is as declared, which is no change to show."""
+        return self.action == "record" and not self.reasons and bool(self.prior and self.prior.dirty == "imported")
+
+
+class Read(NamedTuple):
+    """Gives the `Answer` about an object or of a data source, or `None` if the object is gone."""
+
+    record: Record
+    import_id: str | None = None
+
+
+class AskPlan(NamedTuple):
+    """Gives the provider's `Planned` for getting to `inputs`, with its outputs screened for secrets."""
+
+    inputs: Values
+    record: Record | None = None
+    before: Values | None = None
+
+
+Question = Literal["prepare", "validate"] | Read | AskPlan
+"""To prepare the provider for the type gives new `ProviderFacts`. To validate gives nothing, or raises."""
+Deciding = Generator[Question, Any, Decision]
+
+_NO_OPINION = Planned()
+
+
+def decide(it: Situation) -> Deciding:
+    if it.node.declaration._schema.kind == "data":
+        return _data(it)
+    if it.record is not None:
+        return _recorded(it, it.record)
+    return _import(it, it.import_id) if it.import_id else _create(it)
+
+
+def beyond_plan(it: Situation, planned: Decision, now: Decision) -> str | None:
+    """Why `now`, which was decided while applying, would do more than the plan showed."""
+    if planned.action in MAKING or now.action not in CALLING:
+        return None
+    # A new and empty store of data in place of one that is gone would hide the loss.
+    guards = with_guards(it.policy, it.record.options) if it.record else it.policy
+    is_loss = now.action == "create" and (guards.protect or guards.holds_data)
+    if planned.importing or (planned.action == "update" and now.action != "replace" and not is_loss):
+        return None
+    return (
+        f"{label_of(it.node)} turns out to need the action {now.action!r}, where the plan showed "
+        f"{'an update' if planned.action == 'update' else 'no change'}: "
+        f"{'; '.join(now.reasons) or 'an input came out otherwise than expected'}. "
+        "It was left alone. Plan again to see the change."
+    )
+
+
+def _data(it: Situation) -> Deciding:
+    it.provider = yield "prepare"
+    if it.waits_for:
+        yield "validate"
+        reasons = (f"it depends on {it.waits_for}, which changes",)
+        return Decision("read", it.inputs, _with_secret_outputs(it.node, it.inputs), reasons=reasons)
+    wanted = it.wanted(it.inputs)
+    result = replace(after_create(wanted, (yield Read(wanted))), private=None)
+    is_news = it.record is None or diff.record_changes(it.record, result) is not None
+    return Decision("record" if is_news else None, it.inputs, result.outputs, result, final_for=it.inputs)
+
+
+def _create(it: Situation) -> Deciding:
+    declaration, inputs = it.node.declaration, it.inputs
+    if declaration._schema.type not in it.provider.traits:
+        it.provider = yield "prepare"
+    outputs, planned, is_final = inputs, None, False
+    if not it.provider.is_known:
+        yield "validate"
+    elif it.provider.plans:
+        opinion = yield AskPlan(inputs)
+        outputs, planned = _planned_outputs(it.node, opinion, inputs), opinion.private
+        is_final = not has_unknown(it.sent(inputs))
+    else:
+        is_final = not declaration._holes  # With holes, deciding again costs less than comparing.
+    if declaration._schema.secret_outputs:
+        outputs = _with_secret_outputs(it.node, outputs)
+    return Decision("create", inputs, outputs, None, None, (), inputs if is_final else None, planned)
+
+
+def _import(it: Situation, import_id: str) -> Deciding:
+    node, inputs, type = it.node, it.inputs, it.node.declaration._schema.type
+    it.provider = yield "prepare"
+    if not it.provider.traits[type].readable:
+        raise DeclarationError(f"{label_of(node)}, option import_id: its provider cannot read this type.")
+    if not it.provider.is_known:
+        yield "validate"
+        reasons = ("it is read once its provider's config is known",)
+        return Decision("update", inputs, _with_secret_outputs(node, {}), reasons=reasons, importing=True)
+    known = {name: value for name, value in inputs.items() if not has_unknown(value)}
+    wanted = replace(it.wanted(known), secret=node.declaration._secret_fields(inputs))
+    answer = yield Read(wanted, import_id)
+    # For some types the id is the secret itself.
+    secrets = Secrets(secrets_in(it.sent(inputs), wanted.provider.config, answer and answer.outputs))
+    shown = secrets.mask(quoted(import_id))
+    if answer is None:
+        advice = "Correct the id, or drop the option to have a new one created."
+        message = f"{label_of(node)}, option import_id: there is no object {shown}. {advice}"
+        raise ResourceNotFound(message, urn=node.urn, type=type, operation="import")
+    outputs = marked(without_none(answer.outputs), inputs, wanted.provider.config, wanted.secret, None)
+    found = {name: outputs[name] for name in (*inputs, *diff.ignored_inputs(node)) if name in outputs}
+    decision = yield from _compare(it, replace(wanted, inputs=found, outputs=outputs, private=answer.private), True)
+    why = (f"it exists as {shown}{', and is then updated' if decision.action == 'update' else ''}", *decision.reasons)
+    refusal = (
+        f"{label_of(node)} would have to be replaced as soon as it is imported: {'; '.join(why)}. "
+        "Make the declaration match the object, or list the field in ignore_changes."
+    )
+    return replace(decision, importing=True, reasons=why, refusal=refusal if decision.action == "replace" else None)
+
+
+def _recorded(it: Situation, record: Record) -> Deciding:
+    node = it.node
+    # The recorded inputs then serve in their place, which a large plan need not hold twice.
+    inputs = record.inputs if identical(it.inputs, record.inputs) else it.inputs
+    if it.must_read or it.forced or record.tainted or not _is_as_recorded(it, record, inputs):
+        decision = yield from _change(it, record)
+    elif inputs is record.inputs and not it.waits_for and _is_stated(it, record):
+        return Decision(None, inputs, record.outputs, record, inputs, (), inputs)
+    else:
+        kept = diff.without_ignored(node, record.inputs, inputs)
+        decision = Decision("record", kept, record.outputs, record, record.inputs, (), inputs)
+    if it.is_resumed:
+        decision = replace(decision, final_for=None, outputs=_with_secret_outputs(node, decision.inputs))
+    if decision.action != "record" or (prior := decision.prior) is None:
+        return decision
+    if cause := it.waits_for or (not it.provider.is_known and "its provider's config"):
+        outputs = _expected(node, "update", prior, decision.inputs, decision.inputs, None)
+        why = (f"{cause} changes under it, so it is checked then: updated if it differs, and created if it is gone",)
+        return Decision("update", decision.inputs, outputs, prior, decision.prior_inputs, why)
+    restated = it.restated(prior, decision.inputs)
+    reasons = diff.record_changes(record, restated)
+    outputs = decision.outputs if it.is_resumed else restated.outputs
+    return replace(decision, action=None if reasons is None else "record", reasons=reasons or (), outputs=outputs)
+
+
+def _is_as_recorded(it: Situation, record: Record, inputs: Values) -> bool:
+    """Whether nothing that a provider would see has changed."""
+    was, now = record.provider, it.provider.settings
+    if was.name != now.name or was.version != now.version:
+        return False
+    if (was.config or now.config) and not identical(was.config, now.config) and differs(was.config, now.config):
+        return False
+    return inputs is record.inputs or not differs(record.inputs, diff.without_ignored(it.node, record.inputs, inputs))
+
+
+def _is_stated(it: Situation, record: Record) -> bool:
+    """Whether `restated` would surely give a record with the same inputs again. Most are such, and this is faster."""
+    declaration, now = it.node.declaration, it.provider.settings
+    return (
+        not (it.is_resumed or record.dirty or declaration._schema.secret_outputs)
+        and not (record.provider.config or now.config)
+        and now.scope in (None, record.provider.scope)
+        and (record.edges, record.options, record.identity) == (it.edges, it.policy, declaration._schema.identity)
+        and record.secret == declaration._secret_fields(record.inputs)
+    )
+
+
+def _change(it: Situation, record: Record) -> Deciding:
+    if record.type not in it.provider.traits:
+        it.provider = yield "prepare"
+    node, was, now, forced = it.node, record.provider, it.provider.settings, it.forced
+    if record.tainted:
+        forced = "it is tainted: its create did not finish"
+    elif was.name != now.name and (was.scope is None or was.scope != now.scope):
+        forced = forced or f"its provider changes from {quoted(was.name)} to {quoted(now.name)}"
+    if forced:
+        return (yield from _replacement(it, record, record.inputs, (forced,)))
+    if problem := scope_problem(record, now):
+        return Decision(None, record.inputs, record.outputs, record, refusal=problem)
+    can_ask = it.provider.is_known and not it.is_resumed
+    # Another version of the provider may lay the attributes out differently.
+    needs_read = it.must_read or node.ignored or was.version != now.version
+    if needs_read and can_ask and it.provider.traits[record.type].readable:
+        record = replace(record, secret=node.declaration._secret_fields(record.inputs))
+        if (answer := (yield Read(record))) is not None:
+            record = after_read(record, answer)
+        elif record.dirty == "imported":
+            return Decision(None, record.inputs, record.outputs, record, refusal=import_not_found(record))
+        else:
+            return replace((yield from _create(it)), reasons=("it no longer exists",))
+    return (yield from _compare(it, record, can_ask))
+
+
+def _compare(it: Situation, record: Record, can_ask: bool) -> Deciding:
+    node = it.node
+    before = diff.inputs_as_found(node, record, it.inputs)
+    after = diff.without_ignored(node, before, it.inputs)
+    opinion: Planned | None = _NO_OPINION
+    if it.provider.plans:
+        opinion = (yield AskPlan(after, record, before)) if can_ask else None
+    if not can_ask:
+        yield "validate"
+    action, reasons = diff.classify_change(node, record, before, after, it.provider.traits[record.type], opinion)
+    if action == "replace":
+        return (yield from _replacement(it, record, before, reasons))
+    outputs = record.outputs
+    if action != "record":
+        outputs = _expected(node, action, record, before, after, opinion if action == "update" else None)
+    if action == "update" and opinion and opinion.outputs:
+        before, also = diff.side_effects(node, record, before, after, outputs)
+        reasons += also
+    final_for = it.inputs if can_ask and not has_unknown(it.sent(it.inputs)) else None
+    return Decision(action, after, outputs, record, before, reasons, final_for, opinion and opinion.private)
+
+
+def _replacement(it: Situation, record: Record, before: Values, why: tuple[str, ...]) -> Deciding:
+    new = yield from _create(it)
+    is_planned = it.provider.plans and new.outputs is not it.inputs
+    outputs = new.outputs if is_planned else _expected(it.node, "replace", record, before, it.inputs, None)
+    return replace(new, action="replace", outputs=outputs, prior=record, prior_inputs=before, reasons=why)
+
+
+def _expected(
+    node: Placed, action: Action, record: Record, before: Values, after: Values, opinion: Planned | None
+) -> Values:
+    outputs = _planned_outputs(node, opinion, diff.expected_outputs(node, action, record, before, after))
+    return marked(_with_secret_outputs(node, outputs), after, {}, (), record if action == "update" else None)
+
+
+def _planned_outputs(node: Placed, opinion: Planned | None, default: Values) -> Values:
+    if opinion is None or opinion.outputs is None:
+        return default
+    return marked({**default, **opinion.outputs}, default, {}, node.declaration._secret_fields(default), None)
+
+
+def _with_secret_outputs(node: Placed, outputs: Values) -> Values:
+    return dict.fromkeys(node.declaration._schema.secret_outputs, Secret(UNKNOWN)) | outputs
+
+
+def scope_problem(record: Record, now: Settings) -> str | None:
+    if (was := record.provider.scope) is None or now.scope is None or was == now.scope:
+        return None
+    return (
+        f"{urns.label(record.urn)} lives in {quoted(was)}, but provider {quoted(now.name)} now points at "
+        f"{quoted(now.scope)}. Point it back. To move the resource, give it a second provider under another name, "
+        f"which replaces it; to leave the old object where it is, {spelled('forget()')} it."
+    )
+
+
+def import_not_found(record: Record) -> str:
+    """A record from another tool's state has no scope yet, so the wrong account looks as if its object were gone."""
+    return (
+        f"{urns.label(record.urn)} was imported, but its provider does not find it. Correct the provider's settings "
+        f"and deploy. If the object is really gone, {spelled('forget()')} it."
+    )

@@ -1,0 +1,116 @@
+"""Whether two records name one object: yes, no or maybe.
+
+They can, because a create may be an *upsert*, which writes over the object of the same name, and because an object can
+be imported twice. Records are compared on the best evidence that there is:
+
+- *identity*: the fields that the class marks with `identity=True`. Only these can say yes.
+- *name*: failing that, the attributes that are names by convention, with those that say where a name applies.
+- *content*: failing that, all inputs, and the outputs that are text.
+
+A difference in the evidence says no. A record whose create has not finished is compared on what is known so far.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Literal, NamedTuple
+
+from reactiform.dsl.schema import Schema
+from reactiform.state.records import Record
+from reactiform.values.compare import changed_fields, differs, fingerprint
+from reactiform.values.marks import Values, is_set, unwrapped
+
+Sameness = Literal["yes", "no", "maybe"]
+
+_NAMES = frozenset({"id", "arn", "name", "key", "path", "filename"})
+_PLACES = frozenset({"region", "namespace", "project", "database"})
+_PARENTS = ("id", "name", "arn", "bucket", "key")
+"""An id may be unique only under a parent. A required input with one of these endings then names that."""
+_GLOBAL = ("arn", "filename")
+"""These mean the same object whichever provider reaches it, where a short name may recur in another account."""
+
+
+class Evidence(NamedTuple):
+    kind: Literal["identity", "name", "content"]
+    fields: tuple[str, ...]
+    """Empty if there is nothing to go by."""
+
+
+def attributes_of(record: Record) -> Values:
+    """Until its create has a result, an object is known by its inputs."""
+    return record.outputs or record.inputs
+
+
+def is_complete(record: Record) -> bool:
+    return bool(record.outputs) and not record.tainted
+
+
+def key_on(record: Record, fields: Iterable[str]) -> Hashable:
+    return tuple(map(fingerprint, map(attributes_of(record).get, fields)))
+
+
+def _is_identified(record: Record, identity: tuple[str, ...]) -> bool:
+    attributes = attributes_of(record)
+    is_known = is_complete(record) or all(name in attributes for name in identity)
+    return is_known and any(map(is_set, map(attributes.get, identity)))
+
+
+def identity_key(record: Record, schema: Schema | None = None) -> Hashable | None:
+    """Equal for records with one type and one identity, wherever they live, and `None` for a record without one."""
+    identity = (schema and schema.identity) or record.identity
+    return (record.type, key_on(record, identity)) if _is_identified(record, identity) else None
+
+
+def evidence_of(record: Record, schema: Schema | None) -> Evidence:
+    """`schema` is today's class of the record's type, which may know more than the record does."""
+    identity = (schema and schema.identity) or record.identity
+    if _is_identified(record, identity):
+        return Evidence("identity", identity)
+    attributes = {name: unwrapped(value) for name, value in attributes_of(record).items() if is_set(value)}
+    fields = attributes.keys() & (schema.stable if schema else ())
+    if names := attributes.keys() & {*_NAMES, *identity}:
+        required = schema.required if schema and "id" in names else ()
+        parents = {name for name in required if name.lower().endswith(_PARENTS)}
+        return Evidence("name", tuple(sorted(fields | names | (attributes.keys() & (_PLACES | parents)))))
+    texts = {name for name, value in attributes.items() if type(value) is str}
+    return Evidence("content", tuple(sorted(fields | texts | record.inputs.keys())) if texts else ())
+
+
+def compare(one: Record, other: Record, schema: Schema | None = None) -> Sameness:
+    if one.type != other.type or other.kind == "data":
+        return "no"
+    evidence = evidence_of(other, schema)
+    if not (is_complete(one) or attributes_of(one).keys() >= {*evidence.fields}):
+        evidence = evidence_of(one, schema)
+    if not evidence.fields or key_on(one, evidence.fields) != key_on(other, evidence.fields):
+        return "no"
+    place = same_place(one, other)
+    return "maybe" if place == "yes" and evidence.kind != "identity" else place
+
+
+def same_place(one: Record, other: Record) -> Sameness:
+    """By scope, or by provider where one of them was recorded without a scope."""
+    first, second = one.provider, other.provider
+    has_scopes = bool(first.scope and second.scope)
+    if first.scope == second.scope if has_scopes else first.name == second.name:
+        return "yes"
+    is_global = any(is_set(one.outputs.get(name)) and key_on(one, [name]) == key_on(other, [name]) for name in _GLOBAL)
+    # A resource that changes its provider may still be in the same place, if no scope says otherwise.
+    return "maybe" if is_global or (one.urn == other.urn and not has_scopes) else "no"
+
+
+def are_alike(one: Record, other: Record) -> bool:
+    """Whether they agree in every attribute, so that a provider would get the same request about either."""
+    mine, theirs = attributes_of(one), attributes_of(other)
+    return not any(is_set(mine.get(name)) or is_set(theirs.get(name)) for name in changed_fields(mine, theirs))
+
+
+def is_recorded_again(one: Record, other: Record, schema: Schema | None = None) -> bool:
+    """Whether `one` adds no object to a state that has `other`."""
+    return one.type == other.type and (compare(one, other, schema) == "yes" or are_alike(one, other))
+
+
+def renamed(record: Record, attempt: Record) -> Values:
+    """The identity fields that an update without a result was to change, with their new values."""
+    names = (name for name in record.identity if differs(record.inputs.get(name), attempt.inputs.get(name)))
+    return {name: attempt.inputs.get(name) for name in names}

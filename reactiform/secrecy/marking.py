@@ -1,0 +1,97 @@
+"""Which parts of a provider's answer are secret.
+
+A provider sees plain values, so the marks must be put back on whatever it returns. Every answer passes `screened` as it
+arrives, and `marked` as it becomes an object's attributes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from reactiform.secrecy.masking import Secrets, secrets_in
+from reactiform.values.marks import Secret, Values, has_secret, is_set, mark_like, reveal
+from reactiform.values.paths import Pattern, expand, take_over, value_at, without
+
+
+class Answer(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """A provider's `Result`, checked and copied."""
+
+    outputs: Values
+    private: Any = None
+
+    def followed_by(self, later: Answer) -> Answer:
+        return Answer(self.outputs | later.outputs, self.private if later.private is None else later.private)
+
+
+class WriteOnly(Struct, frozen=True):
+    """The parts of `declared` that `patterns` select. They go to a provider, and into no plan or record."""
+
+    patterns: tuple[Pattern, ...]
+    declared: Values
+
+    def __repr__(self) -> str:
+        return "WriteOnly(...)"
+
+    def secrets(self) -> list[Any]:
+        paths = [path for pattern in self.patterns for path in expand(pattern, self.declared)]
+        return [reveal(part) for path in paths if (part := value_at(self.declared, path)) is not None]
+
+    def left_out_of(self, values: Values) -> Values:
+        for pattern in self.patterns:
+            values = without(pattern, values)
+        return values
+
+    def added_to(self, inputs: Values) -> Values:
+        for pattern in self.patterns:
+            inputs = take_over(pattern, Secret(self.declared), inputs)
+        return inputs
+
+
+def screened(answer: Answer, write_only: WriteOnly | None, *sent: Any) -> Answer:
+    """`answer` without write-only inputs, and marked wherever it holds one of those or a secret of `sent`."""
+    secrets, outputs = Secrets(secrets_in(*sent)), answer.outputs
+    if write_only:
+        outputs = write_only.left_out_of(outputs)
+        secrets.values += Secrets(write_only.secrets()).except_in(write_only.left_out_of(write_only.declared)).values
+    if not secrets.values:
+        return Answer(outputs, answer.private)
+    return Answer(secrets.mark_fields(outputs), secrets.mark(answer.private))
+
+
+class Recorded(Protocol):
+    @property
+    def inputs(self) -> Values: ...
+    @property
+    def outputs(self) -> Values: ...
+
+
+def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str], prior: Recorded | None) -> Values:
+    """`outputs`, with every part marked that is, was or contains a secret. `names` are the secret fields.
+
+    An attribute that was secret stays so, since nothing tells what it was made from. The exception is an input whose
+    mark the program has lifted.
+    """
+    if not (names or has_secret([outputs, inputs, config, prior.outputs if prior else None])):
+        return outputs
+    earlier: Values = dict(prior.outputs) if prior else {}
+    result = dict(outputs)
+    for name, value in outputs.items():
+        if prior and name in inputs and has_secret(prior.inputs.get(name)) and not has_secret(inputs[name]):
+            value = reveal(value)
+            earlier.pop(name, None)
+        value = mark_like(mark_like(value, inputs.get(name)), earlier.get(name))
+        result[name] = Secret(value) if name in names and (name in inputs or is_set(value)) else value
+    # Marking a whole container makes its other parts secrets too, so this goes on until it finds no more.
+    while True:
+        found: set[str] = set()
+        result = Secrets(secrets_in(result, inputs, config, earlier)).mark_fields(result, found)
+        if not found:
+            return result
+
+
+def with_secret_fields(outputs: Values, names: Sequence[str]) -> Values:
+    """A secret field that nobody has set holds nothing to hide, and must not call for encryption."""
+    return outputs | {name: Secret(outputs[name]) for name in names if is_set(outputs.get(name))}

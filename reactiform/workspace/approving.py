@@ -1,0 +1,87 @@
+"""The last checks before a plan is carried out: is it still true, and has the caller agreed to all of it?"""
+
+from __future__ import annotations
+
+from reactiform.plan.diff import CALLING
+from reactiform.plan.guards import Consent, refused, rename_hints
+from reactiform.plan.objects import Refusal
+from reactiform.plan.result import PlanResult
+from reactiform.plan.saved import contents_of, first_difference
+from reactiform.plan.selection import Names
+from reactiform.state.ledger import Ledger
+from reactiform.system.pacing import Pace, aside
+from reactiform.values import urns
+from reactiform.values.errors import DeclarationError, StalePlanError
+from reactiform.values.text import printable, quoted
+from reactiform.values.wording import spelled
+from reactiform.workspace.options import ApplyOptions
+from reactiform.workspace.plan import Plan
+from reactiform.workspace.session import Session
+
+
+def approve(plan: PlanResult, options: ApplyOptions) -> Consent:
+    """Raises `UnsafeChangeError` with all that is refused."""
+    consent = Consent(Names(plan.program, plan.ledger), options.allow_delete, options.allow_data_loss)
+    may_retry = options.on_interrupted == "retry"
+    refusals = [it for it in plan.refusals if not (consent.lifts(it) or (may_retry and it.unless == "on_interrupted"))]
+    for deletion in plan.deletions.values():
+        urn = deletion.record.urn
+        if not consent.may_delete(urn):
+            advice = spelled("name it in allow_delete, or apply a plan that shows it")
+            refusals.append(Refusal(urn, f"{deletion.subject}. If that is meant, {advice}."))
+        if options.on_failure == "rollback" and deletion.is_first:
+            problem = "is deleted before its replacement is made, which no rollback can undo."
+            refusals.append(Refusal(urn, f"{urns.label(urn)} {problem} Give it Options(create_before_delete=True)."))
+    if refusals:
+        raise refused(f"App {quoted(plan.ledger.app)} was not changed", refusals, rename_hints(plan))
+    return consent
+
+
+async def confirmed(plan: Plan, session: Session, ledger: Ledger, concurrency: int | None, has_app: bool) -> PlanResult:
+    """The result behind `plan`, if applying it to `ledger` would do what the plan shows."""
+    origin = plan._origin
+    if origin:
+        session.memory = origin.memory
+    if origin and origin.setup is session.setup and origin.app is session.app:
+        _check_state(origin.result.ledger.lineage, origin.result.ledger.serial, ledger)
+        if origin.recovered == session.store.recovery_files.taken_in:
+            session.calls.secrets.values += origin.secrets
+            await _check_scopes(origin.result, session)
+            return origin.result
+    shown, address = plan._contents, session.setup.backend.address
+    if shown.app != session.app.name:
+        raise StalePlanError(f"The plan is for app {quoted(shown.app)}, not for {quoted(session.app.name)}.")
+    if shown.backend != address:
+        raise StalePlanError(f"The plan is for the state in {printable(shown.backend)}, not in {printable(address)}.")
+    _check_state(shown.lineage, shown.serial, ledger)
+    if not (has_app or shown.scope.destroy):
+        raise DeclarationError("A saved plan holds no code. Pass the app that it was made from: apply(plan, app=app).")
+    result = await session.plan(ledger, shown.scope, concurrency, session.decider(shown.observed))
+    fresh = await aside(result.size, contents_of, result, address)
+    if difference := await aside(result.size, first_difference, shown, fresh):
+        raise StalePlanError(f"The program is not as it was when the plan was made, in {difference}. Plan again.")
+    return result
+
+
+async def _check_scopes(plan: PlanResult, session: Session) -> None:
+    """The providers were closed after the plan, and may come up pointing elsewhere."""
+    await aside(plan.size, session.connections.link, plan.graph)
+    pace = Pace()
+    for node, decision in plan.changing():
+        if decision.action in CALLING and (settings := plan.providers[node.provider]).scope:
+            schema = node.declaration._schema
+            connection = session.connections.configured(settings, node.urn)
+            if not connection.is_ready:
+                await connection.prepare(node.urn, schema.type, is_data=schema.kind == "data")
+            if (scope := connection.facts.settings.scope) != settings.scope:
+                raise StalePlanError(
+                    f"The plan is for {quoted(settings.scope)}, but provider {quoted(settings.name)} now points at "
+                    f"{quoted(str(scope))}. Point it back, or plan again."
+                )
+            await pace.keep()
+
+
+def _check_state(lineage: str | None, serial: int, ledger: Ledger) -> None:
+    if (lineage, serial) != (ledger.lineage, ledger.serial):
+        how = f"from serial {serial} to {ledger.serial}" if lineage in (None, ledger.lineage) else "for another"
+        raise StalePlanError(f"The state of app {quoted(ledger.app)} has changed {how} since the plan. Plan again.")

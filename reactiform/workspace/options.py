@@ -1,0 +1,76 @@
+"""The keywords of the workspace's operations, checked."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from reactiform.dispatch.execution import OnFailure
+from reactiform.dsl.app import App
+from reactiform.plan.guards import Allowed
+from reactiform.plan.selection import Names, Scope, Targets
+from reactiform.values.arguments import check_choice, check_count, check_kind, check_seconds
+from reactiform.values.errors import DeclarationError
+from reactiform.values.urns import check_name
+from reactiform.values.wording import spelled
+
+OnInterrupted = Literal["error", "retry"]
+
+
+class PlanOptions(Struct, frozen=True, kw_only=True):
+    stacks: Targets | None = None
+    targets: Targets | None = None
+    replace: Targets = ()
+    refresh: bool = False
+    destroy: bool = False
+
+    def __post_init__(self) -> None:
+        check_kind("refresh=", self.refresh, bool, "True or False")
+        check_kind("destroy=", self.destroy, bool, "True or False")
+
+    def scope(self, names: Names) -> Scope:
+        return Scope(
+            None if self.stacks is None else names.stacks(self.stacks),
+            None if self.targets is None else names.urns(self.targets, spelled("targets=")),
+            names.urns(self.replace, spelled("replace=")),
+            self.refresh,
+            self.destroy,
+        )
+
+
+class LockOptions(Struct, frozen=True):
+    timeout: float = 0
+    id: str | None = None
+
+    def __post_init__(self) -> None:
+        check_seconds("lock_timeout", self.timeout)
+        if self.id is not None:
+            force_setattr(self, "id", check_name(self.id, "lock_id"))
+
+
+class ApplyOptions(Struct, frozen=True):
+    allow_delete: Allowed
+    allow_data_loss: Allowed
+    on_failure: OnFailure
+    on_interrupted: OnInterrupted
+    lock: LockOptions
+    concurrency: int | None = None
+    """`None` for the workspace's."""
+    token: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("on_failure", self.on_failure, OnFailure)
+        check_choice("on_interrupted", self.on_interrupted, OnInterrupted)
+        if self.concurrency is not None:
+            check_count("concurrency", self.concurrency, 1)
+        if self.token is not None:
+            check_name(self.token, "token")
+
+
+def as_app(app: App | str) -> App:
+    """For the operations that need no declaration."""
+    if not isinstance(app, App | str):
+        raise DeclarationError(f"Expected an App or its name, but got {app!r}.")
+    return App(app) if isinstance(app, str) else app

@@ -1,0 +1,18 @@
+"""`python -m tests.workspace.model` runs the same on as many fresh seeds as it is asked for."""
+
+import collections
+
+import pytest
+
+from tests.workspace.model.world import live
+
+SEEDS = 50
+
+
+@pytest.mark.parametrize("first", range(0, 4 * SEEDS, SEEDS))
+async def test_random_histories_keep_the_invariants(first, tmp_path):
+    seen = collections.Counter()
+    for seed in range(first, first + SEEDS):
+        await live(seed, tmp_path, seen)
+    # A model that never gets as far as these would pass on any engine.
+    assert {"a rollback", "a restore", "a way forward", "import", "resume", "replace", "forget", "move"} <= set(+seen)

@@ -1,0 +1,434 @@
+"""One random history of an app: edits, runs and disasters, with the invariants checked after every operation.
+
+1. After a successful deploy, every declared resource in its scope has an object that exists.
+2. No object is deleted while a record, an intent or a declaration that names it is guarded, unless consent names it.
+3. A rollback deletes no object that existed before the run.
+4. Every object that was made is recorded, interrupted, or was let go on purpose.
+5. No secret's text is in any unencrypted byte that is written, or in any plan, event, log or error.
+"""
+
+import collections
+import contextlib
+import graphlib
+import itertools
+import logging
+import random
+import re
+import traceback
+
+from reactiform import (
+    AppError,
+    NotDeployedError,
+    Passphrase,
+    Plan,
+    ReactiformError,
+    StateError,
+    UnsafeChangeError,
+    Workspace,
+)
+from reactiform.workspace import engine_of
+from tests.workspace.model import checks
+from tests.workspace.model.cloud import ECHOES, FAULTS, SECRET, TYPES, UPSERTS, WITHOUT_ID, Cloud, MortalBackend, Power
+from tests.workspace.model.program import GUARDS, LINKS, Spec, declare, expected_object
+
+OPERATIONS = 10
+PASSPHRASE = Passphrase("model")
+EDITS = ("size", "shape", "shape", "remove", "move", "rename", "rename", "flip", "relink", "unlink", "order")
+EDITS += ("guard", "guard", "add", "add", "new name", "taken name", "import", "import anew", "token", "password")
+EDITS += ("twin", "twin")
+INJECTED = "refused \\[|throttled|failed half way|ConnectionReset|no space|is dead"
+
+
+class World(logging.Handler):
+    """It handles the library's log. `seen` counts what has happened, so that a test can tell that all of it does."""
+
+    def __init__(self, seed, folder, seen):
+        super().__init__()
+        self.random = rng = random.Random(seed)
+        self.folder, self.seen = folder, seen
+        self.power = Power()
+        self.cloud, self.backend = Cloud(self.power), MortalBackend(self.power)
+        self.encryption = PASSPHRASE if rng.random() < 0.3 else None
+        self.ws = Workspace(self.backend, providers=[self.cloud], recovery_dir=folder, encryption=self.encryption)
+        # With few types and much of one trouble, records of one object meet often.
+        self.types = rng.sample(sorted(TYPES), rng.choice([1, 1, 2, 3, 9]))
+        self.edits = rng.sample(EDITS, rng.choice([6, 10, len(EDITS)]))
+        self.guard_rate, self.password_rate = rng.choice([0, 0.1, 0.4]), rng.choice([0, 0, 0.5])
+        self.create_first_rate = rng.choice([0, 0.5, 1])
+        self.specs = []
+        self.numbers = itertools.count()
+        self.foreign = set()
+        """The objects that somebody else made."""
+        self.names = set()
+        self.shown = []
+        self.story = []
+
+    def emit(self, record):
+        self.shown.append(self.format(record))
+
+    async def live(self):
+        rng = self.random
+        for _ in range(rng.randint(1, 5)):
+            self.add()
+        if rng.random() < 0.7:
+            await self.converge()
+        for _ in range(OPERATIONS):
+            await rng.choice([self.run] * 12 + [self.meddle, self.restore, self.forget, self.converge])()
+        await self.converge()
+        await self.converge(is_destroy=True)
+
+    # The program
+
+    def fresh(self):
+        return f"r{next(self.numbers)}"
+
+    def some_guards(self):
+        return frozenset(guard for guard in GUARDS if self.random.random() < self.guard_rate)
+
+    def add(self):
+        rng = self.random
+        links = {rng.choice(self.specs): rng.choice(LINKS) for _ in range(rng.randint(0, 2)) if self.specs}
+        spec = Spec(
+            id := self.fresh(),
+            id,
+            rng.choice(self.types),
+            rng.choice("ab"),
+            rng.random() < self.create_first_rate,
+            links=links,
+        )
+        spec.guards, spec.has_password = self.some_guards(), rng.random() < self.password_rate
+        self.specs.append(spec)
+        return spec
+
+    def edit(self, kind, ledger):
+        rng = self.random
+        if not self.specs or (kind == "add" and len(self.specs) < 7):
+            self.add()
+            return
+        spec, other = rng.choice(self.specs), rng.choice(self.specs)
+        record = ledger.current.get(spec.urn)
+        if kind in ("size", "shape"):
+            setattr(spec, kind, (getattr(spec, kind) + 1) % 3)
+        elif kind == "remove":
+            self.specs.remove(spec)
+        elif kind in ("move", "rename", "import anew"):
+            spec.former = (*spec.former, spec.urn) if kind == "move" else ()
+            spec.id, spec.stack = self.fresh(), other.stack
+            if kind != "move":
+                spec.guards, spec.import_id = self.some_guards(), None
+            if kind == "import anew" and record and spec.type != "blind":
+                spec.import_id = checks.key_of_record(record)
+        elif kind == "import" and (new := self.add()).type != "blind":
+            inputs = {"name": new.name, "shape": 0, "size": rng.randint(0, 1), "parents": [], "uses": []}
+            new.import_id = self.cloud.store(new.type, inputs | {"versions": []})
+            self.foreign.add(new.import_id)
+        elif kind == "twin" and len(self.specs) < 7 and spec.import_id is None:
+            new = self.add()
+            new.type, new.name = spec.type, spec.name
+        elif kind == "flip":
+            self.specs.remove(spec)
+            self.specs.append(spec)
+            spec.links.update({it: rng.choice(LINKS) for it in self.specs if spec in it.links and it is not spec})
+        elif kind == "relink" and other is not spec:
+            spec.links[other] = rng.choice(LINKS)
+        elif kind == "unlink" and spec.links:
+            spec.links.pop(rng.choice(list(spec.links)))
+        elif kind == "order":
+            spec.create_first = not spec.create_first
+        elif kind == "guard":
+            spec.guards ^= {rng.choice(GUARDS)}
+        elif kind == "new name":
+            spec.name = self.fresh()
+        elif kind == "taken name" and self.names:
+            spec.name = rng.choice(sorted(self.names))
+        elif kind == "token" and (self.encryption or rng.random() < 0.1):
+            spec.token = rng.choice([None, f"{SECRET}-{self.fresh()}"])
+        elif kind == "password":
+            spec.has_password = not spec.has_password
+
+    def declared(self):
+        for spec in self.specs:
+            if spec.import_id not in self.cloud.objects:
+                spec.import_id = None
+        self.cloud.passwords = {spec.urn: spec.password for spec in self.specs}
+        return declare(self.specs)
+
+    # Operations
+
+    async def run(self):
+        rng = self.random
+        ledger = await self.ledger()
+        for _ in range(rng.randint(0, 4)):
+            self.edit(rng.choice(self.edits), ledger)
+        if rng.random() < 0.6:
+            await self.recover()
+            ledger = await self.ledger()
+        how = rng.choice(["deploy"] * 6 + ["destroy", "targets", "targets", "replace", "refresh", "destroy targets"])
+        keywords = {"destroy": "destroy" in how, "refresh": how == "refresh"}
+        urns = sorted({spec.urn for spec in self.specs} | {it.urn for it in checks.resources_in(ledger)})
+        if how.split()[-1] in ("targets", "replace") and urns:
+            keywords[how.split()[-1]] = [rng.choice(urns)]
+        faults = {rng.randint(0, 4): rng.choice(FAULTS) for _ in range(rng.choice([0, 1, 1, 2]))}
+        write = ("write", rng.randint(0, 12), rng.choice(["none", "half", "all"]), rng.random() < 0.7)
+        disaster = rng.choice([None] * 4 + [write, write, ("cancel", rng.randint(0, 4), rng.random() < 0.5)])
+        applying = {
+            "on_failure": rng.choice(["continue", "continue", "stop", "rollback", "rollback"]),
+            "concurrency": rng.choice([1, 2, 10]),
+            "allow_data_loss": rng.choice([False, True, rng.sample(urns, min(2, len(urns)))]),
+        }
+        try:
+            plan = await self.plan(**keywords)
+        except NotDeployedError:
+            assert "targets" in how
+            return
+        if applying["on_failure"] == "rollback":
+            # Without a failure after some changes there is nothing to undo.
+            faults = {rng.randint(0, len(plan.changes) // 2 + 1): rng.choice(["refuse", "refuse", *FAULTS])}
+        error = await self.apply(plan, keywords, faults, disaster, rng.choice([None] * 6 + list(ECHOES)), **applying)
+        if isinstance(error, UnsafeChangeError) and rng.random() < 0.3:
+            await self.forget(error.urns)
+
+    async def plan(self, **keywords):
+        self.cloud.begin(self.random.random())
+        app = self.declared()
+        self.story += [f"\nplan {keywords}", *(f"  {spec}" for spec in self.specs)]
+        plan = await self.ws.plan(app, **keywords)
+        self.story.append(str(plan))
+        self.shown += [str(plan), repr([plan.changes, plan.output_changes])]
+        return plan
+
+    async def apply(self, plan, planning, faults=None, disaster=None, echo=None, **keywords):
+        """Gives the error that the run ended with."""
+        self.story.append(f"apply {keywords} {faults=} {disaster=} {echo=}")
+        cloud, (kind, *details) = self.cloud, disaster or (None,)
+        objects, files = set(cloud.objects), set(self.folder.iterdir())
+        is_destroy, may_undo = planning.get("destroy"), keywords.get("on_failure") == "rollback"
+        watch = checks.Watch(cloud, await self.ledger(), self.specs, plan, keywords["allow_data_loss"], is_destroy)
+
+        def on_call(number):
+            for _ in range(1 + details[1]) if kind == "cancel" and number == details[0] else ():
+                run.cancel()
+
+        subject, app, error = plan, None, None
+        if self.random.random() < 0.3:
+            with contextlib.suppress(StateError):  # It holds a secret.
+                self.backend.written.append(data := plan.to_bytes())
+                subject, app = Plan.from_bytes(data), self.declared()
+        cloud.begin(self.random.random(), faults, echo, on_call, watch.before_delete)
+        self.backend.begin(details if kind == "write" else None)
+        try:
+            async with self.ws.start(subject, app=app, **keywords) as run:
+                await run.result()
+        except (UnsafeChangeError, AppError, StateError) as raised:
+            error = raised
+            self.shown += traceback.format_exception(error)
+        events = [event async for event in run.events()]
+        self.shown.append(repr(events))
+        self.story.append(f"calls: {[call[:2] for call in cloud.calls]}\nerror: {error}\nobjects: {[*cloud.objects]}")
+        for file in set(self.folder.iterdir()) - files:
+            self.backend.written.append(file.read_bytes())
+            if not self.power.is_on:
+                file.unlink()  # A dead process writes no recovery file.
+        self.power.is_on = True
+        self.backend.begin(None)
+
+        if any(event.kind == "rollback_started" for event in events):
+            self.seen["a rollback"] += 1
+            assert objects <= cloud.objects.keys(), "invariant 3"
+            if not (disaster or error.left or any(change.action == "resume" for change in plan.changes)):
+                assert objects == cloud.objects.keys(), "the rollback left an object, and did not say so"
+        await self.check(watch.may_be_let_go())
+        if error is None and not is_destroy:
+            await self.check_deployed(planning.get("targets"))
+        made_again = any("is created again" in (event.message or "") for event in events)
+        self.seen["an object made again"] += made_again
+        watch.check_calls(may_undo, made_again)
+        if isinstance(error, UnsafeChangeError):
+            assert plan.refusals or may_undo
+            assert not cloud.calls
+        elif error:
+            for cause in getattr(error, "errors", [error]):
+                self.check_explained(cause, str(error), is_injected=bool(faults or disaster))
+            assert getattr(error, "errors", True) or kind == "cancel"
+        self.seen[f"a run that ends in {type(error).__name__}"] += 1
+        self.seen.update(change.action for change in plan.changes if error is None)
+        assert events[-1].done == events[-1].total
+        cloud.begin(0)
+        return error
+
+    async def meddle(self):
+        """Someone changes the cloud by hand, and a refresh notices."""
+        await self.recover()
+        ledger = await self.ledger()
+        known = {checks.key_of_record(it) for it in ledger.current.values() if it.kind == "resource"}
+        known = sorted(key for key in known & self.cloud.objects.keys() if not key.startswith("blind"))
+        if known and not ledger.intents:
+            key = self.random.choice(known)
+            if self.random.random() < 0.5 or key.startswith("bare"):
+                del self.cloud.objects[key]
+            else:
+                self.cloud.objects[key]["size"] += 10
+            self.story.append(f"\nmeddle with {key}: {self.cloud.objects.get(key)}")
+            drift = await self.ws.refresh(self.declared())
+            self.shown.append(str(drift))
+            assert key in [checks.key_of_record(ledger.current[change.urn]) for change in drift.changes]
+            await self.check()
+
+    async def restore(self):
+        if history := await self.ws.history("model"):
+            serial, allow_forget = self.random.choice(history[-4:]).serial, self.random.random() < 0.5
+            self.story.append(f"\nrestore {serial} of {[it.serial for it in history]} {allow_forget=}")
+            try:
+                await self.ws.restore("model", serial, allow_forget=allow_forget)
+                self.seen["a restore"] += 1
+            except UnsafeChangeError:
+                assert not allow_forget
+                self.story.append("refused")
+            await self.check(set(self.cloud.objects) if allow_forget else set())
+
+    async def forget(self, urns=None):
+        ledger = await self.ledger()
+        recorded = sorted({it.urn for it in ledger.records().values() if it.kind == "resource"})
+        urns = self.random.sample(recorded, min(1, len(recorded))) if urns is None else set(urns) & set(recorded)
+        if urns:
+            self.story.append(f"\nforget {urns}")
+            await self.ws.forget("model", urns)
+            await self.check({it.key for it in checks.holders(self.cloud, ledger, []) if it.urn in urns})
+
+    async def recover(self):
+        """What an operator does: look in the cloud for each create that the engine will not send again."""
+        ledger = await self.ledger()
+        for intent in ledger.intents.values():
+            urn, made = intent.record.urn, self.cloud.tokens.get(intent.token)
+            if intent.operation == "create" and not intent.idempotent and intent.record.instance not in ledger.objects:
+                if made not in self.cloud.objects:
+                    how = {"forget": [urn]}
+                else:
+                    how = {"adopt": {urn: {} if intent.record.type == "blind" else made}}
+                self.story.append(f"\nrecover {how}")
+                await self.ws.recover(self.declared(), **how)
+                await self.check()
+
+    async def converge(self, is_destroy=False):
+        """Whatever came before, a clean run gets to the program once the ways forward that refusals name are taken."""
+        await self.recover()
+        self.untangle(is_destroy)
+        for _ in range(8):
+            planning = {"destroy": is_destroy, "refresh": self.has_shared_a_name()}
+            plan = await self.plan(**planning)
+            error = await self.apply(plan, planning, allow_data_loss=True)
+            # A resumed upsert writes over an object after the plan has read it for another resource.
+            if not (error or (planning["refresh"] and any(change.action == "resume" for change in plan.changes))):
+                break
+            for cause in getattr(error, "errors", [error]) if error else ():
+                await self.go_forward(cause)
+        else:
+            raise AssertionError("no way forward helps")
+        app, state = self.declared(), await self.ws.state("model")
+        assert not state.old
+        assert not state.interrupted
+        assert state.resources.keys() == {spec.urn for spec in self.specs if not is_destroy}
+        if is_destroy:
+            return
+        for refresh in (False, True):
+            assert not (again := await self.ws.plan(app, refresh=refresh)), again
+        objects = {spec: self.cloud.objects[checks.key_of_record(state.resources[spec.urn])] for spec in self.specs}
+        for spec, found in objects.items():
+            assert state.outputs[spec.stack][spec.id] == found[spec.handle]
+            # What another resource wrote over an object whose attributes cannot be read is beyond any engine.
+            if {*WITHOUT_ID}.isdisjoint(self.types) or not self.has_shared_a_name():
+                assert found == found | expected_object(self.specs, spec, objects), spec
+
+    def has_shared_a_name(self):
+        """Whether two URNs have written to one object, which to the first of them is a change from outside."""
+        return any(len(urns) > 1 for urns in self.cloud.writers.values())
+
+    def untangle(self, is_destroy):
+        """A program can be reached only if no two of its resources are one object, and its secrets can be stored."""
+        taken = set()
+        for spec in self.specs:
+            if not taken.isdisjoint({spec.key, spec.import_id} - {None}):
+                spec.name, spec.import_id = self.fresh(), None
+            taken |= {spec.key, spec.import_id}
+            spec.token = spec.token if self.encryption else None
+            spec.guards = frozenset() if is_destroy else spec.guards
+
+    async def go_forward(self, error):
+        self.seen["a way forward"] += 1
+        text = str(error)
+        if "create_before_delete too" in text:
+            for spec in self.specs:
+                spec.create_first = True
+        elif "as soon as it is imported" in text:
+            for spec in self.specs:
+                if spec.urn in error.urns:
+                    spec.import_id, spec.name = None, self.fresh()
+        elif not re.search("Deploy again|Plan again|ResourceNotFound", text):
+            assert re.search("is protected|same object", text), text
+            ledger = await self.ledger()
+            named = [it for it in checks.holders(self.cloud, ledger, self.specs) if it.guards or it.key is None]
+            # Objects with ids of their own are told apart, so that only a guard can stand in their way.
+            assert named or any(f":{type}:" in urn for urn in error.urns for type in UPSERTS), text
+            await self.forget([old for spec in self.specs if spec.urn in error.urns for old in spec.former])
+            await self.forget(error.urns)
+
+    # Checks
+
+    async def ledger(self):
+        return await engine_of(self.ws).load("model")
+
+    async def check(self, let_go=frozenset()):
+        cloud, ledger = self.cloud, await self.ledger()
+        assert not cloud.violations, cloud.violations
+        known = checks.known_objects(cloud, ledger)
+        assert not (lost := cloud.objects.keys() - known - let_go - self.foreign), f"invariant 4: {lost}"
+        # Whoever is given an object takes it away. No engine can know of what an upsert finds outside its state.
+        imports = {spec.import_id for spec in self.specs}
+        for key in cloud.objects.keys() - known - (self.foreign & imports):
+            del cloud.objects[key]
+        self.names = {name for name in self.names if not any(key.endswith(f"-{name}") for key in self.foreign)}
+        self.names |= {it["name"] for key, it in cloud.objects.items() if key not in self.foreign}
+        assert not (leaks := [it for it in self.shown if SECRET in it]), f"invariant 5: {leaks}"
+        assert not (leaks := [it for it in self.backend.written if SECRET.encode() in it]), f"invariant 5: {leaks}"
+        self.shown.clear()
+        self.backend.written.clear()
+        edges = ledger.barriers | {instance: record.edges for instance, record in ledger.objects.items()}
+        graphlib.TopologicalSorter(edges).prepare()
+
+    async def check_deployed(self, targets):
+        current = (await self.ledger()).current
+        for spec in self.specs:
+            if targets is None or spec.urn in targets:
+                assert checks.key_of_record(current[spec.urn]) in self.cloud.objects, f"invariant 1: {spec}"
+
+    def check_explained(self, error, whole, is_injected):
+        """A step fails only for a fault that the test caused, or to keep one of the invariants."""
+        assert isinstance(error, ReactiformError)
+        text = str(error)
+        reasons = {
+            INJECTED: is_injected,
+            "not rolled back|same object|as soon as it is imported": True,
+            "Plan again": self.has_shared_a_name(),
+            "update failed: ResourceNotFound": "went with" in whole,
+            r"needs Workspace\(encryption": not self.encryption,
+        }
+        assert any(re.search(pattern, text) for pattern, holds in reasons.items() if holds), text
+
+
+async def live(seed, folder, seen=None):
+    """Raises `AssertionError`, with the history that led to it as a note."""
+    world = World(seed, folder, collections.Counter() if seen is None else seen)
+    logger = logging.getLogger("reactiform")
+    logger.addHandler(world)
+    try:
+        await world.live()
+    except Exception as error:
+        story = re.sub(
+            r"urn:app:\{model\}:stack:\{(\w)\}:group:\{(\w+)\}:resource:\w+:\{it\}", r"\1/\2", "\n".join(world.story)
+        )
+        error.add_note(f"{story}\nSeed {seed}")
+        raise
+    finally:
+        logger.removeHandler(world)
+        for file in folder.iterdir():
+            file.unlink()
