@@ -13,7 +13,7 @@ from reactiform.dispatch.decider import Decider, is_published
 from reactiform.dispatch.deleter import Deleter
 from reactiform.dispatch.dispatcher import SKIPPED, WAITING, Dispatcher
 from reactiform.plan.claims import Claims
-from reactiform.plan.decide import NEW_INSTANCE, Decision, Situation, beyond_plan
+from reactiform.plan.decide import NEW_INSTANCE, Decision, Situation, beyond_plan, decide
 from reactiform.plan.deletions import imports_in
 from reactiform.plan.diff import CALLING, REPLACING, record_changes
 from reactiform.plan.result import PlanResult
@@ -21,7 +21,6 @@ from reactiform.plan.steps import StepKind, Steps
 from reactiform.state.entries import Barrier, Drop, Publish
 from reactiform.state.ledger import barrier_id
 from reactiform.state.records import Record
-from reactiform.system.ids import new_id
 from reactiform.values import urns
 from reactiform.values.compare import identical
 from reactiform.values.errors import StalePlanError, UnsafeChangeError
@@ -35,6 +34,7 @@ class Applier:
         self._deleter = deleter
         self._changer = changer = deleter.changer
         self._journal, self._ledger, self._progress = changer.journal, changer.ledger, changer.progress
+        self._ids = changer.calls.ids
         self._instances = [NEW_INSTANCE] * len(self._graph.nodes)
         self._barriers: dict[str, tuple[str, ...]] = {}
         self._decided: dict[int, tuple[Situation, Decision]] = {}
@@ -151,8 +151,8 @@ class Applier:
             it.record, it.must_read = record, has_lost or record.dirty is not None or self.plan.scope.refresh
             if planned.action == "replace" or record.instance in self._early:
                 it.forced = "its object is deleted"
-        is_final = planned.final_for is it.inputs or identical(planned.final_for, it.inputs)
-        if is_final and not may_be_gone and planned.action != "may_replace":
+        is_final = planned.final_for is not None and not may_be_gone and planned.action != "may_replace"
+        if is_final and (planned.final_for is it.inputs or identical(planned.final_for, it.inputs)):
             return it, planned
         if self.decider.secrets.values:
             # Before anything is deleted to make way for it.
@@ -161,7 +161,8 @@ class Applier:
             self._progress.total += planned.action != "read"
             self._progress.emit("step_started", node.urn, "read")
         it.import_id = node.options.import_id if planned.importing else None
-        decision = await self.decider.decide(it)
+        if not isinstance(decision := decide(it), Decision):
+            decision = await self.decider.answer(it, decision)
         if decision.refusal:
             raise UnsafeChangeError(decision.refusal, urns=[node.urn])
         if decision.action != planned.action and (problem := beyond_plan(it, planned, decision)):
@@ -211,7 +212,7 @@ class Applier:
         elif decision.action == "create" or decision.action == "replace":
             if node.urn in self._ledger.current:
                 self._make_way(index, self._ledger.current[node.urn], decision)
-            wanted, sent = it.wanted(decision.inputs, new_id()), it.sent(decision.inputs)
+            wanted, sent = it.wanted(decision.inputs, next(self._ids)), it.sent(decision.inputs)
             # A replay sends what the intent holds, and that lacks the write-only inputs.
             idempotent = it.provider.traits[schema.type].idempotent and it.write_only is None
             intent = self._changer.intent("create", wanted, idempotent)
@@ -244,7 +245,7 @@ class Applier:
         if (instance := self._replacing.get(index)) and instance not in self._spared:
             self._spare(instance)
         if decision.importing:
-            self._changer.put(prior := replace(prior, instance=new_id(), edges=it.edges))
+            self._changer.put(prior := replace(prior, instance=next(self._ids), edges=it.edges))
             self.imported[index] = prior
             self._journal.report_success(urn, "import")
             self._progress.total += decision.action == "update"
@@ -267,7 +268,7 @@ class Applier:
     def _record_data(self, index: int, it: Situation, decision: Decision) -> Record:
         assert decision.prior is not None
         old, was_read_now = it.record, decision is not self.plan.decisions[index]
-        record = replace(decision.prior, instance=old.instance if old else new_id(), edges=it.edges)
+        record = replace(decision.prior, instance=old.instance if old else next(self._ids), edges=it.edges)
         if was_read_now or old is None or record_changes(old, record) is not None:
             self._changer.put(record)
         if was_read_now:

@@ -23,6 +23,7 @@ from reactiform.secrecy.masking import Secrets, secrets_in
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.system.backoff import delay
+from reactiform.system.ids import many_ids
 from reactiform.values import urns
 from reactiform.values.compare import identical
 from reactiform.values.errors import (
@@ -35,7 +36,7 @@ from reactiform.values.errors import (
     RetryableError,
 )
 from reactiform.values.intake import BadValue, Intake
-from reactiform.values.marks import Values
+from reactiform.values.marks import Values, reveal
 from reactiform.values.text import printable_lines
 
 T = TypeVar("T")
@@ -70,6 +71,7 @@ class Calls:
         """By URN, those of the resolved inputs. Even a call that is not sent them may give them back."""
         self.unsettled: dict[str, Record] = {}
         """See `Ledger.unsettled_updates`."""
+        self.ids = many_ids()
         self.stopping = asyncio.Event()
         self.warnings: list[str] = []
         self._graph = graph
@@ -92,14 +94,17 @@ class Calls:
         self,
         operation: Call,
         method: Callable[[RequestT], Awaitable[T]],
-        build: Callable[[], RequestT],
-        limit: float | None,
-        may_retry: Callable[[], bool] | None = None,
+        kind: Callable[..., RequestT],
+        record: Record,
+        token: str | None,
+        values: Values,
+        may_retry: Callable[[], bool] | None,
     ) -> T:
-        """Call `method`, with a fresh request for each attempt. A failure is a `ResourceError`, safe to show."""
-        known = len(self.secrets.values)
-        request = build()
-        saw_secret = len(self.secrets.values) > known
+        """Each attempt gets a request with plain copies of `values`. A failure is a `ResourceError`, safe to show."""
+        token, limit, met = next(self.ids) if token is None else token, record.options.timeout, self.secrets.values
+        known = len(met)
+        request = kind(urn=record.urn, type=record.type, token=token, **reveal(values, met))
+        saw_secret = len(met) > known
         notes: Iterable[str] = ()
         try:
             with _UNLIMITED if limit is None else anyio.move_on_after(limit):
@@ -113,7 +118,7 @@ class Calls:
                         is_wanted = attempt < MAX_ATTEMPTS and (may_retry is None or may_retry())
                         if not (is_wanted and await self._back_off(operation, request.urn, attempt, error)):
                             raise
-                    request = build()
+                    request = kind(urn=record.urn, type=record.type, token=token, **reveal(values))
             raise TimeoutError("\n".join([f"it did not finish within its timeout of {limit:g} s", *notes]))
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():

@@ -17,10 +17,9 @@ from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.dispatcher import NotAttempted
 from reactiform.plan.attributes import after_create, after_read, after_update
 from reactiform.secrecy.marking import Answer
-from reactiform.state.entries import Begin, Close, Entry, Put
+from reactiform.state.entries import Begin, Close, Put
 from reactiform.state.records import Intent, Operation, Record
 from reactiform.storage.journal import Journal
-from reactiform.system.ids import new_id
 from reactiform.values import urns
 from reactiform.values.compare import identical
 from reactiform.values.errors import OutcomeUnknownError, ResourceError, RetryableError
@@ -47,14 +46,14 @@ class Changer:
         """Told of each record that is put, and of each that a create intends."""
 
     def put(self, record: Record, token: str | None = None, *, partial: bool = False) -> None:
-        self.append(Put(record, token, partial))
-        if self.on_record:
-            self.on_record(record)
+        self._append(Put(record, token, partial), record)
 
-    def append(self, entry: Entry) -> None:
+    def _append(self, entry: Put | Begin, record: Record | None) -> None:
         if self.calls.secrets.values:
             self.journal.store.codec.require_storable(entry)
         self.journal.append(entry)
+        if self.on_record and record:
+            self.on_record(record)
 
     def intent(self, operation: Operation, wanted: Record, idempotent: bool = False) -> Intent:
         if self.ledger.failed and (earlier := self.ledger.failed.get((operation, wanted.urn))):
@@ -64,15 +63,14 @@ class Changer:
             if is_same_object and was.provider == wanted.provider and identical(was.inputs, wanted.inputs):
                 return Intent(operation, earlier.token, wanted, idempotent)
         if self._seed is None:
-            return Intent(operation, wanted.instance if operation == "create" else new_id(), wanted, idempotent)
+            fresh = wanted.instance if operation == "create" else next(self.calls.ids)
+            return Intent(operation, fresh, wanted, idempotent)
         self._issued[subject := f"{operation}\0{wanted.urn}"] += 1
         token = uuid.uuid5(_TOKENS, f"{self._seed}\0{subject}\0{self._issued[subject]}")
         return Intent(operation, str(token), wanted, idempotent)
 
     async def begin(self, intent: Intent) -> None:
-        self.append(Begin(intent))
-        if self.on_record and intent.operation == "create":
-            self.on_record(intent.record)
+        self._append(Begin(intent), intent.record if intent.operation == "create" else None)
         try:
             if not await self.journal.durable() or self.calls.stopping.is_set():
                 raise NotAttempted
@@ -123,26 +121,30 @@ class Changer:
     def _tainted(self, intent: Intent, answer: Answer) -> Record:
         return replace(self._created(intent, answer), tainted=True)
 
+    def _has_no_object(self, instance: str) -> bool:
+        return instance not in self.ledger.objects
+
     async def create(
         self, connection: Connection, intent: Intent, sent: Values, planned: Any, replayed: Record | None = None
     ) -> Record:
         """`sent` are the inputs with the write-only ones. `replayed` is what to send for an open intent."""
-        instance, objects = intent.record.instance, self.ledger.objects
+        instance = intent.record.instance
         if not replayed:
             await self.begin(intent)
         method, about = connection.provider.create, replayed or intent.record
         checkpoint = functools.partial(self._checkpoint, intent, self._tainted)
-        request = functools.partial(CreateRequest, planned=planned, _checkpoint=checkpoint)
+        request = CreateRequest if planned is None else functools.partial(CreateRequest, planned=planned)
         # Once there is an object, only an idempotent create can be sent again without making another.
-        may_retry = None if intent.idempotent else lambda: instance not in objects
+        may_retry = None if intent.idempotent else functools.partial(self._has_no_object, instance)
         try:
-            result = await connection.call("create", method, request, about, intent.token, may_retry, inputs=sent)
+            values = {"inputs": sent, "_checkpoint": checkpoint}
+            result = await connection.call("create", method, request, about, values, intent.token, may_retry)
             record = self._created(intent, self._answer(result, intent))
         except BadResult as error:
             self.put(self._tainted(intent, error.answer), intent.token)
             raise _advised(error, "The object is recorded without that, as tainted.") from None
         except ResourceError as error:
-            if instance in objects:
+            if instance in self.ledger.objects:
                 self.journal.append(Close(instance, intent.token, "failed"))
                 _advised(error, "It exists, and is recorded as tainted: the next deploy replaces it.")
             elif replayed:
@@ -182,7 +184,7 @@ class Changer:
         request = functools.partial(UpdateRequest, planned=planned, _checkpoint=checkpoint)
         known: Values = {"inputs": sent, "prior": prior.outputs, "prior_inputs": before, "private": prior.private}
         try:
-            result = await connection.call("update", connection.provider.update, request, wanted, intent.token, **known)
+            result = await connection.call("update", connection.provider.update, request, wanted, known, intent.token)
             answer = self._answer(result, intent)
         except BadResult as error:
             self.put(replace(after_update(prior, before, wanted, error.answer), dirty="update"), intent.token)

@@ -31,12 +31,11 @@ from reactiform.plan.decide import ProviderFacts, scope_problem
 from reactiform.plan.identity import renamed
 from reactiform.secrecy.marking import Answer
 from reactiform.state.records import Record, Settings
-from reactiform.system.ids import new_id
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint, identical
 from reactiform.values.errors import Call, DeclarationError, ResourceError, ResourceNotFound, UnsafeChangeError
 from reactiform.values.intake import BadValue, Intake, without_none
-from reactiform.values.marks import Values, has_secret, has_unknown, reveal
+from reactiform.values.marks import Values, has_secret, has_unknown
 from reactiform.values.text import kind_of, quoted, suggestion
 from reactiform.values.wording import spelled
 
@@ -115,7 +114,7 @@ class Connection:
                 raise ResourceError(f"its provider gave {kind_of(answer)} in place of {kind.__name__}(...).")
             return answer
 
-        return await self.call(operation, checked, Request, Record(urn, "", type, self.facts.settings, {}, {}), "")
+        return await self.call(operation, checked, Request, Record(urn, "", type, self.facts.settings, {}, {}), {}, "")
 
     def call(
         self,
@@ -123,18 +122,15 @@ class Connection:
         method: Callable[[RequestT], Awaitable[T]],
         request: Callable[..., RequestT],
         record: Record,
+        values: Values,
         token: str | None = None,
         may_retry: Callable[[], bool] | None = None,
-        **values: Any,
     ) -> Awaitable[T]:
-        """A call about `record`. The provider gets plain copies of its inputs and of the request's other `values`."""
-        met, token = self._calls.secrets.values, new_id() if token is None else token
-        values = {"inputs": record.inputs, "config": self.config, **values}
-
-        def build() -> RequestT:
-            return request(urn=record.urn, type=record.type, token=token, **reveal(values, met))
-
-        return self._calls.make(operation, method, build, record.options.timeout, may_retry)
+        """A call about `record`. Its request has the record's inputs, unless `values` has others."""
+        if self.config:
+            values["config"] = self.config
+        values.setdefault("inputs", record.inputs)
+        return self._calls.make(operation, method, request, record, token, values, may_retry)
 
     def check_scope(self, record: Record) -> None:
         if problem := scope_problem(record, self.facts.settings):
@@ -151,7 +147,7 @@ class Connection:
     async def _read(self, record: Record, import_id: str | None) -> Answer | None:
         known: Values = {"prior": record.outputs, "private": record.private, "import_id": import_id}
         try:
-            result = await self.call("read", self.provider.read, ReadRequest, record, **known)
+            result = await self.call("read", self.provider.read, ReadRequest, record, known)
         except ResourceNotFound:
             return None
         return None if result is None else self._calls.answer(result, "read", record, record)

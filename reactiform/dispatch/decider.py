@@ -14,15 +14,12 @@ from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.evaluator import EvaluationError, Evaluator, FieldError, Memory
 from reactiform.dsl.graph import Graph, StackOutputNode
-from reactiform.dsl.options import Options
 from reactiform.dsl.placement import Placed, label_of, provider_name
-from reactiform.dsl.schema import Schema
-from reactiform.plan.decide import AskPlan, Decision, Question, Situation, decide
-from reactiform.plan.diff import policy_of
+from reactiform.plan.decide import AskPlan, Deciding, Decision, Question, Situation
 from reactiform.secrecy.marking import Answer, WriteOnly, marked
 from reactiform.secrecy.masking import secrets_in
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Policy, StackValue
+from reactiform.state.records import StackValue
 from reactiform.values import urns
 from reactiform.values.compare import identical
 from reactiform.values.errors import DeclarationError
@@ -38,7 +35,6 @@ class Decider:
         self._connections = connections
         self._calls = connections.calls
         self.secrets = connections.calls.secrets
-        self._policies: dict[tuple[Options, Schema], Policy] = {}
         self.attributes: dict[Declaration, Values] = {}
         """Of each resource that the pass has got past, for the inputs of those after it."""
         self.evaluator = Evaluator(memory, self.attributes)
@@ -73,21 +69,20 @@ class Decider:
                 calls.secrets.values += secrets
                 write_only, inputs = given, given.left_out_of(inputs)
             calls.write_only[node.urn] = write_only
-        key = (node.options, schema)
-        policy = self._policies.get(key) or self._policies.setdefault(key, policy_of(node))
-        return Situation(node, policy, inputs, write_only, connection.facts)
+        return Situation(node, inputs, write_only, connection.facts)
 
-    async def decide(self, it: Situation) -> Decision:
-        deciding, answer = decide(it), None
+    async def answer(self, it: Situation, deciding: Deciding) -> Decision:
+        """For what `decide` gives where it has questions."""
+        answer = None
         while True:
             try:
                 question = deciding.send(answer)
             except StopIteration as done:
                 decision: Decision = done.value
                 return decision
-            answer = await self._answer(it, self.by_provider[it.node.provider], question)
+            answer = await self._ask(it, self.by_provider[it.node.provider], question)
 
-    async def _answer(self, it: Situation, connection: Connection, question: Question) -> Any:
+    async def _ask(self, it: Situation, connection: Connection, question: Question) -> Any:
         urn, schema, provider = it.node.urn, it.node.declaration._schema, connection.provider
         if isinstance(question, AskPlan):
             return await self._plan(it, connection, question)
@@ -96,9 +91,9 @@ class Decider:
             return connection.facts
         if question == "validate":
             request = functools.partial(ValidateRequest, is_data=schema.kind == "data")
-            return await connection.call("plan", provider.validate, request, it.wanted(it.sent(it.inputs)))
+            return await connection.call("plan", provider.validate, request, it.wanted(it.sent(it.inputs)), {})
         if schema.kind == "data" and self.observed.get(urn) is None:
-            result = await connection.call("read", provider.data, DataRequest, it.wanted(it.sent(it.inputs)))
+            result = await connection.call("read", provider.data, DataRequest, it.wanted(it.sent(it.inputs)), {})
             self.observed[urn] = self._calls.answer(result, "read", question.record)
         elif urn not in self.observed:
             self.observed[urn] = await connection.read(*question)
@@ -109,7 +104,7 @@ class Decider:
         wanted = it.wanted(inputs)
         known: Values = {"prior": prior.outputs, "private": prior.private, "prior_inputs": before} if prior else {}
         known |= {"inputs": it.sent(inputs), "declared": None if inputs is it.inputs else it.sent(it.inputs)}
-        planned = await connection.call("plan", connection.provider.plan, PlanRequest, wanted, **known)
+        planned = await connection.call("plan", connection.provider.plan, PlanRequest, wanted, known)
         subject = f"{label_of(it.node)}: its provider's plan"
         if not isinstance(planned, Planned):
             raise BadResult(f"{subject} gave a {type(planned).__name__}, not a Planned.", Answer({}), "plan", wanted)

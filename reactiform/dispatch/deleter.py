@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from reactiform.contracts.provider import DeleteRequest, Traits
@@ -23,7 +23,7 @@ from reactiform.values import urns
 from reactiform.values.errors import ResourceError, ResourceNotFound, UnsafeChangeError
 
 
-class Judged(NamedTuple):
+class Judged(Struct, frozen=True, gc=False):
     """A deletion that is not refused. It must be carried out before anything is awaited, or the verdict goes stale."""
 
     deletion: Deletion
@@ -58,9 +58,9 @@ class Deleter:
         connection.check_scope(record)
         verdict = judge(deletion, self._claims.on(record, is_early), traits)
         # Records may be out of date. Once read, one may show a new name, or the very attributes of another.
-        attempt = self._connections.calls.unsettled.get(record.instance, record)
+        attempt = self._connections.calls.unsettled.get(record.instance)
         unsure = [it.record for it in verdict.claims if not it.is_sure and it.role != "going"]
-        if traits.readable and (unsure or renamed(record, attempt)):
+        if traits.readable and (unsure or (attempt and renamed(record, attempt))):
             deletion = replace(deletion, record=await self._read(record))
             for other in unsure:
                 if other.instance in self._ledger.objects and other.instance not in self._seen:
@@ -78,12 +78,15 @@ class Deleter:
     async def delete(self, deletion: Deletion, is_early: bool) -> None:
         if deletion.policy.retain_on_delete:
             self.let_go(deletion.record)
-            return
-        async with self.turn(deletion.record, deletion) if is_early else contextlib.nullcontext():
-            await self.carry_out(await self.judge(deletion, is_early))
+        elif is_early:
+            async with self.turn(deletion.record, deletion):
+                await self.carry_out(await self.judge(deletion, is_early))
+        else:
+            await self.carry_out(await self.judge(deletion))
 
     async def carry_out(self, judged: Judged) -> None:
-        (deletion, verdict, connection, traits, is_early), record = judged, judged.deletion.record
+        deletion, verdict, connection, traits = judged.deletion, judged.verdict, judged.connection, judged.traits
+        record = deletion.record
         if verdict.keeper:
             keeper = urns.label(verdict.keeper.record.urn)
             self.changer.progress.warn(f"{urns.label(record.urn)} is not deleted: {keeper} is the same object.")
@@ -91,18 +94,19 @@ class Deleter:
         if verdict.keeper or record.instance not in self._ledger.objects:
             self.let_go(record)
             return
-        doubted = [claim.record for claim in verdict.claims if not claim.is_sure]
-        if traits.readable and not (traits.exclusive or is_early):
+        for claim in verdict.claims:
+            if not claim.is_sure:
+                self._doubt(claim.record.instance, record, traits)
+        if traits.readable and not (traits.exclusive or judged.is_early):
             # A difference is weak evidence without an identity, and looking costs one read for each create.
-            doubted += self.made.pop(record.type, ())
-        for other in doubted:
-            self._doubt(other.instance, record, traits)
+            for other in self.made.pop(record.type, ()):
+                self._doubt(other.instance, record, traits)
         stored = self._ledger.objects[record.instance]
         intent = self.changer.intent("delete", replace(stored, outputs={}, private=None, drift=None))
         await self.changer.begin(intent)
         sent, known = replace(record, options=deletion.policy), {"prior": record.outputs, "private": record.private}
         try:
-            await connection.call("delete", connection.provider.delete, DeleteRequest, sent, intent.token, **known)
+            await connection.call("delete", connection.provider.delete, DeleteRequest, sent, known, intent.token)
         except ResourceNotFound:
             pass
         except ResourceError as error:

@@ -75,8 +75,7 @@ class Dispatcher:
         self._idle = 0
         self._watchers: dict[int, asyncio.Event] = {}
         self._quiet = asyncio.Event()
-        self._slice_end = 0.0
-        self._is_pausing = False
+        self._slice_end: float | None = None
         self._context = contextvars.copy_context()
         self._context.run(inside_run.set, self)
 
@@ -202,7 +201,10 @@ class Dispatcher:
         ready, status, workers = self._ready, self.status, self._workers
         wave, concurrency = self._wave, self._concurrency
         while ready and not self.is_stopped:
-            if monotonic() > self._slice_end and not (await self._pause() and ready and not self.is_stopped):
+            if self._slice_end is None:
+                self._open_slice()
+            elif monotonic() > self._slice_end:
+                await asyncio.sleep(0)
                 continue
             step = heappop(ready) % self._size
             if status[step] != WAITING:
@@ -232,14 +234,10 @@ class Dispatcher:
         self._idle -= 1
         self._workers.discard(asyncio.current_task())
 
-    async def _pause(self) -> bool:
-        """Let the loop turn. The first worker to pause opens the next slice, which all of them then share."""
-        is_first, self._is_pausing = not self._is_pausing, True
-        await asyncio.sleep(0)
-        if is_first:
-            self._is_pausing = False
-            self._slice_end = monotonic() + pacing.TIME_SLICE
-        return is_first
+    def _open_slice(self) -> None:
+        """All workers share one slice of time in each turn of the loop."""
+        asyncio.get_running_loop().call_soon(setattr, self, "_slice_end", None)
+        self._slice_end = monotonic() + pacing.TIME_SLICE
 
     @property
     def is_done(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Iterable
 from typing import Literal, NoReturn
 
@@ -55,7 +56,9 @@ class Execution:
         self._connections, self._memory = connections, memory
         self._concurrency, self._on_failure = concurrency, on_failure
         self._progress, self._stopping = connections.calls.progress, connections.calls.stopping
-        self._journal = Journal(store, ledger, self._progress.step_succeeded, self._stop)
+        self._journal = Journal(
+            store, ledger, functools.partial(self._progress.step_ended, "step_succeeded"), self._stop
+        )
         self._deleter = Deleter(Changer(self._journal, connections, token), consent)
         self.applier: Applier
         """That of the latest round."""

@@ -13,7 +13,7 @@ from reactiform.dispatch.connections import Connection, Connections
 from reactiform.dispatch.decider import Decider, is_published
 from reactiform.dispatch.dispatcher import Dispatcher, for_each
 from reactiform.plan.baseline import Baseline
-from reactiform.plan.decide import NEW_INSTANCE, Decision, Situation, import_not_found, scope_problem
+from reactiform.plan.decide import NEW_INSTANCE, Decision, Situation, decide, import_not_found, scope_problem
 from reactiform.plan.deletions import find_deletions, stale_outputs
 from reactiform.plan.diff import CALLING, MAKING
 from reactiform.plan.edges import RecordedEdges
@@ -114,7 +114,9 @@ class Planner:
             it.import_id = self._imports.get(node.urn) if self._imports else node.options.import_id
         else:
             self._add_recorded(index, it, record)
-        decision = self._decisions[index] = await decider.decide(it)
+        if not isinstance(decision := decide(it), Decision):
+            decision = await decider.answer(it, decision)
+        self._decisions[index] = decision
         decider.attributes[node.declaration] = decision.outputs
         action = decision.action
         if action in CALLING or it.is_resumed:

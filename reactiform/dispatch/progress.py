@@ -41,10 +41,6 @@ class Progress:
         self.done += 1
         self.emit(kind, urn, action, message)
 
-    def step_succeeded(self, urn: str, action: EventAction) -> None:
-        self.done += 1
-        self.emit("step_succeeded", urn, action)
-
     def step_undone(self, urn: str, action: EventAction, error: Exception | None) -> None:
         """A step failed with `error`, or without one was skipped."""
         self.step_ended("step_failed" if error else "step_skipped", urn, action, str(error) if error else None)

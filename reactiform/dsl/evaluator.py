@@ -147,10 +147,7 @@ class Evaluator:
             owner = template.owner
             value = self.attributes[owner].get(template.name, UNKNOWN if owner in self.open_ended else None)
         elif kind is list:
-            items = template.copy()
-            for number, item in enumerate(template):
-                items[number] = self._fill(item)
-            return items
+            return [*map(self._fill, template)]
         elif kind is dict:
             return dict(zip(template, map(self._fill, template.values()), strict=True))
         elif isinstance(template, Pending):

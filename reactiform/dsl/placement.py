@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias, cast
 
@@ -12,6 +13,7 @@ from reactiform.dsl.declaration import Declaration, located
 from reactiform.dsl.options import NO_OPTIONS, Member, Options, inherited
 from reactiform.dsl.resources import Resource
 from reactiform.dsl.tree import Container, Group, Stack
+from reactiform.state.records import Policy
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
 from reactiform.values.paths import Pattern, parse_pattern
@@ -32,6 +34,8 @@ class Placed(Struct):
     options: Options
     provider: str = ""
     """The name of a declaration's provider, if it has one."""
+    policy: Policy = Policy()
+    """Those of a declaration's options that are recorded."""
     former: tuple[str, ...] = ()
     """The URNs under which state may know it, by its own `moved_from` and those of the containers around it."""
     ignored: tuple[Pattern, ...] = ()
@@ -50,6 +54,18 @@ def place(app: str, stacks: Sequence[Stack]) -> tuple[list[Placed], dict[Member,
     return walk.nodes, walk.containers
 
 
+def _policy(options: Options, class_holds_data: bool) -> Policy:
+    return Policy(
+        bool(options.protect),
+        class_holds_data if options.holds_data is None else options.holds_data,
+        bool(options.retain_on_delete),
+        bool(options.create_before_delete),
+        options.ignore_changes,
+        options.replace_on_changes,
+        options.timeout,
+    )
+
+
 class _Walk:
     def __init__(self, app: str) -> None:
         self.app = app
@@ -57,6 +73,7 @@ class _Walk:
         self.containers: dict[Member, Placed] = {}
         self.by_urn: dict[str, Placed] = {}
         self.seen: dict[Member, str] = {}
+        self._policy = functools.cache(_policy)  # Most resources of a program share their options.
 
     def container(self, container: Container, parent: Placed | None, depth: int, follows: _Link = None) -> None:
         if not hasattr(container, "_tree_members"):
@@ -72,6 +89,7 @@ class _Walk:
             node = self._place(member, member._options, placed, before)
             chosen = node.options.provider or member._schema.provider or ""
             node.provider = chosen if isinstance(chosen, str) else chosen.name
+            node.policy = self._policy(node.options, member._schema.holds_data)
             if node.options.ignore_changes or node.options.replace_on_changes:
                 node.ignored = _patterns(member, node.options.ignore_changes)
                 node.replacing = _patterns(member, node.options.replace_on_changes)

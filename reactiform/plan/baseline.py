@@ -56,6 +56,11 @@ class Baseline:
         declared = self.program.nodes[: self.program.declared]
         return {urn: index for index, node in enumerate(declared) for urn in node.former}
 
+    @functools.cached_property
+    def guarded(self) -> list[str]:
+        """The URNs of the declarations that have a guard."""
+        return [node.urn for node in self.program.nodes[: self.program.declared] if node.policy.is_guarded]
+
     def declaration_of(self, urn: str) -> Placed | None:
         """The resource that is declared under this URN, or as moved from it."""
         index = self.program.by_urn.get(urn, self._former.get(urn))

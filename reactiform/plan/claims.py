@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from reactiform.dsl.placement import Placed
 from reactiform.plan import identity
 from reactiform.plan.baseline import Baseline
-from reactiform.plan.diff import policy_of
 from reactiform.plan.identity import Sameness, attributes_of, evidence_of, is_complete, key_on
 from reactiform.plan.objects import Claim, Deletion, Role
 from reactiform.state.ledger import Ledger
@@ -61,7 +60,7 @@ class Claims:
                 self._add(replace(record, outputs=record.outputs | names), "interrupted")
         for record in imports:
             self._add(record, "imported" if earlier is None else "earlier")
-        for node in baseline.program.nodes[: baseline.program.declared]:
+        for node in filter(None, map(baseline.declaration_of, dict.fromkeys((*self._planned, *baseline.guarded)))):
             if node.declaration._schema.type in types and node.declaration._schema.kind == "resource":
                 self._add_declaration(node)
 
@@ -81,13 +80,12 @@ class Claims:
 
     def _add_declaration(self, node: Placed) -> None:
         """As a record of the inputs that are known. One that is deployed under its name is left to its record."""
-        declaration, policy = node.declaration, policy_of(node)
-        if node.urn in self._planned or policy.is_guarded:
-            literal = {name: value for name, value in declaration._inputs.items() if name not in declaration._open}
-            known = {name: it for name, it in self._planned.get(node.urn, literal).items() if not has_unknown(it)}
-            record = Record(node.urn, "", declaration._schema.type, Settings(node.provider), known, {}, (), policy)
-            if node.urn in self._planned or not self._is_deployed(record):
-                self._add(record, "declared")
+        declaration, policy = node.declaration, node.policy
+        literal = {name: value for name, value in declaration._inputs.items() if name not in declaration._open}
+        known = {name: it for name, it in self._planned.get(node.urn, literal).items() if not has_unknown(it)}
+        record = Record(node.urn, "", declaration._schema.type, Settings(node.provider), known, {}, (), policy)
+        if node.urn in self._planned or not self._is_deployed(record):
+            self._add(record, "declared")
 
     def _evidence(self, record: Record) -> identity.Evidence:
         return evidence_of(record, self._baseline.schemas.get(record.type))
@@ -125,11 +123,13 @@ class Claims:
 
     def on(self, record: Record, is_early: bool = False, seen: Mapping[str, Record] = {}) -> Iterator[Claim]:
         """An early delete comes before the creates of its run. `seen` has, by instance, records that were just read."""
-        for fields, by_values in list(self._index.get(record.type, {}).items()):
+        for fields, by_values in self._index.get(record.type, {}).items():
             is_known = is_complete(record) or attributes_of(record).keys() >= {*fields}
-            buckets = [by_values.get(key_on(record, fields), {})] if is_known else by_values.values()
-            for filed in [it for bucket in buckets for it in bucket.values() if it.instance != record.instance]:
-                other = self._ledger.objects.get(filed.instance, filed)
+            found = by_values.get(key_on(record, fields), {}) if is_known else _merged(by_values.values())
+            for instance in found:
+                if instance == record.instance:
+                    continue
+                other = self._ledger.objects.get(instance, found[instance])
                 if role := self._role_towards(record, other, is_early):
                     sameness = self._compare(record, seen.get(other.instance, other), role, fields)
                     if sameness == "yes" or (sameness == "maybe" and not self._is_told_later(record, other, role)):
@@ -165,7 +165,7 @@ class Claims:
         if record.instance in self._deletions and role != "live":
             return _UNGUARDED  # Its own deletion answers to them.
         node = self._baseline.declaration_of(record.urn)
-        return with_guards(record.options, policy_of(node)) if node else record.options
+        return with_guards(record.options, node.policy) if node else record.options
 
     def may_take_over(self, created: Record, deletion: Deletion) -> bool:
         """Whether a create that has no result yet may turn out to be an upsert of the object that is deleted."""
@@ -175,3 +175,7 @@ class Claims:
         # Under a new logical id the same object is likely enough to wait for, whatever the inputs are.
         is_open = deletion.node is None and not self._has_name(created)
         return is_open or identity.compare(record, created, self._baseline.schemas.get(record.type)) != "no"
+
+
+def _merged(buckets: Iterable[dict[str, Record]]) -> dict[str, Record]:
+    return {instance: record for bucket in buckets for instance, record in bucket.items()}

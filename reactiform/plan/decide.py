@@ -18,7 +18,7 @@ from reactiform.plan.attributes import after_create, after_read
 from reactiform.plan.diff import CALLING, MAKING, Action
 from reactiform.secrecy.marking import WriteOnly, marked
 from reactiform.secrecy.masking import Secrets, secrets_in
-from reactiform.state.records import Policy, Record, Settings, with_guards
+from reactiform.state.records import Record, Settings, with_guards
 from reactiform.values import urns
 from reactiform.values.compare import differs, identical
 from reactiform.values.errors import DeclarationError, ResourceNotFound
@@ -45,7 +45,6 @@ class Situation(Struct, gc=False):
     """All that is known about one resource or data source."""
 
     node: Placed
-    policy: Policy
     inputs: Values
     """Resolved as far as they can be, and without the write-only ones."""
     write_only: WriteOnly | None
@@ -64,7 +63,7 @@ class Situation(Struct, gc=False):
     def wanted(self, inputs: Values, instance: str = NEW_INSTANCE) -> Record:
         """The record that the declaration asks for, still without outputs."""
         urn, declaration, settings = self.node.urn, self.node.declaration, self.provider.settings
-        schema, secret, policy = declaration._schema, declaration._secret_fields(inputs), self.policy
+        schema, secret, policy = declaration._schema, declaration._secret_fields(inputs), self.node.policy
         type, identity, kind = schema.type, schema.identity, schema.kind
         return Record(urn, instance, type, settings, inputs, {}, self.edges, policy, identity, secret, None, kind)
 
@@ -129,12 +128,18 @@ Deciding = Generator[Question, Any, Decision]
 _NO_OPINION = Planned()
 
 
-def decide(it: Situation) -> Deciding:
-    if it.node.declaration._schema.kind == "data":
+def decide(it: Situation) -> Decision | Deciding:
+    """The decision, or a generator that gets to it. The commonest cases need no question, and are spared its cost."""
+    declaration, record, provider = it.node.declaration, it.record, it.provider
+    if declaration._schema.kind == "data":
         return _data(it)
-    if it.record is not None:
-        return _recorded(it, it.record)
-    return _import(it, it.import_id) if it.import_id else _create(it)
+    if record is not None:
+        return _unchanged(it, record) or _recorded(it, record)
+    if it.import_id:
+        return _import(it, it.import_id)
+    if provider.plans or not provider.is_known or declaration._schema.type not in provider.traits:
+        return _create(it)
+    return _plain_create(it)
 
 
 def beyond_plan(it: Situation, planned: Decision, now: Decision) -> str | None:
@@ -142,7 +147,7 @@ def beyond_plan(it: Situation, planned: Decision, now: Decision) -> str | None:
     if planned.action in MAKING or now.action not in CALLING:
         return None
     # A new and empty store of data in place of one that is gone would hide the loss.
-    guards = with_guards(it.policy, it.record.options) if it.record else it.policy
+    guards = with_guards(it.node.policy, it.record.options) if it.record else it.node.policy
     is_loss = now.action == "create" and (guards.protect or guards.holds_data)
     if planned.importing or (planned.action == "update" and now.action != "replace" and not is_loss):
         return None
@@ -167,21 +172,24 @@ def _data(it: Situation) -> Deciding:
 
 
 def _create(it: Situation) -> Deciding:
-    declaration, inputs = it.node.declaration, it.inputs
-    if declaration._schema.type not in it.provider.traits:
+    if it.node.declaration._schema.type not in it.provider.traits:
         it.provider = yield "prepare"
-    outputs, planned, is_final = inputs, None, False
     if not it.provider.is_known:
         yield "validate"
-    elif it.provider.plans:
-        opinion = yield AskPlan(inputs)
-        outputs, planned = _planned_outputs(it.node, opinion, inputs), opinion.private
-        is_final = not has_unknown(it.sent(inputs))
-    else:
-        is_final = not declaration._holes  # With holes, deciding again costs less than comparing.
-    if declaration._schema.secret_outputs:
-        outputs = _with_secret_outputs(it.node, outputs)
-    return Decision("create", inputs, outputs, None, None, (), inputs if is_final else None, planned)
+        return replace(_plain_create(it), final_for=None)
+    if not it.provider.plans:
+        return _plain_create(it)
+    opinion = yield AskPlan(it.inputs)
+    outputs = _with_secret_outputs(it.node, _planned_outputs(it.node, opinion, it.inputs))
+    final_for = None if has_unknown(it.sent(it.inputs)) else it.inputs
+    return Decision("create", it.inputs, outputs, final_for=final_for, planned=opinion.private)
+
+
+def _plain_create(it: Situation) -> Decision:
+    declaration, inputs = it.node.declaration, it.inputs
+    outputs = _with_secret_outputs(it.node, inputs) if declaration._schema.secret_outputs else inputs
+    # With Futures in the inputs, deciding again costs less than comparing.
+    return Decision("create", inputs, outputs, None, None, (), None if declaration._holes else inputs)
 
 
 def _import(it: Situation, import_id: str) -> Deciding:
@@ -216,15 +224,11 @@ def _import(it: Situation, import_id: str) -> Deciding:
 
 def _recorded(it: Situation, record: Record) -> Deciding:
     node = it.node
-    # The recorded inputs then serve in their place, which a large plan need not hold twice.
-    inputs = record.inputs if identical(it.inputs, record.inputs) else it.inputs
-    if it.must_read or it.forced or record.tainted or not _is_as_recorded(it, record, inputs):
+    if it.must_read or it.forced or record.tainted or not _is_as_recorded(it, record):
         decision = yield from _change(it, record)
-    elif inputs is record.inputs and not it.waits_for and _is_stated(it, record):
-        return Decision(None, inputs, record.outputs, record, inputs, (), inputs)
     else:
-        kept = diff.without_ignored(node, record.inputs, inputs)
-        decision = Decision("record", kept, record.outputs, record, record.inputs, (), inputs)
+        kept = diff.without_ignored(node, record.inputs, it.inputs)
+        decision = Decision("record", kept, record.outputs, record, record.inputs, (), it.inputs)
     if it.is_resumed:
         decision = replace(decision, final_for=None, outputs=_with_secret_outputs(node, decision.inputs))
     if decision.action != "record" or (prior := decision.prior) is None:
@@ -239,26 +243,30 @@ def _recorded(it: Situation, record: Record) -> Deciding:
     return replace(decision, action=None if reasons is None else "record", reasons=reasons or (), outputs=outputs)
 
 
-def _is_as_recorded(it: Situation, record: Record, inputs: Values) -> bool:
+def _is_as_recorded(it: Situation, record: Record) -> bool:
     """Whether nothing that a provider would see has changed."""
     was, now = record.provider, it.provider.settings
     if was.name != now.name or was.version != now.version:
         return False
     if (was.config or now.config) and not identical(was.config, now.config) and differs(was.config, now.config):
         return False
-    return inputs is record.inputs or not differs(record.inputs, diff.without_ignored(it.node, record.inputs, inputs))
+    return not differs(record.inputs, diff.without_ignored(it.node, record.inputs, it.inputs))
 
 
-def _is_stated(it: Situation, record: Record) -> bool:
-    """Whether `restated` would surely give a record with the same inputs again. Most are such, and this is faster."""
-    declaration, now = it.node.declaration, it.provider.settings
-    return (
-        not (it.is_resumed or record.dirty or declaration._schema.secret_outputs)
-        and not (record.provider.config or now.config)
-        and now.scope in (None, record.provider.scope)
-        and (record.edges, record.options, record.identity) == (it.edges, it.policy, declaration._schema.identity)
-        and record.secret == declaration._secret_fields(record.inputs)
-    )
+def _unchanged(it: Situation, record: Record) -> Decision | None:
+    """For a record that `_recorded` would surely leave as it is."""
+    declaration, was, now = it.node.declaration, record.provider, it.provider.settings
+    if (
+        not (it.must_read or it.forced or it.waits_for or it.is_resumed or record.dirty or record.tainted)
+        and not (declaration._schema.secret_outputs or was.config or now.config)
+        and (was.name, was.version, was.scope) == (now.name, now.version, now.scope or was.scope)
+        and (record.edges, record.options, record.identity) == (it.edges, it.node.policy, declaration._schema.identity)
+        and identical(it.inputs, inputs := record.inputs)
+        and record.secret == declaration._secret_fields(inputs)
+    ):
+        # The recorded inputs serve in place of the new ones, which a large plan need not hold twice.
+        return Decision(None, inputs, record.outputs, record, inputs, (), inputs)
+    return None
 
 
 def _change(it: Situation, record: Record) -> Deciding:
@@ -330,7 +338,8 @@ def _planned_outputs(node: Placed, opinion: Planned | None, default: Values) -> 
 
 
 def _with_secret_outputs(node: Placed, outputs: Values) -> Values:
-    return dict.fromkeys(node.declaration._schema.secret_outputs, Secret(UNKNOWN)) | outputs
+    names = node.declaration._schema.secret_outputs
+    return dict.fromkeys(names, Secret(UNKNOWN)) | outputs if names else outputs
 
 
 def scope_problem(record: Record, now: Settings) -> str | None:

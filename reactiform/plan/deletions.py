@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reactiform.plan.baseline import Baseline
 from reactiform.plan.claims import Claims
 from reactiform.plan.decide import Decision
-from reactiform.plan.diff import REPLACING, policy_of
+from reactiform.plan.diff import REPLACING
 from reactiform.plan.objects import Deletion
 from reactiform.state.records import Record, with_guards
 from reactiform.values import urns
@@ -35,7 +35,7 @@ def find_deletions(baseline: Baseline, decisions: Decisions) -> tuple[dict[str, 
 
 def _deletion(baseline: Baseline, record: Record, replacement: int | None, is_sure: bool) -> Deletion:
     policy = record.options
-    if (node := baseline.declaration_of(record.urn)) and (today := policy_of(node)) != policy:
+    if (node := baseline.declaration_of(record.urn)) and (today := node.policy) != policy:
         policy = with_guards(today, policy)
         if record.tainted or not baseline.ledger.is_current(record.instance):
             # Lifting `protect` takes a deploy that deletes nothing, and every deploy would delete such an object.

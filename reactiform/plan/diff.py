@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from reactiform.contracts.provider import Planned, Traits
 from reactiform.dsl.placement import Placed
 from reactiform.state.ledger import BARRIER_PREFIX
-from reactiform.state.records import Policy, Record
+from reactiform.state.records import Record
 from reactiform.values.compare import changed_fields, differs, identical, surely_differs
 from reactiform.values.intake import without_none
 from reactiform.values.marks import UNKNOWN, Values, has_unknown, is_set
@@ -25,19 +25,6 @@ REPLACING = ("replace", "may_replace")
 MAKING = ("create", *REPLACING)
 CALLING = frozenset({"create", "update", "may_replace", "replace", "read"})
 """The actions of a declaration that call its provider during the apply."""
-
-
-def policy_of(node: Placed) -> Policy:
-    options = node.options
-    return Policy(
-        bool(options.protect),
-        node.declaration._schema.holds_data if options.holds_data is None else options.holds_data,
-        bool(options.retain_on_delete),
-        bool(options.create_before_delete),
-        options.ignore_changes,
-        options.replace_on_changes,
-        options.timeout,
-    )
 
 
 def inputs_as_found(node: Placed, record: Record, declared: Values) -> Values:

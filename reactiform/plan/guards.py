@@ -103,8 +103,7 @@ def _fates(plan: PlanResult, early: Collection[str]) -> tuple[list[Refusal], lis
         record, policy = deletion.record, deletion.policy
         if policy.is_guarded and (own := guard_refusal(deletion.subject, record.urn, policy)):
             refusals.append(own)
-        if record.type in types and not policy.retain_on_delete:
-            found = list(claims.on(record, instance in early))
+        if not policy.retain_on_delete and (found := list(claims.on(record, instance in early))):
             # A create that is resumed first may yet tell them apart, and its delete then asks again.
             binding = [it for it in found if it.is_sure] if instance in plan.replays else found
             verdict = judge(deletion, binding, traits := plan.traits[record.provider.name, record.type])

@@ -46,13 +46,16 @@ def is_complete(record: Record) -> bool:
 
 
 def key_on(record: Record, fields: Iterable[str]) -> Hashable:
-    return tuple(map(fingerprint, map(attributes_of(record).get, fields)))
+    attributes = record.outputs or record.inputs
+    return tuple([it if type(it := attributes.get(name)) is str else fingerprint(it) for name in fields])
 
 
 def _is_identified(record: Record, identity: tuple[str, ...]) -> bool:
-    attributes = attributes_of(record)
-    is_known = is_complete(record) or all(name in attributes for name in identity)
-    return is_known and any(map(is_set, map(attributes.get, identity)))
+    attributes = record.outputs or record.inputs
+    for name in identity:
+        if is_set(attributes.get(name)):
+            return is_complete(record) or attributes.keys() >= {*identity}
+    return False
 
 
 def identity_key(record: Record, schema: Schema | None = None) -> Hashable | None:

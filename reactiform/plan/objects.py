@@ -128,7 +128,7 @@ def judge(deletion: Deletion, claims: Iterable[Claim], traits: Traits) -> Verdic
                 # To drop a guarded record lifts its guard, unless that only takes the state back to how it was.
                 return Verdict(claim, () if claim.role == "earlier" else refusals)
             losing.append(claim)
-    refusals += filter(None, (_refusal(deletion, claim, traits) for claim in losing))
+    refusals += filter(None, (_refusal(deletion, claim, traits) for claim in losing)) if losing else ()
     return Verdict(None, refusals, losing)
 
 

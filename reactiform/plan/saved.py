@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reactiform.plan.changes import Change, OutputChange, output_changes, resource_changes
-from reactiform.plan.diff import CALLING, policy_of
+from reactiform.plan.diff import CALLING
 from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import Scope
 from reactiform.secrecy.marking import Answer
@@ -131,7 +131,7 @@ def _facts(plan: PlanResult) -> Iterator[list[Any]]:
         if index >= graph.declared:
             yield ["barrier", node.urn, needs]
             continue
-        options = msgspec.to_builtins(policy_of(node))
+        options = msgspec.to_builtins(node.policy)
         yield ["declare", node.urn, node.provider, pack(decision.inputs), options, needs]
         if decision.importing:
             yield ["import", node.urn, node.options.import_id]

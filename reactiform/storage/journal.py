@@ -79,8 +79,9 @@ class Journal:
         if self.error or not self._entries or self._writer.done():
             waiter.set_result(self.error is None)
         else:
+            if not self._waiters:
+                self._news.set()
             self._waiters.append(waiter)
-            self._news.set()
         return waiter
 
     async def _write(self) -> None:

@@ -16,7 +16,7 @@ import anyio.to_thread
 from reactiform.contracts.lock import AcquireRequest, Lease, Lock
 from reactiform.storage.blobs import Blobs
 from reactiform.system.backoff import delay
-from reactiform.system.ids import new_id
+from reactiform.system.ids import new_id, prepare_ids
 from reactiform.values.errors import LockError, LockHolder
 from reactiform.values.text import printable, quoted
 from reactiform.values.wording import spelled
@@ -27,6 +27,7 @@ async def leased(
     blobs: Blobs, lock: Lock, operation: str, patience: float, lock_id: str | None, warn: Callable[[str], None]
 ) -> AsyncIterator[None]:
     """Inside, `blobs` may be written. `patience` is how many seconds to wait for another holder."""
+    await prepare_ids()
     lease = await _acquire(lock, blobs.app, operation, time.monotonic() + patience, lock_id or new_id())
     blobs.hold(lock, lease)
 

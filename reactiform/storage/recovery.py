@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-import aiofiles
 import anyio
 import anyio.to_thread
 from msgspec.structs import replace
@@ -108,6 +107,8 @@ class RecoveryFiles:
         try:
             paths = await anyio.to_thread.run_sync(lambda: sorted(self._folder.glob(f"{self._prefix}-*.json")))
             for path in paths:
+                import aiofiles
+
                 # A reader holds no lock, so a run may have just taken this one in.
                 with contextlib.suppress(FileNotFoundError):
                     async with aiofiles.open(path, "rb") as file:

@@ -88,12 +88,7 @@ def reveal(value: Any, found: list[Any] | None = None) -> Any:
                 copy[key] = reveal(item, found)
         return copy
     if kind is list or kind is tuple:
-        items = list(value)
-        for item in value:
-            if type(item) in _NESTING:
-                items = [reveal(item, found) for item in value]
-                break
-        return items if kind is list else tuple(items)
+        return kind(value if _NESTING.isdisjoint(map(type, value)) else [reveal(item, found) for item in value])
     if kind is Secret:
         if found is not None:
             found.append(value._value)
@@ -155,4 +150,4 @@ def mark_like(value: Any, model: Any) -> Any:
 
 def is_set(value: Any) -> bool:
     """Whether it is more than `None` or empty, as providers give for what nobody has set."""
-    return unwrapped(value) not in (None, "", b"", [], {})
+    return bool(value) if type(value) is str else unwrapped(value) not in (None, "", b"", [], {})

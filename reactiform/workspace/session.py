@@ -33,6 +33,7 @@ from reactiform.state.ledger import Ledger
 from reactiform.state.view import outputs_by_stack
 from reactiform.storage.leases import leased
 from reactiform.storage.store import Store
+from reactiform.system.ids import prepare_ids
 from reactiform.system.pacing import aside
 from reactiform.values.errors import DeclarationError, NotDeployedError
 from reactiform.values.text import printable, quoted, suggestion
@@ -122,6 +123,7 @@ class Session:
             await self.setup.disconnect()
 
     async def load(self) -> Ledger:
+        await prepare_ids()
         ledger = await self.store.load()
         self.calls.begin_from(ledger)
         return ledger

@@ -4,8 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from reactiform.contracts.provider import Traits
-from reactiform.plan.decide import ProviderFacts, Read, Situation, beyond_plan, decide
-from reactiform.plan.diff import policy_of
+from reactiform.plan.decide import Decision, ProviderFacts, Read, Situation, beyond_plan, decide
 from reactiform.secrecy.marking import Answer
 from reactiform.state.records import Settings
 from tests.support.cloud import Database, Server, shop
@@ -14,7 +13,7 @@ from tests.support.cloud import Database, Server, shop
 def situation(resource, recorded=None, **known):
     (node,) = shop(resource)._graph.nodes
     provider = ProviderFacts(Settings("cloud"), True, False, {resource._schema.type: Traits()})
-    it = Situation(node, policy_of(node), resource._inputs, None, provider, **known)
+    it = Situation(node, resource._inputs, None, provider, **known)
     if recorded is not None:
         it.record = replace(it.wanted(recorded, "instance"), outputs=recorded)
     return it
@@ -23,6 +22,8 @@ def situation(resource, recorded=None, **known):
 def decided(it, found=None):
     """Gives the decision, and the questions that led to it."""
     deciding, questions = decide(it), []
+    if isinstance(deciding, Decision):
+        return deciding, []
     try:
         questions.append(next(deciding))
         while True:

@@ -13,7 +13,6 @@ from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.placement import Placed, provider_name
 from reactiform.plan.baseline import Baseline
-from reactiform.plan.diff import policy_of
 from reactiform.plan.identity import renamed
 from reactiform.plan.selection import Scope
 from reactiform.state.entries import Drop
@@ -184,5 +183,5 @@ def _unfinished(baseline: Baseline, configs: Mapping[str, Values]) -> Iterator[t
         elif differs(record.provider.config, configs[record.provider.name]):
             # Terraform would look for it in the new place, and make a second one there.
             yield record.urn, "was made under other settings of its provider"
-        elif with_guards(policy := policy_of(node), record.options) != policy:
+        elif with_guards(policy := node.policy, record.options) != policy:
             yield record.urn, "has a guard that the program lifts"
