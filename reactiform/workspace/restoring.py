@@ -81,6 +81,11 @@ def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record
             # It was settled since. Sent again, its token might give back an object that has been deleted.
             made = latest.get(instance)
             earlier.apply(Put(replace(made, urn=intent.record.urn)) if made and made.outputs else Drop(instance))
+    # So might the token of a call that had failed, which the next attempt would use again.
+    unused = {intent.token for intent in (now or earlier).failed.values()}
+    earlier.failed = {
+        call: it if it.token in unused else replace(it, token=new_id()) for call, it in earlier.failed.items()
+    }
     # The create of a record that is being forgotten may have been an upsert of any object of its type.
     known = earlier.records()
     overwritten = {record.type for instance, record in (now.records() if now else {}).items() if instance not in known}

@@ -218,6 +218,20 @@ async def test_a_restored_record_of_a_deleted_object_is_not_taken_on_trust(backe
     assert actions(await ws.plan(app)) == ["replace a"]
 
 
+async def test_a_restore_does_not_bring_back_a_token_that_has_been_used_since(ws, cloud):
+    app = shop(Server("web"))
+    cloud.fail("create web")
+    await fails(ws.deploy(app))
+    failed = (await ws.state(app)).serial
+    await ws.deploy(app)
+    await ws.destroy(app)
+    await ws.restore(app, failed)
+    await ws.deploy(app)
+    first, second, third = cloud.tokens("create web")
+    assert first == second != third
+    assert len(cloud.objects) == 1
+
+
 async def test_a_store_of_data_that_went_with_its_dependency_is_not_quietly_made_anew(ws, cloud, given):
     def program(image):
         host = Server("host", image=image)
