@@ -95,7 +95,8 @@ class Rollback:
 
     def _mark_overwritten(self, new: Record, keeper: Claim | None = None) -> bool:
         """Whether `new` has changed an object from before this run, whose other records must then not be trusted."""
-        claims = [*filter(None, [keeper]), *(claim for claim in self.claims.on(new) if claim.is_sure)]
+        # Once a read has tied it to one earlier record, those that it may be are likely that object too.
+        claims = [*filter(None, [keeper]), *(claim for claim in self.claims.on(new) if claim.is_sure or keeper)]
         earlier = [claim.record for claim in claims if claim.role == "earlier"]
         changed = [record for record in earlier if new.tainted or differs(record.outputs, new.outputs)]
         for record in changed:

@@ -189,6 +189,21 @@ async def test_a_rollback_does_not_delete_the_object_that_its_replacement_wrote_
     assert list(map(name_of, caught.value.left)) == ["it"] * ("revision" in gives)
 
 
+async def test_a_rollback_distrusts_each_earlier_record_of_the_object_that_it_wrote_over():
+    cloud = Cloud(["id", "revision"])
+    await cloud.ws.deploy(shop(it := WithId("it", FIRST, name="db")))
+    cloud.loses_reply = True
+    with pytest.raises(AppError, match="No reply"):
+        await cloud.ws.deploy(shop(it), replace=[it], allow_delete=True)
+    cloud.loses_reply, app = False, shop(it, Failing("user", Options(depends_on=it)))
+    with pytest.raises(AppError, match="rolled back"):
+        await cloud.ws.deploy(app, replace=[it], allow_delete=True, on_failure="rollback")
+    plan = await cloud.ws.plan(shop(it))
+    assert [change.reasons for change in plan.changes if change.action == "record"] == [
+        ("its attributes were changed outside",)
+    ]
+
+
 @pytest.mark.parametrize("read", ["all", None])
 async def test_objects_with_other_names_come_and_go_beside_a_protected_one(read):
     cloud, kept = Cloud(read=read), Bare("kept", Options(protect=True), name="db", size=1)
