@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import collections
 import concurrent.futures
+import gc
 import secrets
 import sys
 import tempfile
@@ -16,6 +17,8 @@ BATCH = 50
 
 
 def run(seeds):
+    gc.freeze()
+    gc.set_threshold(20_000)
     seen, failures = collections.Counter(), {}
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as runner:
         for seed in seeds:

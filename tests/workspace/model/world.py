@@ -15,6 +15,9 @@ import logging
 import random
 import re
 import traceback
+from unittest import mock
+
+import anyio.lowlevel
 
 from reactiform import (
     AppError,
@@ -415,13 +418,20 @@ class World(logging.Handler):
         assert any(re.search(pattern, text) for pattern, holds in reasons.items() if holds), text
 
 
+async def without_thread(work, *arguments, **options):
+    """It still suspends, and leaves the order of events to the seed and not to the scheduler."""
+    await anyio.lowlevel.checkpoint()
+    return work(*arguments)
+
+
 async def live(seed, folder, seen=None):
     """Raises `AssertionError`, with the history that led to it as a note."""
     world = World(seed, folder, collections.Counter() if seen is None else seen)
     logger = logging.getLogger("reactiform")
     logger.addHandler(world)
     try:
-        await world.live()
+        with mock.patch("anyio.to_thread.run_sync", without_thread):
+            await world.live()
     except Exception as error:
         story = re.sub(
             r"urn:app:\{model\}:stack:\{(\w)\}:group:\{(\w+)\}:resource:\w+:\{it\}", r"\1/\2", "\n".join(world.story)
