@@ -151,7 +151,9 @@ class Applier:
             it.record, it.must_read = record, has_lost or record.dirty is not None or self.plan.scope.refresh
             if planned.action == "replace" or record.instance in self._early:
                 it.forced = "its object is deleted"
-        is_final = planned.final_for is not None and not may_be_gone and planned.action != "may_replace"
+        # A resumed create may have written over an object since the plan read it for an import.
+        is_stale = may_be_gone or (planned.importing and bool(self.plan.replays))
+        is_final = planned.final_for is not None and not is_stale and planned.action != "may_replace"
         if is_final and (planned.final_for is it.inputs or identical(planned.final_for, it.inputs)):
             return it, planned
         if self.decider.secrets.values:
@@ -222,7 +224,7 @@ class Applier:
             else:
                 record = await self._changer.create(connection, intent, sent, decision.planned)
             if self.plan.deletions and not record.identity:
-                self._deleter.made.setdefault(record.type, []).append(record)
+                self._deleter.at_risk.setdefault(record.type, []).append(record)
         else:
             record = await self._keep(index, it, decision, connection)
         self.decider.attributes[node.declaration], self._instances[index] = record.outputs, record.instance

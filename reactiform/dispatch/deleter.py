@@ -15,11 +15,12 @@ from reactiform.dispatch.connections import Connection
 from reactiform.plan.attributes import after_read
 from reactiform.plan.claims import Claims
 from reactiform.plan.guards import Consent
-from reactiform.plan.identity import renamed
+from reactiform.plan.identity import key_on, renamed
 from reactiform.plan.objects import Deletion, Verdict, judge
 from reactiform.state.entries import Drop
 from reactiform.state.records import Record
 from reactiform.values import urns
+from reactiform.values.compare import identical
 from reactiform.values.errors import ResourceError, ResourceNotFound, UnsafeChangeError
 
 
@@ -30,7 +31,6 @@ class Judged(Struct, frozen=True, gc=False):
     verdict: Verdict
     connection: Connection
     traits: Traits
-    is_early: bool
 
 
 class Deleter:
@@ -42,25 +42,32 @@ class Deleter:
         self._in_flight: dict[str, tuple[Record, Deletion | None]] = {}
         self._landed = asyncio.Event()
         self._seen: dict[str, Record] = {}
-        self.made: dict[str, list[Record]] = {}
-        """By type, what this run has created without an identity."""
+        """By instance, records as they were read before a delete."""
+        self._reading = 0
+        self.at_risk: dict[str, list[Record]] = {}
+        """By type, records that may share an object with one that goes, though nothing shows it. They have no identity,
+        and this run made them, or in a rollback was going to delete them. Each is read before and after the deletes."""
+        self._watched: dict[str, list[Record]] = {}
         self.doubted: dict[str, tuple[Record, Record]] = {}
         """By instance, each record whose object may have gone with another's, as it was before, and that other."""
 
     def use(self, claims: Claims) -> None:
         self._claims, self.changer.on_record = claims, claims.note if claims.types else None
-        self.made.clear()
+        for table in self.at_risk, self._watched, self._seen:
+            table.clear()
 
     async def judge(self, deletion: Deletion, is_early: bool = False) -> Judged:
         """Raises `UnsafeChangeError`."""
         record = deletion.record
         connection, traits = await self._connections.recorded(record)
         connection.check_scope(record)
+        if must_look := record.type in self.at_risk and traits.readable and not traits.exclusive:
+            await self._watch(record.type)
         verdict = judge(deletion, self._claims.on(record, is_early), traits)
         # Records may be out of date. Once read, one may show a new name, or the very attributes of another.
         attempt = self._connections.calls.unsettled.get(record.instance)
         unsure = [it.record for it in verdict.claims if not it.is_sure and it.role != "going"]
-        if traits.readable and (unsure or (attempt and renamed(record, attempt))):
+        if traits.readable and (must_look or unsure or (attempt and renamed(record, attempt))):
             deletion = replace(deletion, record=await self._read(record))
             for other in unsure:
                 if other.instance in self._ledger.objects and other.instance not in self._seen:
@@ -69,11 +76,34 @@ class Deleter:
         for refusal in verdict.refusals if record.instance in self._ledger.objects else ():
             if not self.consent.lifts(refusal):
                 raise UnsafeChangeError(refusal.message, urns=[record.urn])
-        return Judged(deletion, verdict, connection, traits, is_early)
+        return Judged(deletion, verdict, connection, traits)
 
     async def _read(self, record: Record) -> Record:
+        """`record` itself if its object is not found."""
         found = await (await self._connections.recorded(record))[0].read(record)
         return after_read(record, found) if found else record
+
+    async def _watch(self, type: str) -> None:
+        """The deletes of a type share this work, and none goes on until all of it is done."""
+        waiting = self.at_risk[type]
+        while waiting or self._reading:
+            if not waiting:
+                await self._landed.wait()
+                continue
+            record, self._reading = waiting.pop(), self._reading + 1
+            try:
+                seen = await self._read(record)
+            except BaseException:
+                waiting.append(record)
+                raise
+            finally:
+                self._reading -= 1
+                self._wake()
+            # A new object may not show yet, and its absence afterwards would then prove nothing.
+            if seen is not record:
+                self._seen[record.instance] = seen
+                self._claims.note(seen)
+                self._watched.setdefault(type, []).append(record)
 
     async def delete(self, deletion: Deletion, is_early: bool) -> None:
         if deletion.policy.retain_on_delete:
@@ -97,9 +127,10 @@ class Deleter:
         for claim in verdict.claims:
             if not claim.is_sure:
                 self._doubt(claim.record.instance, record, traits)
-        if traits.readable and not (traits.exclusive or judged.is_early):
-            # A difference is weak evidence without an identity, and looking costs one read for each create.
-            for other in self.made.pop(record.type, ()):
+                if claim.role == "going":
+                    self._claims.dismiss(claim.record)  # One doubt is enough, and thousands may be alike.
+        if record.type in self.at_risk and traits.readable and not traits.exclusive:
+            for other in *self._watched.pop(record.type, ()), *self.at_risk[record.type]:
                 self._doubt(other.instance, record, traits)
         stored = self._ledger.objects[record.instance]
         intent = self.changer.intent("delete", replace(stored, outputs={}, private=None, drift=None))
@@ -126,10 +157,13 @@ class Deleter:
                 self._journal.append(self._ledger.rewritten(replace(record, dirty=dirty)))
 
     async def verify(self, instance: str, lost: dict[str, str]) -> None:
-        """Read a doubted object, once all deletes are done. Lift the doubt if it is there, or else add it to `lost`."""
+        """Read a doubted object, once all deletes are done. Lift the doubt if it is whole, or else add it to `lost`."""
         record, (before, deleted) = self._ledger.objects[instance], self.doubted[instance]
-        connection, traits = await self._connections.recorded(record)
-        if traits.readable and await connection.read(record) is None:
+        _, traits = await self._connections.recorded(record)
+        now, seen = await self._read(record) if traits.readable else None, self._seen.get(instance)
+        # The delete of a setting leaves its object there, with the default.
+        names = record.inputs if seen and identical(seen.inputs, record.inputs) else ()
+        if now is record or (now and seen and key_on(now, names) != key_on(seen, names)):
             lost[record.urn] = f"{urns.label(record.urn)} went with {urns.label(deleted.urn)}, the same object"
         elif record.dirty == "unverified":
             self._journal.append(self._ledger.rewritten(replace(record, dirty=before.dirty)))
@@ -148,8 +182,11 @@ class Deleter:
             yield
         finally:
             del self._in_flight[record.instance]
-            self._landed.set()
-            self._landed = asyncio.Event()
+            self._wake()
+
+    def _wake(self) -> None:
+        self._landed.set()
+        self._landed = asyncio.Event()
 
     def _must_wait(self, record: Record, deletion: Deletion | None) -> bool:
         clash, calls = self._claims.may_take_over, self._in_flight.values()

@@ -179,7 +179,10 @@ class Execution:
             planner = Planner(baseline, connections, Decider(connections, self._memory))
             plans.append(await planner.run(self._concurrency, journal.store))
 
-        if (lost := await self._lost()) and self.is_complete and await journal.durable():
+        lost = await self._lost()
+        # A new and empty store of data in its place would hide the loss.
+        is_guarded = any(journal.ledger.current[urn].options.is_guarded for urn in lost)
+        if lost and not is_guarded and self.is_complete and await journal.durable():
             # As a step, so that a cancellation reaches it.
             await self._dispatch(for_each([replace(first.scope, replace=frozenset(), refresh=False)], plan_again, 1))
         if plans and stays_within(plans[0], first, lost) and all(map(self._deleter.consent.lifts, plans[0].refusals)):
@@ -187,6 +190,9 @@ class Execution:
             self.take_on(plans[0], await aside(first.size, Steps, plans[0], False))
             await self._round()
             lost = await self._lost()
+        self._report(lost)
+
+    def _report(self, lost: dict[str, str]) -> None:
         if lost:
             self.errors.append(ReactiformError(f"{listing([*lost.values()])}. Deploy again to have it made anew."))
 
@@ -196,11 +202,15 @@ class Execution:
         self._progress.emit("rollback_started")
         rollback = await aside(self.applier.plan.size, Rollback, self.applier, before, self._deleter, self._concurrency)
         self._deleter.use(rollback.claims)
+        for deletion in self.applier.plan.deletions.values():
+            if (record := before.objects.get(deletion.record.instance)) and not record.identity:
+                self._deleter.at_risk.setdefault(record.type, []).append(record)
         await self._dispatch(rollback.dispatcher, rollback.subject)
+        self._report(lost := await self._lost())
         back = {target: source for source, target in self.applier.plan.moves.items()}
         for entry in move_entries(self._journal.ledger, back):
             self._journal.append(entry)
-        self.left = [back.get(urn, urn) for urn in rollback.left()]
+        self.left = [back.get(urn, urn) for urn in dict.fromkeys((*rollback.left(), *lost))]
 
     def _forget_unwanted_tokens(self, plan: PlanResult) -> None:
         ledger = self._journal.ledger

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,11 +20,22 @@ from reactiform.values.marks import Values, has_unknown
 _UNGUARDED = Policy()
 
 
+class _Group(NamedTuple):
+    """Claims of one type that are looked up in the same way."""
+
+    fields: tuple[str, ...]
+    """What they are known by."""
+    is_made: bool
+    """False for those that only their inputs describe."""
+    is_foreseen: bool
+    """Unguarded creates that a plan foresees."""
+
+
 class Claims:
     """The claims on the objects of `types`, in a `ledger` that may go on changing: `note` each record that it gets.
 
-    A plan gives `planned`, the inputs of the creates that it foresees, by URN. A rollback gives `earlier`, the
-    instances of what existed before the run. `imports` are objects that were read and have no record yet.
+    A plan gives `planned`, the inputs and settings of the creates that it foresees, by URN. A rollback gives `earlier`,
+    the instances of what existed before the run. `imports` are objects that were read and have no record yet.
     """
 
     def __init__(
@@ -34,18 +46,23 @@ class Claims:
         types: Collection[str],
         imports: Iterable[Record],
         *,
-        planned: Mapping[str, Values] | None = None,
+        planned: Mapping[str, tuple[Values, Settings]] | None = None,
         earlier: Collection[str] | None = None,
     ) -> None:
         self.types = types
         self._baseline, self._ledger, self._deletions = baseline, ledger, deletions
-        self._is_plan, self._planned, self._earlier = planned is not None, planned or {}, earlier or ()
-        self._index: dict[str, dict[tuple[str, ...], dict[Hashable, dict[str, Record]]]] = {type: {} for type in types}
-        """By type, by the fields that a claim is known by, by their values, and by instance."""
+        self._is_plan, self._planned, self._earlier = planned is not None, planned or {}, earlier
+        self._index: dict[str, dict[_Group, dict[Hashable, dict[str, Record]]]] = {type: {} for type in types}
+        """By type, by group, by the values of the group's fields, and by instance."""
+        self._filed: dict[str, dict[str, Record]] = {}
+        """By instance, the innermost table of the index that has it."""
         self._unrecorded: dict[str, Role] = {}
         """The roles of the claims that are no records of the ledger, by the instance that each is filed under."""
         if not types:
             return
+        self._old: dict[str, list[Record]] = {}
+        for record in baseline.ledger.old():
+            self._old.setdefault(record.urn, []).append(record)
         for record in ledger.records().values():
             # Records that go together decide nothing in a plan, and there may be thousands of them for one object.
             if not (self._is_plan and record.instance in deletions and self._role(record) == "going"):
@@ -66,13 +83,31 @@ class Claims:
 
     def note(self, record: Record, fields: tuple[str, ...] | None = None) -> None:
         if record.type in self._index and record.kind == "resource":
+            if record.instance in self._filed:
+                self.dismiss(record)
             if fields is None:
                 kind, fields = self._evidence(record)
+                if kind == "name":
+                    fields = tuple(sorted(self._parents(record).union(fields)))
                 # An imported object that has no name is known by the attributes that hold its import id.
                 if not (fields := (kind == "content" and self._holding_import_id(record)) or fields):
                     return
-            by_values = self._index[record.type].setdefault(fields, {})
-            by_values.setdefault(key_on(record, fields), {})[record.instance] = record
+            is_foreseen = self._unrecorded.get(record.instance) == "declared" and not record.options.is_guarded
+            by_values = self._index[record.type].setdefault(_Group(fields, bool(record.outputs), is_foreseen), {})
+            bucket = self._filed[record.instance] = by_values.setdefault(key_on(record, fields), {})
+            bucket[record.instance] = record
+
+    def _parents(self, record: Record) -> set[str]:
+        if self._earlier is None:
+            before = [*filter(None, [self._baseline.ledger.current.get(record.urn)]), *self._old.get(record.urn, ())]
+        else:
+            # What a rollback deletes is declared beside all records but those that the run was going to delete.
+            is_declared = record.urn in self._baseline.graph.by_urn and self._ledger.is_current(record.instance)
+            before = [record] * is_declared
+        return identity.lasting_parents(record, before, self._baseline.schemas.get(record.type))
+
+    def dismiss(self, record: Record) -> None:
+        self._filed.pop(record.instance, {}).pop(record.instance, None)
 
     def _add(self, record: Record, role: Role, fields: tuple[str, ...] | None = None) -> None:
         self._unrecorded[instance := str(len(self._unrecorded))] = role
@@ -82,8 +117,9 @@ class Claims:
         """As a record of the inputs that are known. One that is deployed under its name is left to its record."""
         declaration, policy = node.declaration, node.policy
         literal = {name: value for name, value in declaration._inputs.items() if name not in declaration._open}
-        known = {name: it for name, it in self._planned.get(node.urn, literal).items() if not has_unknown(it)}
-        record = Record(node.urn, "", declaration._schema.type, Settings(node.provider), known, {}, (), policy)
+        inputs, settings = self._planned.get(node.urn, (literal, Settings(node.provider)))
+        known = {name: it for name, it in inputs.items() if not has_unknown(it)}
+        record = Record(node.urn, "", declaration._schema.type, settings, known, {}, (), policy)
         if node.urn in self._planned or not self._is_deployed(record):
             self._add(record, "declared")
 
@@ -107,7 +143,7 @@ class Claims:
         instance, ledger = record.instance, self._ledger
         deletion, is_current = self._deletions.get(instance), ledger.is_current(instance)
         goes = deletion is not None and (deletion.is_sure or not is_current)
-        if instance in self._earlier:
+        if instance in (self._earlier or ()):
             return "earlier"
         if goes and deletion and deletion.policy.retain_on_delete:
             return "retained"
@@ -123,15 +159,21 @@ class Claims:
 
     def on(self, record: Record, is_early: bool = False, seen: Mapping[str, Record] = {}) -> Iterator[Claim]:
         """An early delete comes before the creates of its run. `seen` has, by instance, records that were just read."""
-        for fields, by_values in self._index.get(record.type, {}).items():
-            is_known = is_complete(record) or attributes_of(record).keys() >= {*fields}
-            found = by_values.get(key_on(record, fields), {}) if is_known else _merged(by_values.values())
+        for group, by_values in self._index.get(record.type, {}).items():
+            # Such creates come after an early delete, and only their results can be compared with an output.
+            if group.is_foreseen and (is_early or not {*group.fields} >= {*self._evidence(record).fields}):
+                continue
+            found = by_values.get(key_on(record, group.fields), {})
+            if not (is_complete(record) or attributes_of(record).keys() >= {*group.fields}):
+                found = {instance: it for bucket in by_values.values() for instance, it in bucket.items()}
+            elif not group.is_made:
+                found = found | by_values.get(key_on(identity.as_sent(record), group.fields), {})
             for instance in found:
                 if instance == record.instance:
                     continue
                 other = self._ledger.objects.get(instance, found[instance])
                 if role := self._role_towards(record, other, is_early):
-                    sameness = self._compare(record, seen.get(other.instance, other), role, fields)
+                    sameness = self._compare(record, seen.get(other.instance, other), role, group.fields)
                     if sameness == "yes" or (sameness == "maybe" and not self._is_told_later(record, other, role)):
                         yield Claim(other, role, sameness == "yes", self._guards(other, role))
 
@@ -151,6 +193,9 @@ class Claims:
         if not fields or (role == "imported" and not self._has_name(other)):
             return "no" if identity.same_place(record, other) == "no" else "maybe"
         sameness = identity.compare(record, other, self._baseline.schemas.get(record.type))
+        if sameness == "maybe" and role == "imported":
+            ids = {*self._holding_import_id(other)} & attributes_of(record).keys()
+            sameness = "maybe" if key_on(record, ids) == key_on(other, ids) else "no"
         # With one name and all attributes alike, no provider could delete the one and spare the other. That is reason
         # enough to keep an object for a record that stays, but not to leave a delete out when both records go.
         is_alike = sameness == "maybe" and role not in ("going", "old") and identity.are_alike(record, other)
@@ -175,7 +220,3 @@ class Claims:
         # Under a new logical id the same object is likely enough to wait for, whatever the inputs are.
         is_open = deletion.node is None and not self._has_name(created)
         return is_open or identity.compare(record, created, self._baseline.schemas.get(record.type)) != "no"
-
-
-def _merged(buckets: Iterable[dict[str, Record]]) -> dict[str, Record]:
-    return {instance: record for bucket in buckets for instance, record in bucket.items()}

@@ -97,7 +97,8 @@ def _fates(plan: PlanResult, early: Collection[str]) -> tuple[list[Refusal], lis
     refusals: list[Refusal] = []
     warnings: list[str] = []
     types = plan.claimable_types()
-    planned = {node.urn: it.inputs for node, it in plan.changing() if it.action in MAKING} if types else {}
+    making = ((node, it) for node, it in plan.changing() if it.action in MAKING) if types else ()
+    planned = {node.urn: (it.inputs, plan.providers[node.provider]) for node, it in making}
     claims = Claims(plan, plan.ledger, plan.deletions, types, imports_in(plan.decisions), planned=planned)
     for instance, deletion in plan.deletions.items():
         record, policy = deletion.record, deletion.policy

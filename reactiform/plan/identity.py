@@ -4,20 +4,23 @@ They can, because a create may be an *upsert*, which writes over the object of t
 be imported twice. Records are compared on the best evidence that there is:
 
 - *identity*: the fields that the class marks with `identity=True`. Only these can say yes.
-- *name*: failing that, the attributes that are names by convention, with those that say where a name applies.
-- *content*: failing that, all inputs, and the outputs that are text.
+- *name*: failing that, the attributes that are names or ids by convention, with those that say where a name applies.
+- *content*: failing that, all inputs, and the outputs that are text or numbers and do not change with every write.
 
 A difference in the evidence says no. A record whose create has not finished is compared on what is known so far.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import re
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from reactiform.dsl.schema import Schema
 from reactiform.state.records import Record
-from reactiform.values.compare import changed_fields, differs, fingerprint
+from reactiform.values.compare import changed_fields, differs, fingerprint, identical
 from reactiform.values.marks import Values, is_set, unwrapped
 
 Sameness = Literal["yes", "no", "maybe"]
@@ -26,6 +29,8 @@ _NAMES = frozenset({"id", "arn", "name", "key", "path", "filename"})
 _PLACES = frozenset({"region", "namespace", "project", "database"})
 _PARENTS = ("id", "name", "arn", "bucket", "key")
 """An id may be unique only under a parent. A required input with one of these endings then names that."""
+_HANDLE = re.compile(r"(_id|[a-z]Id|\buu?id)$")
+_STAMP = re.compile(r"etag|version|revision|generation|modified|updated|timestamp|request_?id|_at$", re.IGNORECASE)
 _GLOBAL = ("arn", "filename")
 """These mean the same object whichever provider reaches it, where a short name may recur in another account."""
 
@@ -71,12 +76,31 @@ def evidence_of(record: Record, schema: Schema | None) -> Evidence:
         return Evidence("identity", identity)
     attributes = {name: unwrapped(value) for name, value in attributes_of(record).items() if is_set(value)}
     fields = attributes.keys() & (schema.stable if schema else ())
+    lasting = {name for name in attributes.keys() - record.inputs.keys() if not _STAMP.search(name)}
     if names := attributes.keys() & {*_NAMES, *identity}:
         required = schema.required if schema and "id" in names else ()
         parents = {name for name in required if name.lower().endswith(_PARENTS)}
-        return Evidence("name", tuple(sorted(fields | names | (attributes.keys() & (_PLACES | parents)))))
-    texts = {name for name, value in attributes.items() if type(value) is str}
-    return Evidence("content", tuple(sorted(fields | texts | record.inputs.keys())) if texts else ())
+        fields |= {*names, *filter(_HANDLE.search, lasting), *(attributes.keys() & (_PLACES | parents))}
+        return Evidence("name", tuple(sorted(fields)))
+    fields |= record.inputs.keys() | {name for name in lasting if type(attributes[name]) in (str, int)}
+    return Evidence("content", tuple(sorted(fields)) if str in map(type, attributes.values()) else ())
+
+
+def lasting_parents(record: Record, earlier: Sequence[Record], schema: Schema | None) -> set[str]:
+    """Inputs that tell a resource from others of its name, as a zone does for two DNS records called www.
+
+    Any required text may be such a parent, unless it or the name differs in one of the resource's `earlier` records. A
+    resource that is new, renamed or changed may have been written over another's object.
+    """
+    same = {name for name, it in record.inputs.items() if all(identical(it, was.inputs.get(name)) for was in earlier)}
+    if not (earlier and all(map(is_complete, earlier)) and same >= _NAMES & record.inputs.keys()):
+        return set()
+    return {name for name in same.intersection(schema.required if schema else same) if type(record.inputs[name]) is str}
+
+
+def as_sent(record: Record) -> Record:
+    """To compare with a create that has no result, since a provider may give a name back in another form."""
+    return replace(record, outputs=record.outputs | record.inputs)
 
 
 def compare(one: Record, other: Record, schema: Schema | None = None) -> Sameness:
@@ -85,10 +109,16 @@ def compare(one: Record, other: Record, schema: Schema | None = None) -> Samenes
     evidence = evidence_of(other, schema)
     if not (is_complete(one) or attributes_of(one).keys() >= {*evidence.fields}):
         evidence = evidence_of(one, schema)
-    if not evidence.fields or key_on(one, evidence.fields) != key_on(other, evidence.fields):
+    pairs = [(one, other)] if one.outputs and other.outputs else [(one, other), (as_sent(one), as_sent(other))]
+    if not (evidence.fields and any(key_on(a, evidence.fields) == key_on(b, evidence.fields) for a, b in pairs)):
         return "no"
     place = same_place(one, other)
-    return "maybe" if place == "yes" and evidence.kind != "identity" else place
+    if evidence.kind == "identity" or place == "no":
+        return place
+    # A provider may also keep what tells its objects apart in their private data, or in its own config.
+    mine, theirs = ({"private": it.private} | it.provider.config for it in (one, other))
+    told = (name for name in ("private", *_PLACES) if is_set(mine.get(name)) and is_set(theirs.get(name)))
+    return "no" if any(differs(mine[name], theirs[name]) for name in told) else "maybe"
 
 
 def same_place(one: Record, other: Record) -> Sameness:
@@ -105,7 +135,8 @@ def same_place(one: Record, other: Record) -> Sameness:
 def are_alike(one: Record, other: Record) -> bool:
     """Whether they agree in every attribute, so that a provider would get the same request about either."""
     mine, theirs = attributes_of(one), attributes_of(other)
-    return not any(is_set(mine.get(name)) or is_set(theirs.get(name)) for name in changed_fields(mine, theirs))
+    changed = (is_set(mine.get(name)) or is_set(theirs.get(name)) for name in changed_fields(mine, theirs))
+    return not (any(changed) or differs(one.provider.config, other.provider.config))
 
 
 def is_recorded_again(one: Record, other: Record, schema: Schema | None = None) -> bool:

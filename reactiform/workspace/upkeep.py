@@ -9,13 +9,16 @@ from msgspec.structs import replace
 from reactiform.dispatch.dispatcher import for_each
 from reactiform.dispatch.planner import Planner
 from reactiform.dsl.app import App
+from reactiform.dsl.evaluator import Evaluator, FieldError
+from reactiform.dsl.futures import holes_in, sources
+from reactiform.dsl.placement import label_of
 from reactiform.dsl.resources import Resource
 from reactiform.plan.attributes import after_create, after_read
 from reactiform.plan.baseline import close_interrupted
 from reactiform.plan.changes import DriftChange
 from reactiform.plan.decide import import_not_found
 from reactiform.plan.selection import Names, Scope, Target, Targets, within
-from reactiform.secrecy.marking import Answer
+from reactiform.secrecy.marking import Answer, WriteOnly
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Intent, Record
@@ -34,10 +37,29 @@ from reactiform.workspace.plan import Drift
 from reactiform.workspace.session import Session
 
 
+async def _resolve_write_only(session: Session, ledger: Ledger) -> None:
+    """No plan comes before these reads, whose answers must be searched for the values of such Futures too."""
+    graph, current, calls = session.app._graph, ledger.current, session.calls
+    deployed = {node.declaration: current[node.urn].outputs for node in graph.nodes if node.urn in current}
+    for node in graph.nodes[: graph.declared]:
+        patterns = node.declaration._schema.write_only
+        fields = {name: it for name, it in node.declaration._inputs.items() if any(name == p[0] for p in patterns)}
+        holes = [hole for _, hole in holes_in(fields)]
+        # One that reads what is not deployed has never been sent.
+        if holes and all(source in deployed for hole in holes for source in sources(hole)):
+            try:
+                fields = await Evaluator(session.memory, deployed).fields(fields, holes, fields)
+            except FieldError as error:
+                raise error.about(label_of(node)) from None
+            calls.write_only[node.urn] = given = WriteOnly(patterns, node.declaration._inputs | fields)
+            calls.secrets.values += given.secrets()
+
+
 async def survey(session: Session, ledger: Ledger, options: PlanOptions) -> tuple[Drift, list[Entry]]:
     """Read every object, and say how they differ from their records and what would record that."""
     scope, ledger = options.scope(Names(session.app._graph, ledger)), ledger.copy()
     entries = ledger.apply_all(close_interrupted(ledger))
+    await _resolve_write_only(session, ledger)
     readable, pace = [], Pace()
     for record in ledger.current.values():
         if record.kind == "resource" and record.instance not in ledger.intents and scope.includes(record.urn):
@@ -89,6 +111,8 @@ async def recovery_entries(
         settled.update(matches)
         return matches
 
+    if adopt:
+        await _resolve_write_only(session, ledger)
     entries: list[Entry] = []
     for target, source in adopt.items():
         first, *others = among(target, spelled("adopt="), interrupted, "has no interrupted create")

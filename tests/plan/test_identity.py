@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from reactiform.plan.identity import compare
 from reactiform.state.records import Record, Settings
@@ -33,6 +34,13 @@ def record(inputs, outputs=None, identity=(), provider=HERE, id="a"):
         (record({"host": "x"}, {"revision": 1}), record({"host": "x"}, {"revision": 2}), "maybe"),
         (record({"host": "x", "port": 1}, {}), record({"host": "x", "port": 2}, {}), "no"),
         (record({"length": 8}, {"value": "abc"}), record({"length": 8}, {"value": "xyz"}), "no"),
+        (record({"host": "x"}, {"etag": "a"}), record({"host": "x"}, {"etag": "b"}), "maybe"),
+        (record({"host": "x"}, {"pid": 1}), record({"host": "x"}, {"pid": 2}), "no"),
+        (record({"name": "x"}, {"vm_id": "1"}), record({"name": "x"}, {"vm_id": "2"}), "no"),
+        (record({"name": "x"}, {"version_id": "1"}), record({"name": "x"}, {"version_id": "2"}), "maybe"),
+        (record({"n": "X"}, {"n": "x"}, ("n",)), record({"n": "X"}, None, ("n",)), "yes"),
+        (replace(record({"name": "x"}, {}), private=1), replace(record({"name": "x"}, {}), private=2), "no"),
+        (*(record({"name": "x"}, {}, (), Settings("c", config={"region": it})) for it in ("eu", "us")), "no"),
         (record({"size": 1}, {}), record({"size": 1}, {}), "no"),
     ],
 )

@@ -79,6 +79,17 @@ async def test_a_write_only_input_in_private_data_is_in_no_stored_byte(call, pri
     assert b"sesame" not in stored(tmp_path)
 
 
+@pytest.mark.parametrize("given", ["text", "secret", "pipe"])
+async def test_a_refresh_does_not_store_a_write_only_input_that_a_future_gave(given, tmp_path):
+    ws = Workspace(FileBackend(tmp_path), providers=[Keeping("read")])
+    other = Account("other", size=1)
+    password = {"text": "sesame", "secret": secret("sesame"), "pipe": other.size.pipe(lambda it: "sesame" * it)}[given]
+    await ws.deploy(app := shop(other, account := Account("it", password=password)))
+    with pytest.raises(UnsafeChangeError, match="holds a secret in private"):
+        await ws.refresh(app, targets=[account])
+    assert b"sesame" not in stored(tmp_path)
+
+
 async def test_the_rest_of_the_private_data_is_kept(tmp_path):
     ws = Workspace(FileBackend(tmp_path), providers=[Keeping("create")])
     with pytest.raises(AppError):

@@ -138,7 +138,7 @@ class Watch:
             allowed.setdefault(change.urn, set()).update(calls, {"delete"} if may_undo and "create" in calls else ())
             if made_again and calls:
                 allowed[change.urn] |= {"create", "update", *["delete"] * ("create" in calls)}
-        for spec in self.specs if made_again else ():
+        for spec in self.specs:
             if any(f"group {spec.id})" in warning and "created again" in warning for warning in self.plan.warnings):
                 allowed.setdefault(spec.urn, set()).add("create")
         replays = {it.token for it in self.ledger.intents.values() if self._shows(it.record.urn, "resume")}

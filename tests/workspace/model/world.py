@@ -321,7 +321,7 @@ class World(logging.Handler):
             plan = await self.plan(**planning)
             error = await self.apply(plan, planning, allow_data_loss=True)
             # A resumed upsert writes over an object after the plan has read it for another resource.
-            if not (error or (planning["refresh"] and any(change.action == "resume" for change in plan.changes))):
+            if not (error or (self.has_shared_a_name() and any(change.action == "resume" for change in plan.changes))):
                 break
             for cause in getattr(error, "errors", [error]) if error else ():
                 await self.go_forward(cause)
