@@ -259,8 +259,6 @@ class Applier:
             wanted, sent = it.wanted(decision.inputs, prior.instance), it.sent(decision.inputs)
             return await self._changer.update(connection, prior, decision.prior_inputs, wanted, sent, decision.planned)
         record = it.restated(prior, decision.inputs)
-        if prior.instance in self._deleter.doubted:
-            record = replace(record, dirty=self._ledger.current[urn].dirty)
         if record_changes(self._ledger.current[urn], record) is not None:
             self._changer.put(record)
         if not decision.importing and self.subject(index):

@@ -42,10 +42,14 @@ class Changer:
         self._issued: collections.Counter[str] = collections.Counter()
         self.updated: set[str] = set()
         """The instances for which an update was sent."""
+        self.doubted: dict[str, tuple[Record, Record]] = {}
+        """By instance, each record whose object may have gone with another's, as it was before, and that other."""
         self.on_record: Callable[[Record], None] | None = None
         """Told of each record that is put, and of each that a create intends."""
 
     def put(self, record: Record, token: str | None = None, *, partial: bool = False) -> None:
+        if record.instance in self.doubted and not record.dirty:
+            record = replace(record, dirty="unverified")  # The result of an update may be older than the delete.
         self._append(Put(record, token, partial), record)
 
     def _append(self, entry: Put | Begin, record: Record | None) -> None:

@@ -48,8 +48,7 @@ class Deleter:
         """By type, records that may share an object with one that goes, though nothing shows it. They have no identity,
         and this run made them, or in a rollback was going to delete them. Each is read before and after the deletes."""
         self._watched: dict[str, list[Record]] = {}
-        self.doubted: dict[str, tuple[Record, Record]] = {}
-        """By instance, each record whose object may have gone with another's, as it was before, and that other."""
+        self.doubted = changer.doubted
 
     def use(self, claims: Claims) -> None:
         self._claims, self.changer.on_record = claims, claims.note if claims.types else None
@@ -165,8 +164,8 @@ class Deleter:
         names = record.inputs if seen and identical(seen.inputs, record.inputs) else ()
         if now is record or (now and seen and key_on(now, names) != key_on(seen, names)):
             lost[record.urn] = f"{urns.label(record.urn)} went with {urns.label(deleted.urn)}, the same object"
-        elif record.dirty == "unverified":
-            self._journal.append(self._ledger.rewritten(replace(record, dirty=before.dirty)))
+        elif record.dirty == "unverified" != before.dirty:
+            self._journal.append(self._ledger.rewritten(replace(record, dirty=None)))
 
     def let_go(self, record: Record) -> None:
         self._journal.append(Drop(record.instance))

@@ -115,10 +115,8 @@ def compare(one: Record, other: Record, schema: Schema | None = None) -> Samenes
     place = same_place(one, other)
     if evidence.kind == "identity" or place == "no":
         return place
-    # A provider may also keep what tells its objects apart in their private data, or in its own config.
-    mine, theirs = ({"private": it.private} | it.provider.config for it in (one, other))
-    told = (name for name in ("private", *_PLACES) if is_set(mine.get(name)) and is_set(theirs.get(name)))
-    return "no" if any(differs(mine[name], theirs[name]) for name in told) else "maybe"
+    mine, theirs = one.provider.config, other.provider.config
+    return "no" if any(differs(mine[name], theirs[name]) for name in _PLACES & mine.keys() & theirs.keys()) else "maybe"
 
 
 def same_place(one: Record, other: Record) -> Sameness:
@@ -133,10 +131,11 @@ def same_place(one: Record, other: Record) -> Sameness:
 
 
 def are_alike(one: Record, other: Record) -> bool:
-    """Whether they agree in every attribute, so that a provider would get the same request about either."""
+    """Whether they agree in all that is recorded, so that a provider would get the same request about either."""
     mine, theirs = attributes_of(one), attributes_of(other)
     changed = (is_set(mine.get(name)) or is_set(theirs.get(name)) for name in changed_fields(mine, theirs))
-    return not (any(changed) or differs(one.provider.config, other.provider.config))
+    has_other_data = one.outputs and other.outputs and differs(one.private, other.private)
+    return not (any(changed) or has_other_data or differs(one.provider.config, other.provider.config))
 
 
 def is_recorded_again(one: Record, other: Record, schema: Schema | None = None) -> bool:

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from reactiform.plan.identity import compare
+from reactiform.plan.identity import are_alike, compare
 from reactiform.state.records import Record, Settings
 
 HERE, THERE = Settings("cloud", scope="here"), Settings("cloud", scope="there")
@@ -39,10 +39,17 @@ def record(inputs, outputs=None, identity=(), provider=HERE, id="a"):
         (record({"name": "x"}, {"vm_id": "1"}), record({"name": "x"}, {"vm_id": "2"}), "no"),
         (record({"name": "x"}, {"version_id": "1"}), record({"name": "x"}, {"version_id": "2"}), "maybe"),
         (record({"n": "X"}, {"n": "x"}, ("n",)), record({"n": "X"}, None, ("n",)), "yes"),
-        (replace(record({"name": "x"}, {}), private=1), replace(record({"name": "x"}, {}), private=2), "no"),
+        (replace(record({"name": "x"}, {}), private=1), replace(record({"name": "x"}, {}), private=2), "maybe"),
         (*(record({"name": "x"}, {}, (), Settings("c", config={"region": it})) for it in ("eu", "us")), "no"),
         (record({"size": 1}, {}), record({"size": 1}, {}), "no"),
     ],
 )
 def test_whether_two_records_name_one_object(one, other, expected):
     assert compare(one, other) == compare(other, one) == expected
+
+
+def test_records_are_alike_only_if_their_provider_would_get_the_same_request():
+    one = record({"name": "x"}, {})
+    assert are_alike(one, record({"name": "x"}, {"note": ""}, id="b"))
+    assert not are_alike(one, replace(one, private={"handle": 1}))
+    assert not are_alike(one, replace(one, provider=Settings("cloud", config={"host": "a"})))

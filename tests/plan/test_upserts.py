@@ -1,5 +1,6 @@
 """Two records of one object, under every way of telling, or of not being able to tell, that they are that."""
 
+import asyncio
 import itertools
 
 import pytest
@@ -53,6 +54,8 @@ class Cloud:
 
     def __init__(self, gives=(), read="all"):
         self.objects, self.deleted, self.events, self.loses_reply = {}, [], [], False
+        self.updates_end = None
+        """An event that a delete sets, and for which updates wait before they answer."""
         provider, revisions = CustomProvider("cloud"), itertools.count()
 
         @provider.create(Bare, idempotent=True)
@@ -67,11 +70,15 @@ class Cloud:
         @provider.update(Bare)
         async def update(request):
             self.objects[request.inputs["name"]] |= request.inputs
+            if self.updates_end:
+                await self.updates_end.wait()
 
         @provider.delete(Bare)
         async def delete(request):
             self.deleted.append(request.prior["name"])
             self.objects.pop(request.prior["name"], None)
+            if self.updates_end:
+                self.updates_end.set()
 
         @provider.create(Failing)
         async def fail(request):
@@ -150,6 +157,14 @@ async def test_where_a_read_cannot_show_that_the_object_is_created_again_with_it
     assert cloud.objects["user"]["size"] == cloud.objects["db"]["revision"] == await thing.revision
     assert not await cloud.ws.plan(app, refresh=True)
     assert cloud.events[-1].done == cloud.events[-1].total
+
+
+async def test_the_late_result_of_an_update_does_not_hide_that_its_object_has_gone_since():
+    cloud = Cloud(read="existence")
+    await cloud.ws.deploy(shop(Bare("a", name="db", size=1), Bare("b", name="db", size=2)))
+    cloud.updates_end = asyncio.Event()
+    await cloud.ws.deploy(shop(Bare("b", name="db", size=3)), allow_delete=True)
+    assert (cloud.deleted, cloud.objects["db"]["size"]) == (["db"], 3)
 
 
 async def test_an_object_that_could_not_be_created_again_is_made_by_the_next_deploy():

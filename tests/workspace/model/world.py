@@ -163,6 +163,7 @@ class World(logging.Handler):
         ledger = await self.ledger()
         for _ in range(rng.randint(0, 4)):
             self.edit(rng.choice(self.edits), ledger)
+        self.take_away(checks.known_objects(self.cloud, ledger))
         if rng.random() < 0.6:
             await self.recover()
             ledger = await self.ledger()
@@ -380,15 +381,18 @@ class World(logging.Handler):
     async def ledger(self):
         return await engine_of(self.ws).load("model")
 
+    def take_away(self, known):
+        """Whoever is given an object takes it away. No engine can know of what an upsert finds outside its state."""
+        imports = {spec.import_id for spec in self.specs}
+        for key in self.cloud.objects.keys() - known - (self.foreign & imports):
+            del self.cloud.objects[key]
+
     async def check(self, let_go=frozenset()):
         cloud, ledger = self.cloud, await self.ledger()
         assert not cloud.violations, cloud.violations
         known = checks.known_objects(cloud, ledger)
         assert not (lost := cloud.objects.keys() - known - let_go - self.foreign), f"invariant 4: {lost}"
-        # Whoever is given an object takes it away. No engine can know of what an upsert finds outside its state.
-        imports = {spec.import_id for spec in self.specs}
-        for key in cloud.objects.keys() - known - (self.foreign & imports):
-            del cloud.objects[key]
+        self.take_away(known)
         self.names = {name for name in self.names if not any(key.endswith(f"-{name}") for key in self.foreign)}
         self.names |= {it["name"] for key, it in cloud.objects.items() if key not in self.foreign}
         assert not (leaks := [it for it in self.shown if SECRET in it]), f"invariant 5: {leaks}"
