@@ -51,8 +51,9 @@ async def _resolve_write_only(session: Session, ledger: Ledger) -> None:
                 fields = await Evaluator(session.memory, deployed).fields(fields, holes, fields)
             except FieldError as error:
                 raise error.about(label_of(node)) from None
-            calls.write_only[node.urn] = given = WriteOnly(patterns, node.declaration._inputs | fields)
-            calls.secrets.values += given.secrets()
+            secrets = (given := WriteOnly(patterns, node.declaration._inputs | fields)).secrets()
+            calls.secrets.values += secrets
+            calls.write_only[node.urn] = given if secrets else None
 
 
 async def survey(session: Session, ledger: Ledger, options: PlanOptions) -> tuple[Drift, list[Entry]]:
