@@ -16,9 +16,13 @@ from tests.workspace.model.world import live
 BATCH = 50
 
 
-def run(seeds):
+def prepare():
+    """The collector would otherwise walk all that is imported, over and over."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def run(seeds):
     seen, failures = collections.Counter(), {}
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as runner:
         for seed in seeds:
@@ -38,7 +42,7 @@ def main():
     given = parser.parse_args()
     seeds = range(given.first, given.first + given.seeds)
     total, failed = collections.Counter(), 0
-    with concurrent.futures.ProcessPoolExecutor(given.jobs) as pool:
+    with concurrent.futures.ProcessPoolExecutor(given.jobs, initializer=prepare) as pool:
         for seen, failures in pool.map(run, (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH))):
             total += seen
             failed += len(failures)
