@@ -284,18 +284,21 @@ def _change(it: Situation, record: Record) -> Deciding:
     can_ask = it.provider.is_known and not it.is_resumed
     # Another version of the provider may lay the attributes out differently.
     needs_read = it.must_read or node.ignored or was.version != now.version
-    if needs_read and can_ask and it.provider.traits[record.type].readable:
+    is_seen = it.provider.traits[record.type].readable
+    if needs_read and can_ask and is_seen:
         record = replace(record, secret=node.declaration._secret_fields(record.inputs))
         if (answer := (yield Read(record))) is not None:
+            is_seen = answer.outputs.keys() >= record.inputs.keys() - {*node.declaration._schema.replace}
             record = after_read(record, answer)
         elif record.dirty == "imported":
             return Decision(None, record.inputs, record.outputs, record, refusal=import_not_found(record))
         else:
             return replace((yield from _create(it)), reasons=("it no longer exists",))
-    return (yield from _compare(it, record, can_ask))
+    return (yield from _compare(it, record, can_ask, is_seen))
 
 
-def _compare(it: Situation, record: Record, can_ask: bool) -> Deciding:
+def _compare(it: Situation, record: Record, can_ask: bool, is_seen: bool = True) -> Deciding:
+    """`is_seen` says that reads show all that an update can change."""
     node = it.node
     before = diff.inputs_as_found(node, record, it.inputs)
     after = diff.without_ignored(node, before, it.inputs)
@@ -305,6 +308,8 @@ def _compare(it: Situation, record: Record, can_ask: bool) -> Deciding:
     if not can_ask:
         yield "validate"
     action, reasons = diff.classify_change(node, record, before, after, it.provider.traits[record.type], opinion)
+    if action == "record" and record.dirty == "update" and it.provider.traits[record.type].updatable and not is_seen:
+        action, reasons = "update", ("its last update did not finish",)
     if action == "replace":
         return (yield from _replacement(it, record, before, reasons))
     outputs = record.outputs

@@ -115,8 +115,6 @@ def classify_change(
         return "update", (f"{', '.join(format_path((name,)) for name in drifted)} changed outside",)
     if changed or (planned and planned.changed):
         return "update", ()
-    if record.dirty == "update" and traits.updatable and not traits.readable:
-        return "update", ("its last update did not finish",)
     return "record", ()
 
 

@@ -48,6 +48,13 @@ def test_what_a_read_finds_decides_where_the_record_is_not_trusted(found, action
     assert (decision.action, questions) == (action, [Read(it.record)])
 
 
+@pytest.mark.parametrize(("found", "action"), [({"size": 1}, "record"), ({}, "update")])
+def test_an_update_without_a_result_is_sent_again_unless_a_read_shows_that_it_had_no_effect(found, action):
+    it = situation(Server("web", image="a", size=1), {"image": "a", "size": 1}, must_read=True)
+    it.record = replace(it.record, dirty="update")
+    assert decided(it, Answer(found))[0].action == action
+
+
 @pytest.mark.parametrize(("kind", "is_beyond"), [(Server, False), (Database, True)])
 def test_an_update_may_become_a_create_unless_that_would_hide_a_loss(kind, is_beyond):
     planned, _ = decided(situation(kind("it", size=2), {"size": 1}))

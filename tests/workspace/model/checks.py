@@ -121,12 +121,14 @@ class Watch:
         staying |= {key_of_intent(cloud, it) for it in ledger.intents.values() if it.operation == "create"}
         staying |= {it.key for it in self.holders if "retain_on_delete" in it.guards}
         staying |= {spec.import_id for spec in self.specs}
+        creates = [it for at, it in ledger.intents.items() if it.operation == "create" and at not in records]
+        keys = [*map(key_of_record, records.values()), *(key_of_intent(cloud, it) for it in creates)]
         for record in records.values():
             user = key_of_record(record)
             edges = [inner for edge in record.edges for inner in data.get(edge, [edge])]
             uses = user != key and any(key_of_record(records[edge]) == key for edge in edges if edge in records)
             is_as_it_was = all(self.births.get(it) == cloud.births.get(it) for it in (key, user))
-            is_shared = any(sum(key_of_record(other) == it for other in records.values()) > 1 for it in (key, user))
+            is_shared = any(keys.count(it) > 1 for it in (key, user))
             if uses and user in cloud.objects and user not in staying and is_as_it_was and not is_shared:
                 yield f"{key} was deleted before {user}, which uses it"
 

@@ -252,7 +252,7 @@ class World(logging.Handler):
             assert not cloud.calls
         elif error:
             for cause in getattr(error, "errors", [error]):
-                self.check_explained(cause, str(error), is_injected=bool(faults or disaster))
+                self.check_explained(cause, f"{error} {plan.warnings}", is_injected=bool(faults or disaster))
             assert getattr(error, "errors", True) or kind == "cancel"
         self.seen[f"a run that ends in {type(error).__name__}"] += 1
         self.seen.update(change.action for change in plan.changes if error is None)
@@ -416,7 +416,7 @@ class World(logging.Handler):
             INJECTED: is_injected,
             "not rolled back|same object|as soon as it is imported": True,
             "Plan again": self.has_shared_a_name(),
-            "update failed: ResourceNotFound": "went with" in whole,
+            "update failed: ResourceNotFound": "went with" in whole or "created again if it is gone" in whole,
             r"needs Workspace\(encryption": not self.encryption,
         }
         assert any(re.search(pattern, text) for pattern, holds in reasons.items() if holds), text
