@@ -130,12 +130,16 @@ def same_place(one: Record, other: Record) -> Sameness:
     return "maybe" if is_global or (one.urn == other.urn and not has_scopes) else "no"
 
 
+def have_equal_attributes(one: Record, other: Record) -> bool:
+    mine, theirs = attributes_of(one), attributes_of(other)
+    return not any(is_set(mine.get(name)) or is_set(theirs.get(name)) for name in changed_fields(mine, theirs))
+
+
 def are_alike(one: Record, other: Record) -> bool:
     """Whether they agree in all that is recorded, so that a provider would get the same request about either."""
-    mine, theirs = attributes_of(one), attributes_of(other)
-    changed = (is_set(mine.get(name)) or is_set(theirs.get(name)) for name in changed_fields(mine, theirs))
     has_other_data = one.outputs and other.outputs and differs(one.private, other.private)
-    return not (any(changed) or has_other_data or differs(one.provider.config, other.provider.config))
+    has_other_config = differs(one.provider.config, other.provider.config)
+    return have_equal_attributes(one, other) and not (has_other_data or has_other_config)
 
 
 def is_recorded_again(one: Record, other: Record, schema: Schema | None = None) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable
 
 from reactiform.dsl.schema import Schema
-from reactiform.plan.identity import are_alike, compare, evidence_of, key_on
+from reactiform.plan.identity import compare, evidence_of, have_equal_attributes, key_on
 from reactiform.providers.terraform.bindings.well_known import VALUES
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
@@ -20,7 +20,7 @@ def _name(record: Record, schema: Schema) -> Hashable | None:
 
 
 def is_same(one: Record, other: Record, schema: Schema) -> bool:
-    return compare(one, other, schema) != "no" if _name(other, schema) else are_alike(one, other)
+    return compare(one, other, schema) != "no" if _name(other, schema) else have_equal_attributes(one, other)
 
 
 class Twins:
