@@ -70,12 +70,16 @@ class Traits(Struct, frozen=True, kw_only=True):
     """If false, `read` is never called."""
     exclusive: bool = False
     """No two records ever stand for one object, however alike they are. That is true of a random value."""
+    unordered: Callable[[tuple[str | int, ...]], bool] | None = None
+    """Tells whether the list at a path in the inputs, such as `("rules", 0, "ports")`, is a set."""
     deleted_before: tuple[str, ...] = ()
     """Types of this provider whose deletes wait for the deletes of this one, even without a dependency."""
 
     def __post_init__(self) -> None:
         flags = ("idempotent", "updatable", "readable", "exclusive")
         check_flags("Traits", **{name: getattr(self, name) for name in flags})
+        if not (self.unordered is None or callable(self.unordered)):
+            raise DeclarationError("Traits: unordered must be a function that is given a path.")
         if not _holds(self.deleted_before, str):
             raise DeclarationError('Traits: deleted_before must be a tuple of types\' names, such as ("network",).')
 

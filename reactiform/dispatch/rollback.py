@@ -12,7 +12,7 @@ from reactiform.dispatch.deleter import Deleter
 from reactiform.dispatch.dispatcher import DONE, Dispatcher
 from reactiform.dsl.placement import Placed
 from reactiform.plan.claims import Claims
-from reactiform.plan.diff import without_ignored
+from reactiform.plan.ignoring import without_ignored
 from reactiform.plan.objects import Claim, Deletion
 from reactiform.state.entries import Close, Drop, Put
 from reactiform.state.ledger import Ledger
@@ -84,11 +84,11 @@ class Rollback:
         if new.instance not in self._changer.updated:
             self._changer.put(old)  # Only its record has changed.
             return
-        connection, _ = await self._changer.connections.recorded(new)
+        connection, traits = await self._changer.connections.recorded(new)
         attempt = self._ledger.failed.get(("update", new.urn)) if new.dirty == "update" else None
         # After a failed update any field may be on either side, so each that it touched counts as changed.
         sent = attempt.record.inputs if attempt else new.inputs
-        inputs = without_ignored(node, sent, old.inputs)
+        inputs = without_ignored(node, sent, old.inputs, traits)
         wanted = replace(old, inputs=inputs, outputs={}, private=None, dirty=None, drift=None, provider=new.provider)
         wanted = replace(wanted, secret=node.declaration._secret_fields(inputs))
         await self._counted(new, "update", self._changer.update(connection, new, sent, wanted, inputs))

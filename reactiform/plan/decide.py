@@ -16,6 +16,7 @@ from reactiform.dsl.placement import Placed, label_of
 from reactiform.plan import diff
 from reactiform.plan.attributes import after_create, after_read
 from reactiform.plan.diff import CALLING, MAKING, Action
+from reactiform.plan.ignoring import ignored_inputs, pairing_refusal, without_ignored
 from reactiform.secrecy.marking import WriteOnly, marked
 from reactiform.secrecy.masking import Secrets, secrets_in
 from reactiform.state.records import Record, Settings, with_guards
@@ -212,8 +213,10 @@ def _import(it: Situation, import_id: str) -> Deciding:
         message = f"{label_of(node)}, option import_id: there is no object {shown}. {advice}"
         raise ResourceNotFound(message, urn=node.urn, type=type, operation="import")
     outputs = marked(without_none(answer.outputs), inputs, wanted.provider.config, wanted.secret, None)
-    found = {name: outputs[name] for name in (*inputs, *diff.ignored_inputs(node)) if name in outputs}
+    found = {name: outputs[name] for name in (*inputs, *ignored_inputs(node)) if name in outputs}
     decision = yield from _compare(it, replace(wanted, inputs=found, outputs=outputs, private=answer.private), True)
+    if decision.refusal:
+        return decision
     why = (f"it exists as {shown}{', and is then updated' if decision.action == 'update' else ''}", *decision.reasons)
     refusal = (
         f"{label_of(node)} would have to be replaced as soon as it is imported: {'; '.join(why)}. "
@@ -227,7 +230,7 @@ def _recorded(it: Situation, record: Record) -> Deciding:
     if it.must_read or it.forced or record.tainted or not _is_as_recorded(it, record):
         decision = yield from _change(it, record)
     else:
-        kept = diff.without_ignored(node, record.inputs, it.inputs)
+        kept = without_ignored(node, record.inputs, it.inputs)
         decision = Decision("record", kept, record.outputs, record, record.inputs, (), it.inputs)
     if it.is_resumed:
         decision = replace(decision, final_for=None, outputs=_with_secret_outputs(node, decision.inputs))
@@ -250,7 +253,7 @@ def _is_as_recorded(it: Situation, record: Record) -> bool:
         return False
     if (was.config or now.config) and not identical(was.config, now.config) and differs(was.config, now.config):
         return False
-    return not differs(record.inputs, diff.without_ignored(it.node, record.inputs, it.inputs))
+    return not differs(record.inputs, without_ignored(it.node, record.inputs, it.inputs))
 
 
 def _unchanged(it: Situation, record: Record) -> Decision | None:
@@ -299,16 +302,18 @@ def _change(it: Situation, record: Record) -> Deciding:
 
 def _compare(it: Situation, record: Record, can_ask: bool, is_seen: bool = True) -> Deciding:
     """`is_seen` says that reads show all that an update can change."""
-    node = it.node
+    node, traits = it.node, it.provider.traits[record.type]
     before = diff.inputs_as_found(node, record, it.inputs)
-    after = diff.without_ignored(node, before, it.inputs)
+    if refusal := pairing_refusal(node, before, it.inputs, traits):
+        return Decision(None, record.inputs, record.outputs, record, refusal=refusal)
+    after = without_ignored(node, before, it.inputs, traits)
     opinion: Planned | None = _NO_OPINION
     if it.provider.plans:
         opinion = (yield AskPlan(after, record, before)) if can_ask else None
     if not can_ask:
         yield "validate"
-    action, reasons = diff.classify_change(node, record, before, after, it.provider.traits[record.type], opinion)
-    if action == "record" and record.dirty == "update" and it.provider.traits[record.type].updatable and not is_seen:
+    action, reasons = diff.classify_change(node, record, before, after, traits, opinion)
+    if action == "record" and record.dirty == "update" and traits.updatable and not is_seen:
         action, reasons = "update", ("its last update did not finish",)
     if action == "replace":
         return (yield from _replacement(it, record, before, reasons))

@@ -8,12 +8,13 @@ from msgspec.structs import asdict
 
 from reactiform.contracts.provider import Planned, Traits
 from reactiform.dsl.placement import Placed
+from reactiform.plan.ignoring import ignored_inputs
 from reactiform.state.ledger import BARRIER_PREFIX
 from reactiform.state.records import Record
 from reactiform.values.compare import changed_fields, differs, identical, surely_differs
 from reactiform.values.intake import without_none
 from reactiform.values.marks import UNKNOWN, Values, has_unknown, is_set
-from reactiform.values.paths import ABSENT, Path, expand, format_path, take_over, value_at
+from reactiform.values.paths import ABSENT, Path, expand, format_path, value_at
 from reactiform.values.text import listing
 
 Action = Literal[
@@ -44,12 +45,6 @@ def inputs_as_found(node: Placed, record: Record, declared: Values) -> Values:
     return without_none(record.inputs | found) if found else record.inputs
 
 
-def ignored_inputs(node: Placed) -> list[str]:
-    """The inputs of which `ignore_changes` names any part."""
-    heads = {pattern[0] for pattern in node.ignored}
-    return [name for name in node.declaration._schema.arguments.values() if name in heads or ... in heads]
-
-
 def side_effects(
     node: Placed, record: Record, before: Values, after: Values, planned: Values
 ) -> tuple[Values, tuple[str, ...]]:
@@ -69,12 +64,6 @@ def side_effects(
     lost = {name: record.outputs[name] for name in changing if name in left_out and name in record.outputs}
     others = [format_path((name,)) for name in changing if name not in lost]
     return before | lost, (f"its provider also changes {listing(others)}",) if others else ()
-
-
-def without_ignored(node: Placed, prior_inputs: Values, declared: Values) -> Values:
-    for pattern in node.ignored:
-        declared = take_over(pattern, prior_inputs, declared)
-    return declared
 
 
 def classify_change(

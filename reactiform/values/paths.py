@@ -88,7 +88,7 @@ def expand(pattern: Pattern, *values: Any) -> Iterator[Path]:
         return
     head = pattern[0]
     for key in keys_of(*values):
-        if _selects(head, key):
+        if selects(head, key):
             for rest in expand(pattern[1:], *(child(value, key) for value in values)):
                 yield (key, *rest)
 
@@ -101,14 +101,14 @@ def without(pattern: Pattern, value: Any) -> Any:
     head, rest = pattern[0], pattern[1:]
     result = inner.copy()
     for key in keys_of(inner):
-        if _selects(head, key):
+        if selects(head, key):
             result[key] = without(rest, inner[key]) if rest else None
             if not rest and type(inner) is dict:
                 del result[key]
     return result if inner is value else Secret(result)
 
 
-def _selects(segment: str | int | EllipsisType, key: str | int) -> bool:
+def selects(segment: str | int | EllipsisType, key: str | int) -> bool:
     return segment is ... or key == segment or (type(key) is int and str(key) == segment)
 
 
@@ -131,7 +131,7 @@ def take_over(pattern: Pattern, source: Any, target: Any) -> Any:
     for key in keys_of(inner, source):
         if type(key) is not (str if type(inner) is dict else int):
             continue
-        if _selects(head, key):
+        if selects(head, key):
             kept = child(source, key)
             may_add_or_drop = not rest and (type(key) is str or head is ...)
             if may_add_or_drop or (kept is not ABSENT and (key in items or (type(key) is str and head is not ...))):

@@ -11,7 +11,7 @@ from reactiform.dsl.combinators import lifted
 from reactiform.dsl.declaration import Declaration, located
 from reactiform.dsl.evaluator import Evaluator, FieldError, Memory
 from reactiform.dsl.futures import Future, sources
-from reactiform.plan.diff import without_ignored
+from reactiform.plan.ignoring import without_ignored
 from reactiform.render.timings import Timings
 from reactiform.secrecy.marking import WriteOnly
 from reactiform.state.ledger import Ledger

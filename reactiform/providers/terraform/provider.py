@@ -129,13 +129,13 @@ class TerraformProvider(Provider):
         return Identified(version=(await self._find()).version)
 
     async def describe(self, request: DescribeRequest) -> Traits:
-        await (await self._drive()).block(request.type, request.is_data)
+        block = await (await self._drive()).block(request.type, request.is_data)
         if paths := [format_path(path) for path in exposed((await self._schema()).provider, self.config)]:
             raise ResourceError(
                 f"the provider's config is recorded in the state, and {listing(paths)} in it is sensitive. "
                 "Move the setting to credentials=, or wrap the value in secret()."
             )
-        return Traits(exclusive=request.type.startswith(VALUES))
+        return Traits(exclusive=request.type.startswith(VALUES), unordered=block.has_set_at)
 
     async def configure(self, request: ConfigureRequest) -> Configured:
         return await (await self._drive()).configure(request.config, await self._fresh_credentials())

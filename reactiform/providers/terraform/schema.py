@@ -83,6 +83,20 @@ class Block(Struct, frozen=True, kw_only=True):
     identity: tuple[str, ...] = ()
     """Of a resource's outermost block: the attributes that name its object, if the plugin says."""
 
+    def has_set_at(self, path: tuple[str | int, ...]) -> bool:
+        """Whether the value at `path` is a set that may have several items."""
+        name, *rest = path
+        if nested := self.blocks.get(str(name)):
+            if not rest:
+                return nested.nesting == "set" and nested.max_items != 1
+            # A block of which there is one may be given with or without a list around it.
+            inner = rest[1:] if nested.nesting == "map" or type(rest[0]) is int else rest
+            return bool(inner) and nested.block.has_set_at(tuple(inner))
+        kind = attribute.type if (attribute := self.attributes.get(str(name))) else None
+        for key in rest:
+            kind = kind and (kind.element or kind.fields.get(str(key)))
+        return kind is not None and kind.kind == "set"
+
 
 class Blocks(Mapping[str, Block]):
     """Blocks by type name. Each is parsed when it is first looked up, since a provider may have thousands."""
