@@ -63,6 +63,8 @@ class Decider:
                     raise DeclarationError(f"{label_of(node)}, field {field}: is required, but its Future gave None.")
         if may_hold_secret:
             calls.secrets.values += secrets_in(inputs, connection.config)
+        if defaults := declaration._defaults(inputs):
+            inputs = defaults | inputs
         write_only = None
         if schema.write_only:
             if secrets := (given := WriteOnly(schema.write_only, inputs)).secrets():

@@ -40,6 +40,10 @@ class Declaration(Member, Displayed):
         """The attributes to mark, given the resolved `inputs`. A class adds those that would give a secret away."""
         return self._schema.secret
 
+    def _defaults(self, inputs: Values) -> Values:
+        """Values for inputs that are left out, where they rest on which `inputs` are secret: no provider sees that."""
+        return {}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._id!r})"
 

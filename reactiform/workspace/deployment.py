@@ -71,6 +71,7 @@ class StateValues:
             return True
         inputs = WriteOnly(declaration._schema.write_only, inputs).left_out_of(inputs)
         recorded = self.record(declaration).inputs
+        inputs = {name: value for name, value in declaration._defaults(recorded).items() if name in recorded} | inputs
         wanted = without_ignored(self.app._graph.nodes[number_in(self.app, declaration)], recorded, inputs)
         return any(surely_differs(recorded.get(name), wanted.get(name)) for name in recorded | wanted)
 

@@ -51,6 +51,7 @@ class File(Resource, type="local_file", provider="reactiform.local"):
     source_hash: Input[str | None] = optional()
     """Pass `file_hash(source)`, so that every deploy notices a changed source. The copy is checked against it."""
     mode: Input[int | None] = optional()
+    """By default `0o600` if the content is secret. Otherwise a new file follows the umask."""
     parents: Input[bool | None] = optional()
     """Make missing parent folders. They are never deleted."""
     absolute_path: Output[str] = output(stable=True, identity=True)
@@ -60,6 +61,10 @@ class File(Resource, type="local_file", provider="reactiform.local"):
     def _secret_fields(self, inputs: Values) -> tuple[str, ...]:
         # A short secret can be guessed from its hash.
         return ("sha256",) if has_secret(inputs.get("content")) else ()
+
+    def _defaults(self, inputs: Values) -> Values:
+        # The hash of a source is secret where what it holds is, as the `sha256` of another File shows.
+        return {"mode": 0o600} if has_secret([inputs.get("content"), inputs.get("source_hash")]) else {}
 
 
 class Files(Provider):

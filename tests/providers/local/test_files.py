@@ -16,11 +16,12 @@ from reactiform import (
     UnsafeChangeError,
     Workspace,
     file_hash,
+    interpolate,
     secret,
 )
 from reactiform.backends import FileBackend
 from reactiform.providers import CreateRequest
-from reactiform.providers.local import Directory, File, RandomId
+from reactiform.providers.local import Command, Directory, File, RandomId, RandomPassword
 from reactiform.providers.local.provider import LocalProvider
 from tests.providers.support import actions, app, names
 
@@ -311,3 +312,94 @@ async def test_the_hash_of_secret_content_is_secret(ws, here, before):
     (here / "pin").write_text("4321")
     assert not re.search("[0-9a-f]{64}", str(await ws.drift(declared)) + str(await ws.plan(declared, refresh=True)))
     assert await pin.sha256 == hashlib.sha256(b"1234").hexdigest()
+
+
+@pytest.fixture
+def drafts(monkeypatch):
+    """Under the umask 022, the mode that each draft has at the moment when it is made."""
+    modes, real = [], os.open
+
+    def watched(path, *args, **keywords):
+        descriptor = real(path, *args, **keywords)
+        if os.path.basename(path).startswith(".reactiform-"):
+            modes.append(os.fstat(descriptor).st_mode & 0o777)
+        return descriptor
+
+    monkeypatch.setattr(os, "open", watched)
+    before = os.umask(0o022)
+    yield modes
+    os.umask(before)
+
+
+@pytest.mark.parametrize("origin", ["literal", "pipe", "password", "command"])
+async def test_secret_content_is_private_from_its_first_moment(ws, here, drafts, origin):
+    password, echo = RandomPassword("password"), Command("echo", create=["cat"], stdin=secret("open sesame"))
+    content = {
+        "literal": secret("1234"),
+        "pipe": password.value.pipe(lambda it: it[::-1]),
+        "password": interpolate("password={}", password.value),
+        "command": echo.stdout,  # Only the apply shows that this is secret.
+    }[origin]
+    site = app(password, echo, file := File("it", path="it", content=content))
+    await ws.deploy(site)
+    assert (drafts, mode(here / "it")) == ([0o600], 0o600)
+    assert not await ws.plan(site, refresh=True)
+    await ws.load(site)
+    assert await file.size == (here / "it").stat().st_size
+
+
+@pytest.mark.parametrize("before", ["1234", "other", "imported"])
+async def test_a_file_whose_content_becomes_secret_becomes_private(ws, here, drafts, before):
+    options = Options(import_id="it") if before == "imported" else Options()
+    if before == "imported":
+        (here / "it").write_text("1234")
+    else:
+        await ws.deploy(app(File("it", path="it", content=before)))
+    assert mode(here / "it") == 0o644
+    drafts.clear()
+    plan = await ws.plan(app(File("it", options, path="it", content=secret("1234"))))
+    assert "mode" in str(plan)
+    await ws.apply(plan)
+    assert (drafts, mode(here / "it"), (here / "it").read_text()) == ([0o600], 0o600, "1234")
+
+
+async def test_a_mode_that_is_given_wins_until_it_is_dropped(ws, here, drafts):
+    await ws.deploy(app(File("it", path="it", content=secret("1234"), mode=0o644)))
+    assert mode(here / "it") == 0o644
+    await ws.deploy(app(File("it", path="it", content=secret("1234"))))
+    assert mode(here / "it") == 0o600
+
+
+async def test_a_secret_file_that_was_opened_up_is_closed_again(ws, here):
+    await ws.deploy(site := app(File("it", path="it", content=secret("1234"))))
+    (here / "it").chmod(0o644)
+    await ws.deploy(site, refresh=True)
+    assert mode(here / "it") == 0o600
+
+
+async def test_a_copy_with_a_secret_hash_is_private(ws, here, drafts):
+    await ws.deploy(app(pin := File("pin", path="pin", content=secret("1234"))))
+    await ws.deploy(app(pin, File("copy", path="copy", source=pin.absolute_path, source_hash=pin.sha256)))
+    assert drafts == [0o600, 0o600]
+
+
+async def test_a_secret_file_that_was_recorded_without_a_mode_loads_and_is_updated(ws, here, drafts, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.delattr(File, "_defaults")
+        await ws.deploy(app(File("it", path="it", content=secret("1234"))))
+    assert mode(here / "it") == 0o644
+    await ws.load(site := app(file := File("it", path="it", content=secret("1234"))))
+    assert await file.size == 4
+    plan = await ws.plan(site)
+    assert actions(plan) == {"it": "update"}
+    await ws.apply(plan)
+    assert mode(here / "it") == 0o600
+
+
+async def test_a_plan_does_not_say_that_a_file_with_a_new_password_loses_its_mode(ws):
+    for triggers in (1, 2):
+        password = RandomPassword("password", triggers=triggers)
+        plan = await ws.plan(app(password, File("it", path="it", content=interpolate("a={}", password.value))))
+        await ws.apply(plan)
+    assert actions(plan)["it"] == "update"
+    assert "mode" not in str(plan)
