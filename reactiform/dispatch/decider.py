@@ -16,6 +16,7 @@ from reactiform.dsl.evaluator import EvaluationError, Evaluator, FieldError, Mem
 from reactiform.dsl.graph import Graph, StackOutputNode
 from reactiform.dsl.placement import Placed, label_of, provider_name
 from reactiform.plan.decide import AskPlan, Deciding, Decision, Question, Situation
+from reactiform.plan.diff import ignored_inputs
 from reactiform.secrecy.marking import Answer, WriteOnly, marked
 from reactiform.secrecy.masking import secrets_in
 from reactiform.state.ledger import Ledger
@@ -71,7 +72,10 @@ class Decider:
                 calls.secrets.values += secrets
                 write_only, inputs = given, given.left_out_of(inputs)
             calls.write_only[node.urn] = write_only
-        return Situation(node, inputs, write_only, connection.facts)
+        it = Situation(node, inputs, write_only, connection.facts)
+        if followed := declaration._followed(inputs):
+            it.followed = tuple(name for name in followed if name not in ignored_inputs(node))
+        return it
 
     async def answer(self, it: Situation, deciding: Deciding) -> Decision:
         """For what `decide` gives where it has questions."""

@@ -152,6 +152,8 @@ class Planner:
             if scope.replace and within(record.urn, scope.replace):
                 it.forced = f"{spelled('replace=')} names it"
             cause = None if it.edges == record.edges else self._replaced_among(needs, set(record.edges), has_lost)
+            if it.followed:
+                cause = next((need for need in needs if self._is_changing[need]), None)
         if cause is not None:
             it.waits_for = self._graph.label(cause)
 

@@ -44,6 +44,10 @@ class Declaration(Member, Displayed):
         """Values for inputs that are left out, where they rest on which `inputs` are secret: no provider sees that."""
         return {}
 
+    def _followed(self, inputs: Values) -> tuple[str, ...]:
+        """The inputs that name something, such as a file, which can change while they stay the same."""
+        return ()
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._id!r})"
 

@@ -60,6 +60,8 @@ class Situation(Struct, gc=False):
     """What changes under it in the apply, after which it must be looked at again."""
     is_resumed: bool = False
     """Its create is sent again first, so its attributes are not known yet."""
+    followed: tuple[str, ...] = ()
+    """The inputs behind which something may have changed that only the provider can see, so that it is always asked."""
 
     def wanted(self, inputs: Values, instance: str = NEW_INSTANCE) -> Record:
         """The record that the declaration asks for, still without outputs."""
@@ -227,7 +229,7 @@ def _import(it: Situation, import_id: str) -> Deciding:
 
 def _recorded(it: Situation, record: Record) -> Deciding:
     node = it.node
-    if it.must_read or it.forced or record.tainted or not _is_as_recorded(it, record):
+    if it.must_read or it.forced or it.followed or record.tainted or not _is_as_recorded(it, record):
         decision = yield from _change(it, record)
     else:
         kept = without_ignored(node, record.inputs, it.inputs)
@@ -261,7 +263,7 @@ def _unchanged(it: Situation, record: Record) -> Decision | None:
     declaration, was, now = it.node.declaration, record.provider, it.provider.settings
     if (
         not (it.must_read or it.forced or it.waits_for or it.is_resumed or record.dirty or record.tainted)
-        and not (declaration._schema.secret_outputs or was.config or now.config)
+        and not (it.followed or declaration._schema.secret_outputs or was.config or now.config)
         and (was.name, was.version, was.scope) == (now.name, now.version, now.scope or was.scope)
         and (record.edges, record.options, record.identity) == (it.edges, it.node.policy, declaration._schema.identity)
         and identical(it.inputs, inputs := record.inputs)
@@ -323,6 +325,8 @@ def _compare(it: Situation, record: Record, can_ask: bool, is_seen: bool = True)
     if action == "update" and opinion and opinion.outputs:
         before, also = diff.side_effects(node, record, before, after, outputs)
         reasons += also
+    if action == "update" and it.followed and not reasons and not differs(before, after):
+        reasons = (f"the content of its {' or '.join(it.followed)} has changed",)
     final_for = it.inputs if can_ask and not has_unknown(it.sent(it.inputs)) else None
     return Decision(action, after, outputs, record, before, reasons, final_for, opinion and opinion.private)
 

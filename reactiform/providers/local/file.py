@@ -49,7 +49,7 @@ class File(Resource, type="local_file", provider="reactiform.local"):
     """Written exactly. Text is written as UTF-8."""
     source: Input[str | os.PathLike[str] | None] = optional()
     source_hash: Input[str | None] = optional()
-    """Pass `file_hash(source)`, so that every deploy notices a changed source. The copy is checked against it."""
+    """The SHA-256 that the copy must have. `file_hash(source)` refuses a source that has changed since the plan."""
     mode: Input[int | None] = optional()
     """By default `0o600` if the content is secret. Otherwise a new file follows the umask."""
     parents: Input[bool | None] = optional()
@@ -66,6 +66,9 @@ class File(Resource, type="local_file", provider="reactiform.local"):
         # The hash of a source is secret where what it holds is, as the `sha256` of another File shows.
         return {"mode": 0o600} if has_secret([inputs.get("content"), inputs.get("source_hash")]) else {}
 
+    def _followed(self, inputs: Values) -> tuple[str, ...]:
+        return ("source",) if "source" in inputs and "source_hash" not in inputs else ()
+
 
 class Files(Provider):
     async def describe(self, request: DescribeRequest) -> Traits:
@@ -74,10 +77,15 @@ class Files(Provider):
     async def plan(self, request: PlanRequest) -> Planned:
         inputs, prior = request.inputs, request.prior
         place = await places.planned_place(request)
-        await _check_content(inputs)
+        _check_content(inputs)
         is_stale = prior is not None and prior.get("sha256") != await _wanted_hash(inputs)
+        # A new hash calls for a copy only if the file has another, so it can be given once the source is gone.
+        unhashed = {"source_hash": None}
+        changed = is_stale or prior is None or differs((request.prior_inputs or {}) | unhashed, inputs | unhashed)
+        if changed and isinstance(inputs.get("source"), str):
+            await _check_source(inputs["source"])
         return Planned(
-            changed=is_stale or differs(request.prior_inputs, inputs),
+            changed=changed,
             replace=places.moves(request, place),
             outputs={"absolute_path": place},
             private=place,
@@ -124,7 +132,7 @@ async def _status(place: str) -> os.stat_result | None:
     return await places.expect(place, stat.S_ISREG, "a regular file")
 
 
-async def _check_content(inputs: dict[str, Any]) -> None:
+def _check_content(inputs: dict[str, Any]) -> None:
     content, source, source_hash = inputs.get("content"), inputs.get("source"), inputs.get("source_hash")
     if (content is None) == (source is None) and UNKNOWN not in (content, source):
         raise bad("content", 'give exactly one of content and source. For an empty file, pass content="".')
@@ -135,8 +143,6 @@ async def _check_content(inputs: dict[str, Any]) -> None:
             raise bad("source_hash", "goes with source. Leave it out.")
         if not re.fullmatch("[0-9a-f]{64}", source_hash):
             raise bad("source_hash", "must be a SHA-256 in lower-case hex. Pass file_hash(source).")
-    if isinstance(source, str):
-        await _check_source(source)
 
 
 async def _check_source(source: str) -> None:

@@ -89,12 +89,59 @@ async def test_an_edited_or_missing_file_is_put_right(ws, here, damage):
 
 
 @pytest.mark.parametrize("is_hashed", [True, False])
-async def test_a_changed_source_is_noticed_by_its_hash_or_by_a_refresh(ws, here, is_hashed):
+async def test_a_copy_follows_its_source(ws, here, is_hashed):
     site = app(File("it", path="it", source="source", source_hash=file_hash("source") if is_hashed else None))
     for content in (b"small", os.urandom(2**21 + 1)):
         (here / "source").write_bytes(content)
-        await ws.deploy(site, refresh=not is_hashed)
+        await ws.deploy(site, refresh=False)
         assert (here / "it").read_bytes() == content
+        assert not await ws.plan(site)
+
+
+async def test_an_edited_source_is_named_in_the_plan_and_reaches_those_that_use_the_copy(ws, here):
+    copy = File("copy", path="copy", source="source")
+    site = app(copy, File("sum", path="sum", content=copy.sha256))
+    for content in (b"one", b"two"):
+        (here / "source").write_bytes(content)
+        await ws.apply(plan := await ws.plan(site))
+    assert actions(plan) == {"copy": "update", "sum": "update"}
+    assert plan.changes[0].reasons == ("the content of its source has changed",)
+    assert (here / "sum").read_text() == hashlib.sha256(b"two").hexdigest()
+
+
+@pytest.mark.parametrize("maker", ["file", "command"])
+async def test_a_copy_follows_a_source_that_the_same_deploy_rewrites(ws, here, maker):
+    for content in ("one", "two"):
+        if maker == "file":
+            made = File("made", path="source", content=content)
+            if content == "one":
+                await ws.deploy(app(made))
+            source = made.absolute_path
+        else:
+            made = Command("made", create=["sh", "-c", "cat > source; printf source"], stdin=content)
+            source = made.stdout
+        await ws.deploy(site := app(made, File("it", path="it", source=source)), allow_delete=True)
+        assert (here / "it").read_text() == content
+        assert not await ws.plan(site)
+
+
+async def test_a_source_that_is_gone_is_an_error_unless_its_hash_is_given(ws, here):
+    (here / "source").write_text("once")
+    await ws.deploy(app(file := File("it", path="it", source="source")))
+    (here / "source").unlink()
+    with pytest.raises(ResourceError, match='field source: there is no regular file "source"'):
+        await ws.deploy(app(file))
+    await ws.deploy(pinned := app(attrs.evolve(file, source_hash=hashlib.sha256(b"once").hexdigest())))
+    assert not await ws.plan(pinned, refresh=True)
+    assert (here / "it").read_text() == "once"
+
+
+async def test_a_source_under_ignore_changes_is_not_followed(ws, here):
+    site = app(File("it", Options(ignore_changes="source"), path="it", source="source"))
+    for content in ("one", "two"):
+        (here / "source").write_text(content)
+        await ws.deploy(site, refresh=False)
+    assert (here / "it").read_text() == "one"
 
 
 async def test_a_source_that_changed_since_the_plan_is_not_copied(ws, here):
