@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import hashlib
 import os
@@ -18,6 +19,7 @@ from anyio import to_thread
 from msgspec import Struct
 from yarl import URL
 
+from reactiform.providers.terraform.plugins.environment import login_for, proxy_for
 from reactiform.providers.terraform.plugins.errors import PluginError
 from reactiform.providers.terraform.plugins.folders import this_platform
 from reactiform.providers.terraform.plugins.signatures import signed_checksums
@@ -92,7 +94,7 @@ async def open_registry(source: ProviderAddress) -> AsyncIterator[Registry]:
     connector = aiohttp.TCPConnector(ssl=await to_thread.run_sync(ssl.create_default_context))
     timeout = aiohttp.ClientTimeout(connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
     # Quoting an address again would break one that is presigned.
-    session = aiohttp.ClientSession(connector=connector, timeout=timeout, trust_env=True, requote_redirect_url=False)
+    session = aiohttp.ClientSession(connector=connector, timeout=timeout, requote_redirect_url=False)
     async with session:
         registry = Registry(session, source)
         await registry.discover()
@@ -216,6 +218,9 @@ class Registry:
             raise PluginError(f"{self._token_name} holds a line break or another control character.")
         if token and (request.url.host, request.url.port) in {(url.host, url.port) for url in (self._home, self._base)}:
             request.headers["Authorization"] = f"Bearer {token}"
+        elif "Authorization" not in request.headers and (login := await to_thread.run_sync(login_for, request.url)):
+            request.headers["Authorization"] = f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
+        request.update_proxy(await to_thread.run_sync(proxy_for, request.url), None, None)
         return await send(request)
 
 
