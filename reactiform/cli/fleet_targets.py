@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import csv
 import io
+import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ _LARGEST = 32_000_000
 _MOST_TARGETS = 100_000
 _OWN = ("app", "factory")
 _TOTALS = ("total", "totals", "grand total", "sum")
+_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_DECIMAL = re.compile(r"[+-]?[0-9]*\.[0-9]+")
 
 
 class Row(NamedTuple):
@@ -26,7 +29,7 @@ class Row(NamedTuple):
 
 def read(path: Path, factory: str | None) -> list[Row]:
     """`factory` is for the rows that name none. An empty cell leaves its parameter to the factory's default."""
-    table = _table(path)
+    table, separator = _table(path)
     columns = [name.lower() if name.lower() in _OWN else name for name in table.pop(min(table))]
     if twice := next((name for name, count in collections.Counter(columns).items() if name and count > 1), None):
         raise CommandError(f"{path} has two columns named {quoted(twice)}.")
@@ -60,11 +63,32 @@ def read(path: Path, factory: str | None) -> list[Row]:
         raise CommandError(f"{path} has a header, but no targets.")
     if len(rows) > 1 and (last := rows[-1].app).lower().rstrip(":") in _TOTALS:
         raise CommandError(f"{path}, line {lines[last]} looks like a total. Remove it, or if it is an app, move it up.")
+    if separator != ",":
+        _check_points(path, rows, lines)
     return rows
 
 
-def _table(path: Path) -> dict[int, list[str]]:
-    """The rows that are not blank, by line. The separator is the one that gives the header its column "app"."""
+def _check_points(path: Path, rows: list[Row], lines: dict[str, int]) -> None:
+    """A spreadsheet that keeps the comma for decimals separates cells otherwise, and writes 3000 as "3.000"."""
+    doubts: dict[str, tuple[int, str]] = {}
+    has_decimal_point: set[str] = set()
+    for row in rows:
+        for name, cell in row.parameters.items():
+            if _THOUSANDS_OR_DECIMAL.fullmatch(cell):
+                doubts.setdefault(name, (lines[row.app], cell))
+            elif _DECIMAL.fullmatch(cell):
+                has_decimal_point.add(name)
+    for name, (line, cell) in doubts.items():
+        if name not in has_decimal_point:
+            whole = cell.replace(".", "")
+            raise CommandError(
+                f"{path}, line {line}: {quoted(cell)} in column {quoted(name)} may mean {whole} or {float(cell):g}, "
+                f"as the file is not separated by commas. Write {whole} or {cell}0, or if it is text, use commas."
+            )
+
+
+def _table(path: Path) -> tuple[dict[int, list[str]], str]:
+    """The rows that are not blank, by line, and the separator, which is the one that gives the header an "app"."""
     text = _text(path)
     for separator in ",;\t":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
@@ -81,7 +105,7 @@ def _table(path: Path) -> dict[int, list[str]]:
             if table:
                 raise CommandError(f"{path}, line {reader.line_num} is not valid CSV: {error}.") from None
         if table:
-            return table
+            return table, separator
     raise CommandError(
         f'{path} must be CSV whose first row names the columns, with "app" among them. Remove any line above that.'
     )

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Mapping
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 import anyio
@@ -45,7 +46,10 @@ class Factories:
         named = {it.name: it for it in rest if it.kind in _KEYWORDS}
         others = next((it for it in rest if it.kind is it.VAR_KEYWORD), None)
         arguments = {}
-        for name, value in target.parameters.items():
+        for given, value in target.parameters.items():
+            name = given if given in named else _meant(given, named)
+            if name in arguments:
+                raise UnsuitedTarget(f"{who} has the parameter {quoted(name)} under two spellings. Keep one.")
             if (parameter := named.get(name, others)) is None or name == first.name:
                 hint = suggestion(name, named)
                 raise UnsuitedTarget(f"{who} has a parameter {quoted(name)}, which {factory} does not take.{hint}")
@@ -76,6 +80,12 @@ class Factories:
             case other:
                 problem = f"must return an App and a Workspace, in that order, but returned {kind_of(other)}"
         raise DeclarationError(f"Factory {quoted(target.factory)} {problem}.")
+
+
+def _meant(given: str, names: Iterable[str]) -> str:
+    """The parameter that a heading such as "Seat count" stands for, or else `given`."""
+    alike = [name for name in names if name.casefold() == re.sub(r"[\s-]+", "_", given.casefold())]
+    return alike[0] if len(alike) == 1 else given
 
 
 def _converted(given: object, kind: Any) -> Any:

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reactiform import DeclarationError
 from reactiform.cli import fleet_targets
 from reactiform.cli.failures import CommandError
-from reactiform.fleet import limits
+from reactiform.fleet import Target, limits
+from reactiform.fleet.factories import Factories
 
 CLEAN = "app,factory,plan,note\ncafé,tenant,team,007\nelm,,free,\n"
 
@@ -54,6 +56,9 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
         ("app\np\u200b\n", r'"p\u200b", holds an invisible character'),
         ("app\ncafe\u0301\n", "has a detached accent"),
         ("app,seats\np,1\nq,2\nTotal,3\n", "line 4 looks like a total"),
+        ("app;price\np;3.000\n", 'line 2: "3.000" in column "price" may mean 3000 or 3, '),
+        ("app\tprice\np\t12\nq\t-12.500\n", 'line 3: "-12.500" in column "price" may mean -12500 or -12.5, '),
+        ("app;price;rate\np;3.000;0.5\nq;1.000.000;\nr;2,5;\n", 'line 2: "3.000" in column "price"'),
         pytest.param("app\n" + "p\n" * (limits.MOST_TARGETS + 1), "more than 100,000 targets", id="long"),
         pytest.param(",".join(["app", *map(str, range(100_000)), "99999"]), 'columns named "99999"', id="wide"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
@@ -63,6 +68,36 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_a_doubtful_file_is_refused_with_its_line(tmp_path, content, message):
     with pytest.raises(CommandError, match=re.escape(message)):
         read(tmp_path, content)
+
+
+def arguments(folder, content, factory):
+    return [Factories({"other": factory}).arguments(Target(*row)) for row in read(folder, content)]
+
+
+@pytest.mark.parametrize(
+    ("content", "prices"),
+    [
+        ("app,price\np,3.000\n", [3]),
+        ("app;price\np;3000\nq;3.0000\n", [3000, 3]),
+        ("app;price\np;1.125\nq;2.5\n", [1.125, 2.5]),
+        ("app;price\np;0.125\n", [0.125]),
+        ("app;price\np;1234.125\n", [1234.125]),
+    ],
+)
+def test_a_number_that_can_be_read_in_only_one_way_is_taken(tmp_path, content, prices):
+    def make(app, price: float): ...
+
+    assert [it["price"] for it in arguments(tmp_path, content, make)] == prices
+
+
+def test_a_heading_finds_its_parameter_however_it_is_spelled(tmp_path):
+    def make(app, plan: str = "free", seat_count: int = 1, vpcId="", n=0, N=0, **rest): ...
+
+    found = arguments(tmp_path, "App,Plan,Seat count,VPCID,N,Note\np,team,5,v,x,y\n", make)
+    assert found == [{"plan": "team", "seat_count": 5, "vpcId": "v", "N": "x", "Note": "y"}]
+    for header in ("Plan,plan", "plan,PLAN"):
+        with pytest.raises(DeclarationError, match='the parameter "plan" under two spellings'):
+            arguments(tmp_path, f"app,{header}\np,team,free\n", make)
 
 
 def test_a_row_needs_a_factory_from_somewhere(tmp_path):
