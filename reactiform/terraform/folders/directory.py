@@ -84,12 +84,13 @@ class RenderDirectory:
             )
         return found
 
-    def write(self, layout: Layout) -> None:
+    def write(self, layout: Layout, in_run: bool = False) -> None:
         """Bring the files up to date. It changes none if any of them is somebody else's."""
         earlier = self.manifest()
         wanted = {self.path / ".gitignore": _IGNORED.encode()}
         for folder, module in layout.modules.items():
-            wanted |= {self.path / folder / name: text.encode() for name, text in files_of(self.app, module).items()}
+            files = files_of(self.app, module, in_run)
+            wanted |= {self.path / folder / name: text.encode() for name, text in files.items()}
         with self.explaining():
             present = {path: read(path) for path in wanted}
             if foreign := [quoted(str(path)) for path, data in present.items() if not _is_ours(data)]:

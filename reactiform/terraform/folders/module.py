@@ -67,6 +67,8 @@ class Module:
     used_providers: set[str] = attrs.Factory(set)
     """The names of those that declared resources use."""
     blocks: list[str] = attrs.Factory(list)
+    blocks_in_run: dict[str, str] = attrs.Factory(dict)
+    """What replaces some of `blocks` during a run, which checks `holds_data` itself so that consent can lift it."""
     locals: dict[str, str] = attrs.Factory(dict)
     inputs: dict[str, DependencyVariable] = attrs.Factory(dict)
     secrets: dict[str, SecretVariable] = attrs.Factory(dict)

@@ -32,15 +32,15 @@ terraform {
 }"""
 
 
-def files_of(app: str, module: Module) -> dict[str, str]:
+def files_of(app: str, module: Module, in_run: bool) -> dict[str, str]:
     what = f"# Stack {quoted(module.stack)} of app {quoted(app)}."
     if not module.is_declared:
         what += " It is no longer declared: applying this folder destroys what it holds."
-    parts = (_main(module), _variables(module), _outputs(module), _terragrunt(module))
+    parts = (_main(module, in_run), _variables(module), _outputs(module), _terragrunt(module))
     return {name: hcl.paragraphs([f"{HEADER}\n{what}", *it]) + "\n" for name, it in zip(FILES, parts, strict=True)}
 
 
-def _main(module: Module) -> Iterator[str]:
+def _main(module: Module, in_run: bool) -> Iterator[str]:
     required = [(name, hcl.spread(it._asdict())) for name, it in sorted(module.required.items())]
     has_ephemeral = any(secret.is_ephemeral for secret in module.secrets.values())
     if required:
@@ -52,7 +52,7 @@ def _main(module: Module) -> Iterator[str]:
     yield from (text for _, text in sorted(module.provider_blocks.items()))
     if module.locals:
         yield hcl.block("locals", hcl.attributes(list(module.locals.items())))
-    yield from module.blocks
+    yield from (module.blocks_in_run.get(it, it) if in_run else it for it in module.blocks)
 
 
 def _variable(name: str, description: str, *flags: str) -> str:

@@ -131,6 +131,8 @@ class FolderOperation:
                 if options.destroy:
                     self._layout = await self._render(emptied=True)
                 modules = self._layout.modules
+                if _differs_in_run(self._layout):
+                    await anyio.to_thread.run_sync(directory.write, self._layout, True)
                 self._runs = {
                     name: FolderRun(it, self._layout, directory, self._runner) for name, it in modules.items()
                 }
@@ -138,7 +140,7 @@ class FolderOperation:
             finally:
                 with anyio.CancelScope(shield=True):
                     await anyio.to_thread.run_sync(directory.clear_scratch)
-                    if self._layout is not self._declared:
+                    if self._layout is not self._declared or _differs_in_run(self._layout):
                         await anyio.to_thread.run_sync(directory.write, self._declared)
 
     def _check_owner(self, ledger: Ledger) -> None:
@@ -320,6 +322,10 @@ class FolderOperation:
             stacks = [urns.of_stack(app.name, name) for name in skipped]
             raise AppError("\n\n".join(lines), errors=errors, deployment=deployment, skipped=stacks)
         return deployment
+
+
+def _differs_in_run(layout: Layout) -> bool:
+    return any(module.blocks_in_run for module in layout.modules.values())
 
 
 def _notify(listener: Callable[..., object] | None, *news: str) -> None:

@@ -50,15 +50,23 @@ class ResourceBlocks:
         body = Body(self._translator, target.block, values, self._site)
         target.secret_inputs = body.sensitive
         is_data = address.mode == "data"
-        main = hcl.block(
+        block = functools.partial(
+            hcl.block,
             f"{'data' if is_data else 'resource'} {hcl.string(address.type)} {hcl.string(address.name)}",
             hcl.attributes([("provider", provider)] if provider else []),
             body.text,
             hcl.attributes(
                 [("depends_on", hcl.spread([Expression(item) for item in depends_on]))] if depends_on else []
             ),
-            "" if is_data else self._lifecycle(values),
         )
+        if is_data:
+            main = block()
+        else:
+            changes, guards = self._change_rules(values), guards_of(node)
+            is_kept = guards.protect or guards.retain
+            main = block(self._lifecycle_block(changes, is_kept or guards.holds_data))
+            if guards.holds_data and not is_kept:
+                self._module.blocks_in_run[main] = block(self._lifecycle_block(changes, False))
         blocks = [main, *self._triggers.values()]
         if node.options.import_id:
             pairs = [("to", str(address)), ("id", hcl.string(node.options.import_id))]
@@ -69,13 +77,8 @@ class ResourceBlocks:
             blocks += [_moved(trigger_of(old, suffix), trigger_of(new, suffix)) for suffix in self._triggers]
         return blocks
 
-    def _lifecycle(self, values: Values) -> str:
-        node, options = self._node, self._node.options
-        pairs = []
-        if options.create_before_delete:
-            pairs.append(("create_before_destroy", "true"))
-        if options.protect or options.retain_on_delete:
-            pairs.append(("prevent_destroy", "true"))
+    def _change_rules(self, values: Values) -> list[tuple[str, str]]:
+        node, pairs = self._node, []
         option = "ignore_changes"
         try:
             if node.ignored:
@@ -85,6 +88,11 @@ class ResourceBlocks:
                 pairs.append(("replace_triggered_by", hcl.spread(self._add_triggers(values))))
         except BadValue as error:
             raise DeclarationError(f"{self._site}, option {option}: {error.problem}") from None
+        return pairs
+
+    def _lifecycle_block(self, changes: list[tuple[str, str]], is_guarded: bool) -> str:
+        flags = {"create_before_destroy": self._node.options.create_before_delete, "prevent_destroy": is_guarded}
+        pairs = [*((name, "true") for name, is_set in flags.items() if is_set), *changes]
         return hcl.block("lifecycle", hcl.attributes(pairs)) if pairs else ""
 
     def _add_triggers(self, values: Values) -> list[Expression]:

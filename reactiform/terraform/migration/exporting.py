@@ -140,12 +140,6 @@ def _warnings(declared: list[Placed], current: Mapping[str, Record], held: set[s
                 f"{urns.label(urn)} has a relative path as its {name}. Terraform starts from the rendered folder, and "
                 "may miss the file and make another."
             )
-    policies = ((urn, it.options) for urn, it in current.items() if it.kind == "resource" and not it.options.protect)
-    if guarded := [urns.label(urn) for urn, it in policies if it.holds_data or it.retain_on_delete]:
-        yield (
-            "Terraform alone knows neither holds_data nor retain_on_delete, so only `reactiform terraform` guards "
-            f"{listing(guarded, most=3)}. Options(protect=True) holds in both."
-        )
 
 
 def _is_relative(name: str, value: object) -> bool:

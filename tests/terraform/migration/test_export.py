@@ -189,14 +189,52 @@ async def test_objects_are_not_handed_to_a_provider_that_looks_elsewhere(plugin)
 async def test_what_terraform_alone_would_get_wrong_is_pointed_out(kit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ws, random, files, _ = kit
-    guards = {"data": Options(holds_data=True), "safe": Options(holds_data=True, protect=True)}
-    app = shop((random.Pet(*item) for item in guards.items()), files.File("near", filename="out/near", content=""))
+    app = shop(random.Pet("data", Options(holds_data=True)), files.File("near", filename="out/near", content=""))
     await ws.deploy(app)
 
-    path, guard = (await export_terraform(ws, app, preview=True)).warnings
+    [path] = (await export_terraform(ws, app, preview=True)).warnings
 
     assert path.startswith('local_file "near" (stack main) has a relative path as its filename.')
-    assert 'only `reactiform terraform` guards random_pet "data" (stack main). ' in guard
+
+
+@pytest.mark.parametrize("guard", ["protect", "holds_data", "retain_on_delete"])
+async def test_tofu_alone_neither_destroys_nor_replaces_what_is_guarded(tofu, kit, tmp_path, guard):
+    ws, _, files, _ = kit
+    app = shop(files.File("data", Options(**{guard: True}), filename=str(tmp_path / "data"), content="orders"))
+    await ws.deploy(app)
+    assert (await export_terraform(ws, app, tmp_path / "folders")).warnings == ()
+
+    run(tofu, "init", cwd=(folder := tmp_path / "folders/main"))
+    run(tofu, "plan", "-detailed-exitcode", cwd=folder)
+    for command in (["destroy"], ["apply", "-replace=local_file.data"]):
+        assert "prevent_destroy" in run(tofu, *command, "-auto-approve", "-json", cwd=folder, status=1)
+    assert (tmp_path / "data").read_text() == "orders"
+
+
+async def test_consent_lifts_the_guard_of_exported_data_for_one_run_alone(tofu, kit, tmp_path):
+    ws, _, files, _ = kit
+    directory = tmp_path / "folders"
+
+    def app(content):
+        return shop(files.File("data", Options(holds_data=True), filename=str(tmp_path / "data"), content=content))
+
+    def assert_guarded(content):
+        assert "prevent_destroy" in run(tofu, "plan", "-destroy", "-json", cwd=directory / "main", status=1)
+        assert (tmp_path / "data").read_text() == content
+
+    await ws.deploy(app("one"))
+    await export_terraform(ws, app("one"), directory)
+    run(tofu, "init", cwd=directory / "main")
+    [refusal] = (await terraform.plan(ws, app("two"), directory, program=tofu)).refusals
+    assert "it holds data" in refusal
+    assert_guarded("one")
+    with pytest.raises(UnsafeChangeError, match="it holds data"):
+        await terraform.apply(ws, app("two"), directory, program=tofu, allow_delete=True)
+    assert_guarded("one")
+    await terraform.apply(ws, app("two"), directory, program=tofu, allow_delete=True, allow_data_loss="data")
+    assert_guarded("two")
+    await terraform.destroy(ws, app("two"), directory, program=tofu, allow_data_loss="data")
+    assert not (tmp_path / "data").exists()
 
 
 async def test_a_resource_of_a_python_provider_is_not_handed_over(tmp_path):
