@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import sys
 import typing
 from pathlib import Path
@@ -10,8 +11,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from reactiform import App, DataSource, DeclarationError, Input, Resource, Stack, Workspace, required
+from reactiform import App, DataSource, DeclarationError, Input, Resource, Stack, UnsafeChangeError, Workspace, required
 from reactiform.backends import MemoryBackend
+from reactiform.contracts.provider import Provider
 from reactiform.providers.terraform import TerraformProvider
 from reactiform.providers.terraform.bindings import runtime_bindings, well_known
 from reactiform.providers.terraform.bindings.literals import docstring, literal
@@ -113,8 +115,33 @@ def test_stores_of_data_are_guarded(schema_of):
     assert not any(cls._schema.holds_data for cls in (aws.S3BucketPolicy, aws.RouteTable, aws.data.S3Bucket))
 
 
+@pytest.mark.parametrize(
+    ("provider", "stores", "other"),
+    [
+        ("google", ["StorageBucket", "SqlDatabaseInstance", "BigqueryDataset", "KmsCryptoKey"], "StorageBucketAcl"),
+        ("azurerm", ["StorageAccount", "MssqlDatabase", "ManagedDisk", "KeyVault"], "KeyVaultAccessPolicy"),
+        ("kubernetes", ["PersistentVolumeClaim", "PersistentVolumeClaimV1", "NamespaceV1"], "DeploymentV1"),
+        ("postgresql", ["Database", "Schema"], "Grant"),
+    ],
+)
+async def test_the_stores_of_other_providers_are_destroyed_only_with_consent(provider, stores, other):
+    blocks = {provider + re.sub("[A-Z]", r"_\g<0>", name).lower(): Block() for name in (*stores, other)}
+    classes = runtime_bindings(ProviderSchema(provider=Block(), resources=blocks, data_sources={}), provider)
+    app = App("shop", Stack("main", (getattr(classes, name)(name) for name in (*stores, other))))
+    ws = Workspace(MemoryBackend(), providers=[Provider(provider)])
+    await ws.deploy(app)
+    with pytest.raises(UnsafeChangeError, match="holds data") as caught:
+        await ws.destroy("shop")
+    assert set(caught.value.urns) == {app.urn(it) for it in app.resources[:-1]}
+    await ws.destroy("shop", allow_data_loss=stores)
+    assert not (await ws.state("shop")).resources
+
+
 def test_the_well_known_types_exist(schema_of):
-    assert schema_of("aws").resources.keys() >= well_known.HOLDS_DATA
+    # The plugins of the other providers are too large to install for this.
+    assert schema_of("aws").resources.keys() >= {it for it in well_known.HOLDS_DATA if it.startswith("aws_")}
+    prefixes = {it.partition("_")[0] for it in well_known.HOLDS_DATA}
+    assert prefixes == {"aws", "azurerm", "google", "kubernetes", "postgresql"}
     for type, attribute in well_known.IDENTITY.items():
         assert attribute in schema_of(type.partition("_")[0]).resources[type].attributes
 
