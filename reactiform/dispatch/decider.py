@@ -16,7 +16,7 @@ from reactiform.dsl.evaluator import EvaluationError, Evaluator, FieldError, Mem
 from reactiform.dsl.graph import Graph, StackOutputNode
 from reactiform.dsl.placement import Placed, label_of, provider_name
 from reactiform.plan.decide import AskPlan, Deciding, Decision, Question, Situation
-from reactiform.plan.diff import ignored_inputs
+from reactiform.plan.ignoring import ignored_inputs
 from reactiform.secrecy.marking import Answer, WriteOnly, marked
 from reactiform.secrecy.masking import secrets_in
 from reactiform.state.ledger import Ledger
@@ -64,8 +64,8 @@ class Decider:
                     raise DeclarationError(f"{label_of(node)}, field {field}: is required, but its Future gave None.")
         if may_hold_secret:
             calls.secrets.values += secrets_in(inputs, connection.config)
-        if defaults := declaration._defaults(inputs):
-            inputs = defaults | inputs
+            if defaults := declaration._defaults(inputs):
+                inputs = defaults | inputs
         write_only = None
         if schema.write_only:
             if secrets := (given := WriteOnly(schema.write_only, inputs)).secrets():
