@@ -68,6 +68,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     """If false, any change replaces."""
     readable: bool = True
     """If false, `read` is never called."""
+    deletable: bool = True
+    """If false, `delete` is never called, and an object can only be retained or forgotten."""
     exclusive: bool = False
     """No two records ever stand for one object, however alike they are. That is true of a random value."""
     unordered: Callable[[tuple[str | int, ...]], bool] | None = None
@@ -76,7 +78,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     """Types of this provider whose deletes wait for the deletes of this one, even without a dependency."""
 
     def __post_init__(self) -> None:
-        flags = ("idempotent", "updatable", "readable", "exclusive")
+        flags = ("idempotent", "updatable", "readable", "deletable", "exclusive")
         check_flags("Traits", **{name: getattr(self, name) for name in flags})
         if not (self.unordered is None or callable(self.unordered)):
             raise DeclarationError("Traits: unordered must be a function that is given a path.")

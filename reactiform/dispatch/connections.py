@@ -85,6 +85,9 @@ class Connection:
             await self._connections.keep_open(self.provider)
             describe = DescribeRequest(type=type, is_data=is_data)
             traits = await self._set_up("describe", lambda _: describe, Traits, urn, type)
+            kind = self.provider.__class__
+            if kind.delete is Provider.delete and kind.create is not Provider.create:
+                traits = replace(traits, deletable=False)
             if self._failure:
                 raise self._failure
             if self.facts.is_known and not self.is_ready:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -178,16 +178,14 @@ class Planner:
                 self._check_scope(connections[node.provider], decision.prior)
                 await pace.keep()
         going = [it.record for it in deletions.values() if not it.policy.retain_on_delete]
-        traits, deleted, passed = {}, set(), None
+        traits, passed = {}, None
         for record in (*going, *(intent.record for intent in self._baseline.replays.values())):
             # Where one passes, so do the like records that follow it.
             if not (passed and record.provider is passed.provider and record.type == passed.type):
                 connection, traits[record.provider.name, record.type] = await self._connections.recorded(record)
-                if record.instance in deletions:
-                    deleted.add((connection, record.type))
                 passed = record if self._check_scope(connection, record) else None
                 await pace.keep()
-        self._warnings += _missing_handlers(self._created, deleted)
+        self._warnings += _missing_creates(self._created)
 
         async def look(record: Record) -> None:
             connection, traits = await self._connections.recorded(record)
@@ -216,16 +214,8 @@ class Planner:
         return publishing
 
 
-def _missing_handlers(created: set[tuple[Connection, str]], deleted: set[tuple[Connection, str]]) -> Iterator[str]:
-    def lacking(types: set[tuple[Connection, str]], lacks: Callable[[CustomProvider, str], bool]) -> str:
-        custom = ((it.provider, type) for it, type in types if isinstance(it.provider, CustomProvider))
-        names = {f"the type {quoted(type)} of provider {quoted(it.name)}" for it, type in custom if lacks(it, type)}
-        return listing(sorted(names))
-
-    if unmade := lacking(created, CustomProvider._makes_nothing):
+def _missing_creates(created: set[tuple[Connection, str]]) -> Iterator[str]:
+    custom = [(it.provider, type) for it, type in created if isinstance(it.provider, CustomProvider)]
+    names = {f"the type {quoted(type)} of provider {quoted(it.name)}" for it, type in custom if it._makes_nothing(type)}
+    if unmade := listing(sorted(names)):
         yield f"There is no create handler for {unmade}, so such a resource is recorded and nothing is made."
-    if undeleted := lacking(deleted, CustomProvider._deletes_nothing):
-        yield (
-            f"There is no delete handler for {undeleted}, so such a resource is dropped from the state and its "
-            "object stays. If there is nothing to delete, register a handler that does nothing."
-        )

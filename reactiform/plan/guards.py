@@ -104,10 +104,13 @@ def _fates(plan: PlanResult, early: Collection[str]) -> tuple[list[Refusal], lis
         record, policy = deletion.record, deletion.policy
         if policy.is_guarded and (own := guard_refusal(deletion.subject, record.urn, policy)):
             refusals.append(own)
-        if not policy.retain_on_delete and (found := list(claims.on(record, instance in early))):
+        if policy.retain_on_delete:
+            continue
+        found, traits = list(claims.on(record, instance in early)), plan.traits[record.provider.name, record.type]
+        if found or not traits.deletable:
             # A create that is resumed first may yet tell them apart, and its delete then asks again.
             binding = [it for it in found if it.is_sure] if instance in plan.replays else found
-            verdict = judge(deletion, binding, traits := plan.traits[record.provider.name, record.type])
+            verdict = judge(deletion, binding, traits)
             refusals += verdict.refusals
             doubts = [urns.label(it.record.urn) for it in found if it.fate == "check" and not traits.exclusive]
             if doubts and not verdict.keeper and all(refusal.unless for refusal in verdict.refusals):

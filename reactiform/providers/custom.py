@@ -126,9 +126,6 @@ class CustomProvider(Provider):
     def _makes_nothing(self, type: str) -> bool:
         return type not in self._handlers["create"]
 
-    def _deletes_nothing(self, type: str) -> bool:
-        return type in self._handlers["create"] and type not in self._handlers["delete"]
-
     async def describe(self, request: DescribeRequest) -> Traits:
         type = request.type
         return Traits(
@@ -136,6 +133,7 @@ class CustomProvider(Provider):
             idempotent=self._idempotent.get(type, True),
             updatable=type in self._handlers["update"],
             readable=type in self._handlers["read"],
+            deletable=type in self._handlers["delete"] or type not in self._handlers["create"],
             exclusive=type not in self._handlers["delete"],
             deleted_before=self._deleted_before.get(type, ()),
         )

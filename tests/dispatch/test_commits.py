@@ -63,7 +63,12 @@ def half_failing():
             raise RuntimeError("Refused.")
         return {"id": request.inputs["name"]}
 
-    return cloud_of(create)
+    async def delete(request):
+        pass
+
+    cloud = cloud_of(create)
+    cloud.delete(Box)(delete)
+    return cloud
 
 
 async def test_every_success_is_told_before_a_rollback_starts(monkeypatch):

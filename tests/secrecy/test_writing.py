@@ -57,6 +57,9 @@ class Keeping(Provider):
     async def read(self, request):
         return self.result("read")
 
+    async def delete(self, request):
+        pass
+
 
 def stored(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())

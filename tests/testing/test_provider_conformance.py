@@ -111,6 +111,9 @@ class Plain(Provider):
     async def create(self, request):
         return Result(outputs={"id": "i-1"})
 
+    async def delete(self, request):
+        pass
+
 
 async def test_a_provider_that_always_wants_a_change_fails():
     class Restless(Plain):
