@@ -10,7 +10,8 @@ from reactiform.cli import records, terminal
 from reactiform.cli.program import Program
 from reactiform.dsl.resources import Resource
 from reactiform.dsl.tree import Container
-from reactiform.render.text import Line, drift_lines, shown
+from reactiform.render.text import Line, drift_lines
+from reactiform.render.values import shown
 from reactiform.state.view import State
 from reactiform.values.text import listing, printable, quoted
 from reactiform.workspace import Drift, Plan, plan_lines, result_of

@@ -29,7 +29,7 @@ from reactiform.notebook.markup import (
 )
 from reactiform.notebook.picture import picture
 from reactiform.render.graphs import outline
-from reactiform.render.text import Mark
+from reactiform.render.values import Mark
 from reactiform.secrecy.marking import WriteOnly
 from reactiform.values.compare import identical
 from reactiform.values.marks import MASK, Values

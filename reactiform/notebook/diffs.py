@@ -26,11 +26,11 @@ from reactiform.notebook.stale_providers import stale_provider_warnings
 from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.plan.result import PlanResult
 from reactiform.render import text
+from reactiform.render.differences import around_difference, edits
 from reactiform.render.graphs import outline
 from reactiform.render.text import LOOKS, Tone
-from reactiform.values.compare import differences
 from reactiform.values.marks import Values
-from reactiform.values.paths import format_path, value_at
+from reactiform.values.paths import format_path
 from reactiform.values.text import quoted
 from reactiform.workspace import Drift, Plan, is_readable, origin_of
 
@@ -96,17 +96,17 @@ def _change(change: Change, most: int) -> Html:
 
 
 def _differences(before: Values, after: Values, most: int) -> Html:
-    paths = list(differences(before, after))
-    rows = ((format_path(path), _arrow(value_at(before, path), value_at(after, path))) for path in paths)
-    return markup.fields(rows, len(paths), most)
+    found = list(edits(before, after))
+    rows = ((it.place, quiet(it.note) if it.note else _arrow(it.before, it.after)) for it in found)
+    return markup.fields(rows, len(found), most)
 
 
 def _arrow(before: Any, after: Any) -> Html:
-    lead, before, after = text.from_first_difference(before, after)
+    lead, before, after, tail = around_difference(before, after)
 
     def side(name: str, value: Any, tone: Tone) -> Html:
         style = f"text-decoration:none;padding:1px 3px;border-radius:3px;background-color:{markup.colour(tone, 0.2)}"
-        return tag(name, lead, markup.value(value, is_on_tint=True), style=style)
+        return tag(name, lead, markup.value(value, is_on_tint=True), tail, style=style)
 
     return side("del", before, "remove"), " → ", side("ins", after, "add")
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from reactiform.render import text
 from reactiform.render.text import Tone
+from reactiform.render.values import Mark, shown_pieces
 from reactiform.values import urns
 from reactiform.values.text import printable, printable_lines
 
@@ -167,8 +167,8 @@ def value(given: Any, *, is_on_tint: bool = False) -> Element:
     style = "font-style:italic"
     if not is_on_tint:
         style += f";padding:0 3px;border-radius:3px;background-color:{colour('note', 0.2)}"
-    pieces = text.shown_pieces(given)
-    return code(tag("span", piece, style=style) if type(piece) is text.Mark else piece for piece in pieces)
+    pieces = shown_pieces(given)
+    return code(tag("span", piece, style=style) if type(piece) is Mark else piece for piece in pieces)
 
 
 def fields(rows: Iterable[tuple[str, Html]], total: int, most: int = MOST_FIELDS) -> Html:

@@ -21,7 +21,7 @@ from reactiform.notebook.markup import (
     tag,
 )
 from reactiform.notebook.timeline import timeline
-from reactiform.render.text import shown
+from reactiform.render.values import shown
 from reactiform.state.records import Record
 from reactiform.state.view import State
 from reactiform.values import urns

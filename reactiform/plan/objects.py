@@ -131,9 +131,7 @@ def judge(deletion: Deletion, claims: Iterable[Claim], traits: Traits) -> Verdic
     refusals += filter(None, (_refusal(deletion, claim, traits) for claim in losing)) if losing else ()
     if not (traits.deletable or policy.retain_on_delete):
         problem = "its provider has no delete for it, so its object would stay with no record."
-        advice = (
-            f"Add one, even if it does nothing, give Options(retain_on_delete=True), or {spelled('forget()')} it."
-        )
+        advice = f"Add one, even if it does nothing, give Options(retain_on_delete=True), or {spelled('forget()')} it."
         refusals.append(Refusal(urn, f"{deletion.subject}, but {problem} {advice}"))
     return Verdict(None, refusals, losing)
 

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import collections
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from reactiform.plan.changes import Change, DriftChange, OutputChange
 from reactiform.plan.diff import Action
+from reactiform.render.differences import Edit, around_difference, edits, line_edits
+from reactiform.render.values import is_short, one_line, whole
 from reactiform.values import urns
-from reactiform.values.compare import differences
-from reactiform.values.marks import Secret, Unknown, Values
-from reactiform.values.paths import ABSENT, format_path, value_at
+from reactiform.values.paths import ABSENT, format_path
 from reactiform.values.text import counted, quoted
 
 Tone = Literal["plain", "add", "change", "remove", "note", "warning", "refusal"]
 
-_WIDEST = 200
-_CONTEXT = 20
+_INDENT = " " * 6
+_TONES: dict[str, Tone] = {"+": "add", "-": "remove", "#": "note"}
 
 
 class Line(NamedTuple):
     text: str
     tone: Tone = "plain"
-
-
-class Mark(str):
-    """Words that stand in for a value, which may be set apart from users' own text."""
 
 
 LOOKS: dict[Action, tuple[str, str, Tone]] = {
@@ -69,9 +64,15 @@ def plan_lines(
         yield from _change_lines(change)
     for output in outputs:
         sign, _, tone = LOOKS[output.action]
-        values = {"create": f" = {shown(output.after)}", "update": f": {_arrow(output.before, output.after)}"}
-        name = f"output {quoted(output.name)} of stack {quoted(output.stack)}"
-        yield Line(f"{sign:>3} {name}{values.get(output.action, '')}", tone)
+        name = f"{sign:>3} output {quoted(output.name)} of stack {quoted(output.stack)}"
+        if output.action == "create":
+            first, *rest = whole(output.after, f"{name} = ")
+            yield from (Line(first, tone), *(Line(_INDENT + line) for line in rest))
+        elif output.action == "update" and is_short(output.before) and is_short(output.after):
+            yield Line(f"{name}: {_arrow(output.before, output.after)}", tone)
+        else:
+            yield Line(name, tone)
+            yield from _difference_lines(output.before, output.after, "value") if output.action == "update" else ()
     if changes or outputs:
         yield Line("")
     yield from (Line(f"Warning: {warning}", "warning") for warning in warnings)
@@ -94,14 +95,29 @@ def _change_lines(change: Change) -> Iterator[Line]:
     yield from (Line(f"      # {note}", "note") for note in notes(change))
     if change.before is None:
         for name, value in (change.after or {}).items():
-            yield Line(f"      {format_path((name,))} = {shown(value)}")
+            yield from (Line(_INDENT + line) for line in whole(value, f"{format_path((name,))} = "))
     elif change.after is not None:
         yield from _difference_lines(change.before, change.after)
 
 
-def _difference_lines(before: Values, after: Values) -> Iterator[Line]:
-    for path in differences(before, after):
-        yield Line(f"      {format_path(path)}: {_arrow(value_at(before, path), value_at(after, path))}")
+def _difference_lines(before: Any, after: Any, place: str = "") -> Iterator[Line]:
+    for edit in edits(before, after, place):
+        yield from (Line(_INDENT + line, tone) for line, tone in _edit_lines(edit))
+
+
+def _edit_lines(edit: Edit) -> Iterator[tuple[str, Tone]]:
+    place, before, after, note = edit
+    if note:
+        yield f"{place}: {note}", "plain"
+    elif type(before) is type(after) is str and "\n" in before + after:
+        yield f"{place}:", "plain"
+        yield from ((f"  {line}", _TONES.get(line[0], "plain")) for line in line_edits(before, after))
+    elif type(before) is type(after) is str or (is_short(before) and is_short(after)):
+        yield f"{place}: {_arrow(before, after)}", "plain"
+    else:
+        for sign, value in ("-", before), ("+", after):
+            lines = () if value is ABSENT else whole(value, f"{place} = ")
+            yield from ((f"{sign} {line}", _TONES[sign]) for line in lines)
 
 
 def drift_lines(app: str, changes: Sequence[DriftChange]) -> Iterator[Line]:
@@ -117,49 +133,5 @@ def drift_lines(app: str, changes: Sequence[DriftChange]) -> Iterator[Line]:
 
 
 def _arrow(before: Any, after: Any) -> str:
-    lead, before, after = from_first_difference(before, after)
-    return f"{lead}{shown(before)} -> {lead}{shown(after)}"
-
-
-def from_first_difference(before: Any, after: Any) -> tuple[str, Any, Any]:
-    """Two long texts would be cut before the place where they differ, so they lose their start to a lead of dots."""
-    if type(before) is str and type(after) is str and max(len(before), len(after)) > _WIDEST:
-        start = max(0, len(os.path.commonprefix([before, after])) - _CONTEXT)  # noqa: RUF071 - they are not paths.
-        return "..." if start else "", before[start:], after[start:]
-    return "", before, after
-
-
-def shown(value: Any) -> str:
-    """A value on one line, cut if it is long."""
-    return "".join(shown_pieces(value))
-
-
-def shown_pieces(value: Any) -> Iterator[str]:
-    room = _WIDEST
-    for piece in _pieces(value):
-        if len(piece) > room:
-            yield type(piece)(piece[:room] + "...")
-            return
-        room -= len(piece)
-        yield piece
-
-
-def _pieces(value: Any) -> Iterator[str]:
-    if type(value) is dict or type(value) is list:
-        yield "{" if type(value) is dict else "["
-        for position, item in enumerate(value):
-            yield ", " if position else ""
-            if type(value) is dict:
-                yield f"{quoted(item[:_WIDEST])}: "
-            yield from _pieces(value[item] if type(value) is dict else item)
-        yield "}" if type(value) is dict else "]"
-    elif type(value) is str:
-        yield quoted(value[:_WIDEST])
-    elif type(value) is bytes:
-        yield repr(value[:_WIDEST])
-    elif type(value) is int and value.bit_length() > 4 * _WIDEST:
-        yield hex(value)
-    elif value is ABSENT:
-        yield Mark("(not set)")
-    else:
-        yield Mark(value) if type(value) in (Secret, Unknown, Mark) else str(value)
+    lead, before, after, tail = around_difference(before, after)
+    return f"{lead}{one_line(before)}{tail} -> {lead}{one_line(after)}{tail}"

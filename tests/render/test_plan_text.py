@@ -42,7 +42,7 @@ async def test_control_characters_are_spelt_out():
     assert all(line.isprintable() for line in lines)
 
 
-async def test_long_values_are_cut_around_their_difference():
+async def test_what_long_texts_share_is_folded_away():
     text = str(await change(shop(Note("n", value="x" * 9999 + "old")), shop(Note("n", value="x" * 9999 + "new"))))
     assert 'xold" -> ..."x' in text
     assert len(text) < 600
