@@ -1,7 +1,7 @@
 """The commands that plan and apply."""
 
 from collections.abc import Awaitable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -45,6 +45,7 @@ def plan(
     *,
     out: Annotated[UserPath | None, Parameter(metavar="PATH")] = None,
     destroy: bool = False,
+    format: Literal["text", "markdown"] = "text",
     detailed_exitcode: DetailedExitcode = False,
     concurrency: Concurrency = None,
     planning: PlanFlags = PLANNING,
@@ -58,16 +59,20 @@ def plan(
         Save the plan here, for `apply`.
     destroy
         Plan a destroy.
+    format
+        Markdown suits the comment of a pull request.
     """
 
     async def work(program: Program) -> int:
         if destroy and planning.replace:
             raise CommandError("--destroy replaces nothing. Leave out --replace, or choose what goes with --target.")
+        if common.json and format != "text":
+            raise CommandError("--json and --format each choose the form of the plan. Leave one out.")
         if out:
             await plan_files.check_place(out)
         with progress.waiting("Planning"):
             plan = await _plan(program, planning, destroy=destroy)
-        showing.show_plan(program, plan)
+        showing.show_plan(program, plan, as_markdown=format == "markdown")
         if result_of(plan).interrupted and (holder := await program.workspace.locked(program.app)):
             who = f"{holder.operation} by {holder.user}@{holder.host}"
             terminal.complain(Line(f"Warning: the {who} is under way, and its calls show as interrupted.", "warning"))

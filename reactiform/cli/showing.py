@@ -10,6 +10,7 @@ from reactiform.cli import records, terminal
 from reactiform.cli.program import Program
 from reactiform.dsl.resources import Resource
 from reactiform.dsl.tree import Container
+from reactiform.render.markdown import plan_markdown
 from reactiform.render.text import Line, drift_lines
 from reactiform.render.values import shown
 from reactiform.state.view import State
@@ -23,7 +24,7 @@ The default workspace has no encryption. Define one in the program:
   workspace = Workspace(FileBackend(".reactiform"), providers=[...], encryption=...)"""
 
 
-def show_plan(program: Program, plan: Plan, *, with_refusals: bool = True) -> None:
+def show_plan(program: Program, plan: Plan, *, with_refusals: bool = True, as_markdown: bool = False) -> None:
     """A command that goes on to apply leaves the refusals out: it raises those that its flags do not lift."""
 
     def lines() -> Iterator[Line]:
@@ -31,7 +32,7 @@ def show_plan(program: Program, plan: Plan, *, with_refusals: bool = True) -> No
         if result_of(plan).stores_secret and "workspace" not in program.names:
             yield Line(_NO_ENCRYPTION, "note")
 
-    terminal.report(lines(), records.of_plan(plan))
+    terminal.report(plan_markdown(plan_lines(plan)) if as_markdown else lines(), records.of_plan(plan))
     if not result_of(plan).scope.destroy and (unused := _outside_app(program)):
         # Not an error, since one may be there for `attrs.evolve`.
         warning = f"Warning: {program.file.name} declares what is not in the app, and so is not deployed"

@@ -6,6 +6,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 from tests.cli.support import finish
 
@@ -20,6 +21,20 @@ def test_plan_shows_the_changes_and_writes_nothing(project):
     assert out.endswith('App "shop": 2 to create, 1 output to change.\n')
     assert sorted(os.listdir(project.folder)) == ["infra.py", "things"]
     assert project.things == []
+
+
+def test_a_plan_in_markdown_has_users_text_only_in_code_blocks(project):
+    project.write(DATA)
+    project.call("deploy", "--yes")
+    project.write(r"""app = App("shop", Stack("main", Thing("@all", name="````\n<img src=x>\n" * 9)))""")
+    tokens = MarkdownIt().parse(project.call("plan", "--format", "markdown").stdout)
+    assert [it.content for it in tokens if it.type == "inline"] == ["Plan", "Refused", "Changes"]
+    summary, refusals, changes = (it.content for it in tokens if it.type == "fence")
+    assert summary == 'App "shop": 1 to create, 2 to delete.\n'
+    assert refusals.count("holds data") == 2
+    assert changes.startswith('+   + create thing "@all"')
+    assert (changes.count("<img src=x>"), changes.count("\n-   - delete")) == (9, 2)
+    assert "Leave one out" in project.call("plan", "--format", "markdown", "--json", status=1).stderr
 
 
 def test_deploy_reports_progress_and_outputs_and_destroy_undoes_it(project):
