@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import anyio
+
 from reactiform.plan.diff import CALLING
 from reactiform.plan.guards import Consent, refused, rename_hints
 from reactiform.plan.objects import Refusal
 from reactiform.plan.result import PlanResult
-from reactiform.plan.saved import contents_of, first_difference
+from reactiform.plan.saved import Contents, contents_of, first_difference
 from reactiform.plan.selection import Names
 from reactiform.state.ledger import Ledger
 from reactiform.system.pacing import Pace, aside
@@ -51,7 +53,7 @@ async def confirmed(plan: Plan, session: Session, ledger: Ledger, concurrency: i
     shown, address = plan._contents, session.setup.backend.address
     if shown.app != session.app.name:
         raise StalePlanError(f"The plan is for app {quoted(shown.app)}, not for {quoted(session.app.name)}.")
-    if shown.backend != address:
+    if shown.backend != address and not await _has_moved(shown, address, ledger):
         raise StalePlanError(f"The plan is for the state in {printable(shown.backend)}, not in {printable(address)}.")
     _check_state(shown.lineage, shown.serial, ledger)
     if not (has_app or shown.scope.destroy):
@@ -61,6 +63,18 @@ async def confirmed(plan: Plan, session: Session, ledger: Ledger, concurrency: i
     if difference := await aside(result.size, first_difference, shown, fresh):
         raise StalePlanError(f"The program is not as it was when the plan was made, in {difference}. Plan again.")
     return result
+
+
+async def _has_moved(shown: Contents, address: str, ledger: Ledger) -> bool:
+    """Whether a state in files has come here with its project's folder, as between two jobs of a pipeline."""
+    if not (shown.backend.startswith("file:") and address.startswith("file:")):
+        return False
+    old, new = (anyio.Path(it.removeprefix("file:")) for it in (shown.backend, address))
+    is_same = shown.lineage == ledger.lineage and (shown.lineage is not None or old.name == new.name)
+    # Before the first deploy there is no state's folder to be gone, so the project's must be.
+    while shown.lineage is None and old.name == new.name != "":
+        old, new = old.parent, new.parent
+    return is_same and not await old.exists()
 
 
 async def _check_scopes(plan: PlanResult, session: Session) -> None:
