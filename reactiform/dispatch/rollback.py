@@ -98,7 +98,11 @@ class Rollback:
         # Once a read has tied it to one earlier record, those that it may be are likely that object too.
         claims = [*filter(None, [keeper]), *(claim for claim in self.claims.on(new) if claim.is_sure or keeper)]
         earlier = [claim.record for claim in claims if claim.role == "earlier"]
-        changed = [record for record in earlier if new.tainted or differs(record.outputs, new.outputs)]
+        changed = [
+            record
+            for record in earlier
+            if new.tainted or record.dirty == "interrupted_delete" or differs(record.outputs, new.outputs)
+        ]
         for record in changed:
             if record.instance in self._ledger.objects:
                 self._overwritten.add(record.instance)

@@ -58,7 +58,9 @@ def _with_kept(baseline: Baseline, decisions: Decisions, deletions: dict[str, De
     kept = {}
     for instance, it in deletions.items():
         for claim in () if it.policy.retain_on_delete else claims.on(it.record):
-            if claim.role in ("retained", "imported") and claim.fate == "keep":
+            # The result of a create that is resumed first may yet tell them apart, and its delete then asks again.
+            is_settled = claim.is_sure or instance not in baseline.replays
+            if claim.role in ("retained", "imported") and claim.fate == "keep" and is_settled:
                 kept[instance] = replace(it, policy=replace(it.policy, retain_on_delete=True), kept_for=claim.role)
                 break
     return deletions | kept

@@ -83,6 +83,7 @@ def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record
             earlier.apply(Put(replace(made, urn=intent.record.urn)) if made and made.outputs else Drop(instance))
     # So might the token of a call that had failed, which the next attempt would use again.
     unused = {intent.token for intent in (now or earlier).failed.values()}
+    unused -= {intent.token for intent in now.intents.values()} if now else set()
     earlier.failed = {
         call: it if it.token in unused else replace(it, token=new_id()) for call, it in earlier.failed.items()
     }

@@ -47,13 +47,15 @@ class Cloud:
     """`read` is `"all"`, only the `"existence"`, or `None`. With `default`, a delete leaves that body behind."""
 
     def __init__(self, read="all", default=None):
-        self.objects, self.hidden, self.lags = {}, set(), False
+        self.objects, self.hidden, self.lags, self.loses_reply = {}, set(), False, False
         provider, numbers = CustomProvider("cloud"), itertools.count(1)
 
         def key(attributes):
             return attributes.get("machine_id") or attributes.get("bucket") or attributes["zone"]
 
         async def create(request):
+            if self.loses_reply:
+                raise ConnectionResetError
             made = request.inputs | ({"machine_id": f"m-{next(numbers)}"} if "image" in request.inputs else {})
             self.objects[key(made)] = made
             self.hidden |= {key(made)} if self.lags else set()
@@ -120,6 +122,15 @@ async def test_an_import_does_not_keep_other_objects_of_its_name():
     await cloud.deploy(found, Machine("mine", name="web", image="1"))
     assert await cloud.deploy(found, Machine("mine", name="web", image="2")) == ["m-0", "m-2"]
     assert await cloud.deploy(found) == ["m-0"]
+
+
+async def test_nor_does_it_keep_the_object_of_an_interrupted_create_of_that_name():
+    cloud = Cloud()
+    cloud.objects["m-0"], cloud.loses_reply = {"name": "web", "image": "0", "machine_id": "m-0"}, True
+    with pytest.raises(AppError):
+        await cloud.deploy(Identified("mine", name="web", image="1"))
+    cloud.loses_reply, found = False, Identified("found", Options(import_id="m-0"), name="web", image="0")
+    assert await cloud.deploy(found, on_interrupted="retry") == ["m-0"]
 
 
 async def test_a_new_object_that_does_not_show_yet_is_not_made_twice():

@@ -232,6 +232,19 @@ async def test_a_restore_does_not_bring_back_a_token_that_has_been_used_since(ws
     assert len(cloud.objects) == 1
 
 
+async def test_a_restore_does_not_bring_back_the_token_of_an_interrupted_create_that_it_forgets(ws, cloud):
+    app = shop(Server("web"))
+    cloud.fail("create web")
+    await fails(ws.deploy(app))
+    failed = (await ws.state(app)).serial
+    cloud.fail("create web", ConnectionResetError(), "after")
+    await fails(ws.deploy(app))
+    await ws.restore(app, failed, allow_forget=True)
+    cloud.objects.clear()
+    await ws.deploy(app)
+    assert len(cloud.objects) == 1
+
+
 async def test_a_store_of_data_that_went_with_its_dependency_is_not_quietly_made_anew(ws, cloud, given):
     def program(image):
         host = Server("host", image=image)

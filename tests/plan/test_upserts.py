@@ -204,6 +204,18 @@ async def test_a_rollback_does_not_delete_the_object_that_its_replacement_wrote_
     assert list(map(name_of, caught.value.left)) == ["it"] * ("revision" in gives)
 
 
+async def test_a_rollback_says_so_if_it_keeps_an_object_that_may_not_have_existed_before():
+    cloud, it = Cloud(read=None), Bare("it", FIRST, name="db")
+    await cloud.ws.deploy(shop(it))
+    await cloud.ws.destroy("shop")
+    await cloud.ws.restore("shop", (await cloud.ws.history("shop"))[0].serial)
+    with pytest.raises(AppError, match="rolled back") as caught:
+        await cloud.ws.deploy(
+            shop(it, Failing("user", Options(depends_on=it))), allow_delete=True, on_failure="rollback"
+        )
+    assert (list(cloud.objects), list(map(name_of, caught.value.left))) == (["db"], ["it"])
+
+
 async def test_a_rollback_distrusts_each_earlier_record_of_the_object_that_it_wrote_over():
     cloud = Cloud(["id", "revision"])
     await cloud.ws.deploy(shop(it := WithId("it", FIRST, name="db")))
