@@ -129,6 +129,10 @@ Question = Literal["prepare", "validate"] | Read | AskPlan
 Deciding = Generator[Question, Any, Decision]
 
 _NO_OPINION = Planned()
+_MAY_DIFFER: dict[str | None, str] = {
+    "update": "its last update did not finish",
+    "interrupted_delete": "it may have been deleted in part, or made anew",
+}
 
 
 def decide(it: Situation) -> Decision | Deciding:
@@ -315,8 +319,8 @@ def _compare(it: Situation, record: Record, can_ask: bool, is_seen: bool = True)
     if not can_ask:
         yield "validate"
     action, reasons = diff.classify_change(node, record, before, after, traits, opinion)
-    if action == "record" and record.dirty == "update" and traits.updatable and not is_seen:
-        action, reasons = "update", ("its last update did not finish",)
+    if action == "record" and record.dirty in _MAY_DIFFER and traits.updatable and not is_seen:
+        action, reasons = "update", (_MAY_DIFFER[record.dirty],)
     if action == "replace":
         return (yield from _replacement(it, record, before, reasons))
     outputs = record.outputs

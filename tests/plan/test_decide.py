@@ -48,10 +48,11 @@ def test_what_a_read_finds_decides_where_the_record_is_not_trusted(found, action
     assert (decision.action, questions) == (action, [Read(it.record)])
 
 
+@pytest.mark.parametrize("dirty", ["update", "interrupted_delete"])
 @pytest.mark.parametrize(("found", "action"), [({"size": 1}, "record"), ({}, "update")])
-def test_an_update_without_a_result_is_sent_again_unless_a_read_shows_that_it_had_no_effect(found, action):
+def test_a_call_without_a_result_is_followed_by_an_update_unless_a_read_shows_the_inputs(found, action, dirty):
     it = situation(Server("web", image="a", size=1), {"image": "a", "size": 1}, must_read=True)
-    it.record = replace(it.record, dirty="update")
+    it.record = replace(it.record, dirty=dirty)
     assert decided(it, Answer(found))[0].action == action
 
 
