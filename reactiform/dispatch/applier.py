@@ -232,6 +232,9 @@ class Applier:
     def _make_way(self, index: int, current: Record, decision: Decision) -> None:
         if decision.action == "create":
             self._journal.append(Drop(current.instance))  # A read found it gone.
+            if doubt := self._deleter.doubted.get(current.instance):
+                gone, deleted = (urns.label(it.urn) for it in doubt)
+                self._progress.warn(f"{gone} went with {deleted}, the same object, and is created again.")
             if index in self._replacing:
                 self._spare(current.instance)
         elif (policy := self.plan.deletions[current.instance].policy) != current.options:

@@ -159,6 +159,19 @@ async def test_where_a_read_cannot_show_that_the_object_is_created_again_with_it
     assert cloud.events[-1].done == cloud.events[-1].total
 
 
+async def test_a_run_says_so_when_an_update_finds_that_its_object_went_with_another_record():
+    def program(image, *more):
+        base = Bare("base", name="base", image=image)
+        users = [Bare(id, Options(depends_on=base), name="db", size=size) for id, size in [("b", int(image)), *more]]
+        return shop(base, users)
+
+    cloud = Cloud(read="existence")
+    await cloud.ws.deploy(program("1", ("a", 9)))
+    await cloud.ws.deploy(program("2"), allow_delete=True)
+    assert sorted(cloud.objects) == ["base", "db"]
+    assert sum('"b" (stack main) went with' in (event.message or "") for event in cloud.events) == 1
+
+
 async def test_the_late_result_of_an_update_does_not_hide_that_its_object_has_gone_since():
     cloud = Cloud(read="existence")
     await cloud.ws.deploy(shop(Bare("a", name="db", size=1), Bare("b", name="db", size=2)))
