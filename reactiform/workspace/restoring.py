@@ -96,7 +96,7 @@ def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record
             dirty = "interrupted_delete"
         elif today != record:
             dirty = dirty if dirty == "interrupted_delete" else "update"
-        elif record.type in overwritten:
+        elif record.type in overwritten or (now and not now.is_current(record.instance)):
             dirty = dirty or "unverified"
         earlier.apply(earlier.rewritten(replace(guarded(record), dirty=dirty)))
     return earlier

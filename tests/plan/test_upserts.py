@@ -229,6 +229,20 @@ async def test_a_rollback_says_so_if_it_keeps_an_object_that_may_not_have_existe
     assert (list(cloud.objects), list(map(name_of, caught.value.left))) == (["db"], ["it"])
 
 
+async def test_a_restored_record_that_has_been_replaced_since_is_read_again():
+    cloud, it = Cloud(["id"]), ByOutput("it", FIRST, name="db")
+    await cloud.ws.deploy(shop(it))
+    first = (await cloud.ws.state("shop")).serial
+    app = shop(it, Failing("user", Options(depends_on=it)))
+    with pytest.raises(AppError):
+        await cloud.ws.deploy(app, replace=[it], allow_delete=True, on_failure="stop", concurrency=1)
+    assert (await cloud.ws.state("shop")).old
+    cloud.objects.clear()
+    await cloud.ws.refresh("shop")
+    await cloud.ws.restore("shop", first)
+    assert actions(await cloud.ws.plan(shop(it))) == ["create it"]
+
+
 async def test_a_rollback_distrusts_each_earlier_record_of_the_object_that_it_wrote_over():
     cloud = Cloud(["id", "revision"])
     await cloud.ws.deploy(shop(it := WithId("it", FIRST, name="db")))
