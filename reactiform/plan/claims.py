@@ -210,7 +210,9 @@ class Claims:
         if record.instance in self._deletions and role != "live":
             return _UNGUARDED  # Its own deletion answers to them.
         node = self._baseline.declaration_of(record.urn)
-        return with_guards(record.options, node.policy) if node else record.options
+        # A guard that this run lifts holds until its end.
+        options = with_guards(record.options, self._baseline.ledger.objects.get(record.instance, record).options)
+        return with_guards(options, node.policy) if node else options
 
     def may_take_over(self, created: Record, deletion: Deletion) -> bool:
         """Whether a create that has no result yet may turn out to be an upsert of the object that is deleted."""

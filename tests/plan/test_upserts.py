@@ -172,6 +172,18 @@ async def test_a_run_says_so_when_an_update_finds_that_its_object_went_with_anot
     assert sum('"b" (stack main) went with' in (event.message or "") for event in cloud.events) == 1
 
 
+async def test_a_guard_that_a_run_lifts_still_stops_that_run_from_deleting_the_object_under_another_record():
+    cloud = Cloud(read="existence")
+    await cloud.ws.deploy(shop(kept := Bare("kept", Options(protect=True), name="db", size=1)))
+    cloud.loses_reply = True
+    with pytest.raises(AppError, match="No reply"):
+        await cloud.ws.deploy(shop(kept, Bare("other", name="db", size=2)))
+    cloud.loses_reply = False
+    with pytest.raises(AppError, match="which is protected"):
+        await cloud.ws.deploy(shop(Bare("kept", name="db", size=1)), allow_delete=True)
+    assert not cloud.deleted
+
+
 async def test_the_late_result_of_an_update_does_not_hide_that_its_object_has_gone_since():
     cloud = Cloud(read="existence")
     await cloud.ws.deploy(shop(Bare("a", name="db", size=1), Bare("b", name="db", size=2)))
