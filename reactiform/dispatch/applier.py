@@ -317,9 +317,13 @@ class Applier:
     def _record_data(self, index: int, it: Situation, decision: Decision) -> Record:
         assert decision.prior is not None
         old, was_read_now = it.record, decision is not self.plan.decisions[index]
-        record = replace(decision.prior, instance=old.instance if old else next(self._ids), edges=it.edges)
-        if was_read_now or old is None or record_changes(old, record) is not None:
+        # An object that has not followed it yet must still be deleted before what it read then.
+        same = old if old and {*old.edges} <= {*it.edges} else None
+        record = replace(decision.prior, instance=same.instance if same else next(self._ids), edges=it.edges)
+        if was_read_now or same is None or record_changes(same, record) is not None:
             self._changer.put(record)
+        if old and not same:
+            self._journal.append(Drop(old.instance))
         if was_read_now:
             self._journal.report_success(record.urn, "read")
         return record

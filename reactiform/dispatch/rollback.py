@@ -65,7 +65,9 @@ class Rollback:
         if new is None:
             return  # It was found gone, and creating it again failed.
         if new.kind == "data":
-            self._journal.append(Drop(new.instance) if old is None else Put(old))
+            self._journal.append(Drop(new.instance))
+            if old:
+                self._journal.append(Put(old))
         elif found := self._imported.get(index):
             await self._update_back(node, found, new)
             self._mark_overwritten(new)

@@ -98,7 +98,7 @@ def _touched(plan: PlanResult, ledger: Ledger) -> set[str]:
     touched = {intent.record.urn for intent in ledger.intents.values()}
     for urn in (*called, *(it.record.urn for it in plan.deletions.values())):
         old, new = plan.ledger.current.get(urn), ledger.current.get(urn)
-        if old and new and old.instance == new.instance:
+        if old and new and (old.instance == new.instance or old.kind == "data"):
             if (
                 differs(old.outputs, new.outputs)
                 or new.dirty not in (None, old.dirty)

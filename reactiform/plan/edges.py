@@ -8,7 +8,6 @@ from collections.abc import Hashable, Mapping
 from reactiform.plan.baseline import Baseline
 from reactiform.plan.identity import identity_key
 from reactiform.plan.objects import Deletion
-from reactiform.state.ledger import BARRIER_PREFIX
 from reactiform.state.records import Record
 from reactiform.values.graphs import named_on_cycles
 
@@ -40,7 +39,7 @@ class RecordedEdges:
     def is_passage(self, instance: str) -> bool:
         """Barriers and data sources are nothing in the cloud: an edge to one is an edge to all that it has edges to."""
         record = self.records.get(instance)
-        return instance.startswith(BARRIER_PREFIX) if record is None else record.kind == "data"
+        return instance in self._baseline.ledger.barriers if record is None else record.kind == "data"
 
     def _twins(self) -> dict[str, list[str]]:
         """For each record that is deleted and is not the only such record of its object: all of them."""

@@ -19,7 +19,7 @@ from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import Names, Targets, within
 from reactiform.plan.steps import with_values_kept
 from reactiform.secrecy.writing import NEEDS_ENCRYPTION, first_secret
-from reactiform.state.ledger import has_bundle
+from reactiform.state.ledger import BARRIER_PREFIX, has_bundle
 from reactiform.state.records import Record, with_guards
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint
@@ -208,7 +208,8 @@ def _still_used(plan: PlanResult) -> Iterator[Refusal]:
         """Those that are new, as seen from an object that goes or from a barrier or data source that rests on one."""
         # Depending on a group is not using each member, so only the loss of the whole group counts.
         members = (edge for edge in barriers.get(instance, ()) if not edges.is_passage(edge))
-        if not (plan.scope.destroy or has_bundle([instance]) or removed.issuperset(members)):
+        is_group = instance.startswith(BARRIER_PREFIX) and not has_bundle([instance])
+        if is_group and not (plan.scope.destroy or removed.issuperset(members)):
             return []
         found = edges.users.get(instance, ()) if instance in going or edges.is_passage(instance) else ()
         seen.update(new := [user for user in found if user not in seen and user not in going])

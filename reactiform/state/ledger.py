@@ -5,6 +5,8 @@ These hold after every commit:
 - Every object is either the current one of its URN or an old one that awaits deletion. Nothing but `Drop` removes one.
 - An object has at most one open intent, and an intent to update or delete names an object that exists.
 - Edges form no cycle. A step commits its new edges only after all that they name has committed its own.
+- An edge to a data source never stops leading to what that used. So a data source that loses an edge gets a new
+  instance, and the edges of one that is dropped stay as a barrier under its instance, while anything has an edge to it.
 """
 
 from __future__ import annotations
@@ -98,7 +100,9 @@ class Ledger:
             if edge.startswith(BUNDLE_PREFIX) and edge not in bundles:
                 bundles[edge] = False  # A state that was edited may have a cycle.
                 bundles[edge] = self._has_lost(self.barriers.get(edge, ()), bundles)
-            if bundles.get(edge) if edge.startswith(BARRIER_PREFIX) else not self.is_current(edge):
+            if bundles.get(edge) or not (
+                edge.startswith(BARRIER_PREFIX) or self.is_current(edge) or edge in self.barriers
+            ):
                 return True
         return False
 
@@ -131,12 +135,16 @@ class Ledger:
                 self._retire_tokens(record)
             if record.instance in self.objects:
                 self._remove(record.instance)
+            elif record.kind == "data":
+                self.barriers.pop(record.instance, None)
             self.objects[record.instance] = record
             if not entry.old:
                 self.current[record.urn] = record
             if not entry.partial:
                 self._settle(record.instance)
         elif type(entry) is Drop:
+            if (gone := self.objects.get(entry.instance)) and gone.kind == "data" and gone.edges:
+                self.barriers[entry.instance] = gone.edges
             self._remove(entry.instance)
             self._settle(entry.instance)
         elif type(entry) is Close:

@@ -28,8 +28,8 @@ def check_state(ledger: Ledger, time: float, where: str) -> None:
         raise damaged(where, error) from None
     if not ledger.lineage or ledger.serial not in _SERIALS:
         raise damaged(where, "its lineage is empty, or its serial is out of range")
-    if not all(name.startswith(BARRIER_PREFIX) for name in ledger.barriers):
-        raise damaged(where, f'the id of a barrier does not begin with "{BARRIER_PREFIX}"')
+    if not (ledger.objects.keys().isdisjoint(ledger.barriers) and ledger.intents.keys().isdisjoint(ledger.barriers)):
+        raise damaged(where, "the id of a barrier is the instance of a record")
     if not all(stack and name for stack, name in ledger.outputs):
         raise damaged(where, "an output has no name or no stack")
     if (left := ledger.unfinished) and not all(map(urns.is_valid, (*(left.pending or ()), *left.changed))):

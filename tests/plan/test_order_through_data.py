@@ -1,0 +1,141 @@
+"""An object that uses another by way of a data source is deleted first, whatever has become of the data source."""
+
+import pytest
+
+from reactiform import (
+    AppError,
+    DataSource,
+    Group,
+    Input,
+    Options,
+    Output,
+    UnsafeChangeError,
+    Workspace,
+    output,
+    required,
+)
+from reactiform.workspace import engine_of
+from tests.support.cloud import Server, actions, assert_settled, shop
+
+FIRST = Options(create_before_delete=True)
+WAYS = ["a lookup", "a lookup of a lookup", "a group with a lookup"]
+
+
+class Lookup(DataSource, type="lookup", provider="cloud"):
+    of: Input[str] = required()
+    id: Output[str] = output()
+
+
+@pytest.fixture
+def ws(backend, cloud):
+    provider = cloud.provider()
+
+    @provider.data(Lookup)
+    async def look_up(request):
+        return {"id": request.inputs["of"]}
+
+    return Workspace(backend, providers=[provider])
+
+
+def program(image, way="a lookup", field="image"):
+    """The parent, what stands between, and the child. Its `image` replaces the child, and its `size` updates it."""
+    parent = Server("parent", FIRST, image=image)
+    between = [Lookup("found", of=parent.id)]
+    if way == "a lookup of a lookup":
+        between.append(Lookup("again", of=between[0].id))
+    if way == "a group with a lookup":
+        group = Group("lookups", between)
+        return parent, group, Server("child", Options(create_before_delete=True, depends_on=group), **{field: image})
+    return parent, between, Server("child", FIRST, **{field: between[-1].id})
+
+
+async def fail_at(ws, cloud, call, app, **keywords):
+    cloud.fail(call)
+    with pytest.raises(AppError):
+        await ws.deploy(app, allow_delete=True, **keywords)
+    cloud.calls()
+
+
+async def assert_child_goes_first(cloud, run):
+    """`run` must spare the first parent for as long as the first child cannot be deleted."""
+    cloud.fail("delete child", times=2)  # It may have two objects.
+    with pytest.raises(AppError):
+        await run
+    assert {"parent-1", "child-2"} <= cloud.objects.keys()
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("then", ["deploy", "replace again", "destroy"])
+async def test_after_its_replacement_failed_to_delete_it(ws, cloud, given, way, then):
+    await given(*program("a", way))
+    await fail_at(ws, cloud, "delete child", app := shop(*program("b", way)))
+    app = shop(*program("c", way)) if then == "replace again" else app
+    await assert_child_goes_first(cloud, ws.destroy("shop") if then == "destroy" else ws.deploy(app, allow_delete=True))
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_after_its_update_failed(ws, cloud, given, way):
+    await given(*program("a", way, "size"))
+    await fail_at(ws, cloud, "update child", shop(*program("b", way, "size")))
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+async def test_after_the_data_source_was_pointed_elsewhere_and_it_was_removed(ws, cloud, given):
+    parent, between, child = program("a")
+    await given(parent, between, child)
+    await fail_at(ws, cloud, "delete child", shop(parent, Lookup("found", of="other")))
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+@pytest.mark.parametrize("how", ["removed", "forgotten"])
+async def test_after_the_data_source_has_left_the_state(ws, cloud, given, how):
+    parent, between, child = program("a")
+    await given(parent, between, child)
+    if how == "removed":
+        await ws.deploy(shop(parent, Server("child", image="parent-1")), targets=["found"], allow_delete=True)
+    else:
+        await ws.forget("shop", "found")
+    assert not (await ws.state("shop")).data
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+async def test_a_run_that_leaves_it_out_may_not_delete_what_it_still_uses(ws, cloud, given):
+    parent, between, child = program("a")
+    await given(parent, other := Server("other"), between, child)
+    found = Lookup("found", of=other.id)
+    app = shop(parent, other, found, Server("child", FIRST, image=found.id))
+    await ws.deploy(app, targets=[found])
+    with pytest.raises(UnsafeChangeError, match='"child".* depends on it and is outside'):
+        await ws.deploy(app, targets=[parent], replace=[parent], allow_delete=True)
+
+
+async def test_once_it_has_followed_nothing_is_kept_of_the_earlier_way(ws, cloud, given):
+    await given(*program("a"))
+    await fail_at(ws, cloud, "delete child", app := shop(*program("b")))
+    assert actions(await ws.plan(app)) == ["delete child", "delete parent"]
+    await ws.deploy(app, allow_delete=True)
+    await assert_settled(ws, cloud, app)
+    assert not (await engine_of(ws).load("shop")).barriers
+
+
+async def test_a_user_whose_inputs_stay_is_neither_read_nor_left_with_a_change(ws, cloud, given):
+    def app(image):
+        parent = Server("parent", FIRST, image=image, size=1)
+        return shop(parent, found := Lookup("found", Options(depends_on=parent), of="same"), user(found))
+
+    def user(found):
+        return Server("child", size=found.id)
+
+    await ws.deploy(app("a"))
+    cloud.calls()
+    await ws.deploy(app("b"), allow_delete=True, refresh=False)
+    assert cloud.calls() == ["create parent", "delete parent"]
+    await assert_settled(ws, cloud, app("b"))
+
+
+async def test_a_rollback_brings_back_the_one_record_of_the_data_source(ws, cloud, given):
+    await given(*program("a"))
+    before = (await engine_of(ws).load("shop")).objects
+    await fail_at(ws, cloud, "create child", shop(*program("b")), on_failure="rollback")
+    assert (await engine_of(ws).load("shop")).objects == before
+    await assert_settled(ws, cloud, shop(*program("a")))
