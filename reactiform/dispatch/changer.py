@@ -24,7 +24,7 @@ from reactiform.plan.attributes import after_create, after_read, after_update
 from reactiform.secrecy.marking import Answer
 from reactiform.secrecy.withholding import has_withheld
 from reactiform.state.entries import Begin, Close, Put
-from reactiform.state.records import Intent, Operation, Record, with_result
+from reactiform.state.records import Intent, Operation, Record, as_unread, with_result
 from reactiform.storage.journal import Journal
 from reactiform.values import urns
 from reactiform.values.compare import differs
@@ -182,9 +182,7 @@ class Changer:
                 self.close(intent, error)
             raise
         must_read = calls.ephemeral.sent and self._may_echo_later(connection, record)
-        self.put(
-            replace(record, dirty="unread") if must_read else record, intent.token, answer.outputs if is_bare else None
-        )
+        self.put(as_unread(record) if must_read else record, intent.token, answer.outputs if is_bare else None)
         self.journal.report_success(record.urn, "resume" if replayed else "create", intent.token)
         if must_read:
             await self._read_back(connection, record)
@@ -227,7 +225,9 @@ class Changer:
         self, connection: Connection, prior: Record, before: Values, wanted: Record, sent: Values, planned: Any = None
     ) -> Record:
         """`before` are the inputs that describe the object as it is."""
-        intent = self.intent("update", wanted)
+        # If it gives no result, nothing will have shown where the object repeats its first ephemeral value.
+        is_first = wanted.urn in self.calls.ephemeral.sent and not prior.write_only
+        intent = self.intent("update", replace(wanted, unread=True) if is_first else wanted)
         await self.begin(intent)
         self.updated.setdefault(wanted.instance, (prior, before))
         checkpointed = Answer({})
@@ -245,7 +245,8 @@ class Changer:
             result = await connection.call("update", connection.provider.update, request, wanted, known, intent.token)
             answer = self._answer(result, intent)
         except BadResult as error:
-            self.put(replace(after_update(prior, before, wanted, error.answer), dirty="update"), intent.token)
+            record = after_update(prior, before, wanted, error.answer)
+            self.put(replace(record, dirty="update", unread=self._may_echo_later(connection, record)), intent.token)
             raise _advised(error, "The update is recorded without that.") from None
         except ResourceError as error:
             self.close(intent, error)
@@ -253,7 +254,7 @@ class Changer:
         record = after_update(prior, before, wanted, checkpointed.followed_by(answer))
         self.calls.results.check(connection.provider, "update", record, answer.outputs)
         must_read = self.calls.ephemeral.sent and self._may_echo_later(connection, record)
-        self.put(replace(record, dirty="unread") if must_read else record, intent.token)
+        self.put(as_unread(record) if must_read else record, intent.token)
         self.journal.report_success(wanted.urn, "update", intent.token)
         if must_read:
             await self._read_back(connection, record)

@@ -226,9 +226,7 @@ class Connection:
         A provider with whole results, such as a plugin, marks what it knows to be secret.
         """
         sent, is_whole = self.calls.ephemeral.sent, self.facts.gives_whole_results
-        is_first_update = record.dirty == "update" and not record.write_only and record.urn in sent
-        # One that is triggered may have been unread before.
-        if not (record.dirty in ("unread", "triggered") or record.tainted or is_first_update):
+        if not (record.unread or record.tainted):
             return answer
         others = () if is_whole else (self.provider.name, *(it.urn for it in self.calls._used_by(record)))
         if not any(map(sent.get, (record.urn, *others))):

@@ -17,7 +17,7 @@ from reactiform.plan.ignoring import without_ignored
 from reactiform.plan.objects import Claim, Deletion
 from reactiform.state.entries import Close, Drop, Put
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Record
+from reactiform.state.records import Record, with_secrecy_of
 from reactiform.values import urns
 from reactiform.values.compare import differs
 from reactiform.values.errors import ResourceError, UnsafeChangeError
@@ -35,7 +35,6 @@ class Rollback:
         self._changer = changer = deleter.changer
         self._journal, self._progress = changer.journal, changer.progress
         self._ledger = ledger = changer.ledger
-        self._overwritten: set[str] = set()
         self._open = {i.record.urn: i for instance, i in ledger.intents.items() if instance not in before.intents}
         self._touched = {
             index
@@ -97,7 +96,7 @@ class Rollback:
         sent = attempt.record.inputs if attempt else new.inputs
         inputs = without_ignored(node, sent, as_found, traits)
         wanted = replace(old, inputs=inputs, outputs={}, private=None, dirty=None, drift=None, provider=new.provider)
-        wanted = replace(wanted, secret=node.declaration._secret_fields(inputs))
+        wanted = replace(wanted, secret=node.declaration._secret_fields(inputs), write_only=new.write_only)
         update = connection.in_turn(self._changer.update(connection, new, sent, wanted, inputs))
         await self._counted(new, "update", update)
         undone, names = self._ledger.objects[new.instance], node.schema.inputs
@@ -131,8 +130,8 @@ class Rollback:
         ]
         for record in changed:
             if record.instance in self._ledger.objects:
-                self._overwritten.add(record.instance)
-                self._journal.append(self._ledger.rewritten(replace(record, dirty="update")))
+                self._ledger.note_update(record, new, next(self._changer.calls.ids))
+                self._journal.append(self._ledger.rewritten(replace(with_secrecy_of(new, record), dirty="update")))
         return bool(changed)
 
     async def _remove(self, old: Record | None, new: Record) -> None:
@@ -143,8 +142,8 @@ class Rollback:
         has_changed = self._mark_overwritten(new, judged.verdict.keeper)
         if old is not None:
             # Not `old` itself, if a delete of this rollback has cast doubt on it since.
-            dirty = "update" if old.instance in self._overwritten else self._ledger.objects[old.instance].dirty
-            self._changer.put(replace(old, dirty=dirty))
+            now = self._ledger.objects[old.instance]
+            self._changer.put(replace(with_secrecy_of(now, old), dirty=now.dirty))
         await self._counted(new, "delete", self._deleter.carry_out(judged))
         if has_changed:
             raise _left(new, "its create changed an object that existed before, which the next deploy puts right.")

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
 from reactiform.plan import identity
-from reactiform.plan.baseline import Baseline
+from reactiform.plan.baseline import Baseline, baseline_of
 from reactiform.plan.identity import Sameness, attributes_of, evidence_of, is_complete, key_on
 from reactiform.plan.objects import Claim, Deletion, Role
+from reactiform.plan.selection import Scope
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Policy, Record, Settings, with_guards
 from reactiform.values.compare import differs
@@ -225,3 +227,9 @@ class Claims:
         # Under a new logical id the same object is likely enough to wait for, whatever the inputs are.
         is_open = deletion.node is None and not self._has_name(created)
         return is_open or identity.compare(record, created, self._baseline.schemas.get(record.type)) != "no"
+
+
+def claims_of(app: str, records: Collection[Record]) -> Claims:
+    """Those of `records` alone, where there is no program to ask."""
+    baseline = baseline_of(Ledger(app), Graph(app, ()), Scope())
+    return Claims(baseline, baseline.ledger, {}, {it.type for it in records}, records, earlier=())

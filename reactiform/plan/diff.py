@@ -144,7 +144,7 @@ def record_changes(old: Record, new: Record) -> tuple[str, ...] | None:
         reasons.append("its provider's settings change")
     if _direct(old.edges) != _direct(new.edges):
         reasons.append("its dependencies change")
-    was, now = ((set(it.edges), it.identity, it.write_only) for it in (old, new))
+    was, now = ((set(it.edges), it.identity, it.write_only, it.unread) for it in (old, new))
     return (
         tuple(reasons)
         if reasons or old.dirty or was != now or not identical([old.private, old.drift], [new.private, new.drift])

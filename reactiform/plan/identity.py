@@ -13,7 +13,7 @@ A difference in the evidence says no. A record whose create has not finished is 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -117,24 +117,6 @@ def compare(one: Record, other: Record, schema: Schema | None = None) -> Samenes
         return place
     mine, theirs = one.provider.config, other.provider.config
     return "no" if any(differs(mine[name], theirs[name]) for name in _PLACES & mine.keys() & theirs.keys()) else "maybe"
-
-
-def may_be_among(others: Iterable[Record]) -> Callable[[Record], bool]:
-    """A test of whether a record may name the object of one of `others`, which does not go through them all."""
-    index: dict[str, dict[tuple[str, ...], set[Hashable]]] = {}
-    unnamed: set[str] = set()
-    for other in others:
-        kind, fields = evidence_of(other, None)
-        if kind == "content":
-            unnamed.add(other.urn)  # A replacement may differ in content, and be the same object all the same.
-        if fields:
-            index.setdefault(other.type, {}).setdefault(fields, set()).add(key_on(other, fields))
-
-    def test(record: Record) -> bool:
-        groups = index.get(record.type, {}).items()
-        return record.urn in unnamed or any(key_on(record, fields) in keys for fields, keys in groups)
-
-    return test
 
 
 def same_place(one: Record, other: Record) -> Sameness:

@@ -7,12 +7,13 @@ from typing import Any, Literal, final
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reactiform.secrecy.withholding import has_withheld
 from reactiform.values.intake import without_none
-from reactiform.values.marks import Values
+from reactiform.values.marks import Values, has_secret
 from reactiform.values.urns import Kind
 
 Operation = Literal["create", "update", "delete"]
-Dirty = Literal["drift", "update", "delete", "interrupted_delete", "unverified", "imported", "triggered", "unread"]
+Dirty = Literal["drift", "update", "delete", "interrupted_delete", "unverified", "imported", "triggered"]
 
 GUARDS = ("protect", "holds_data", "retain_on_delete")
 
@@ -79,6 +80,8 @@ class Record(Stored, frozen=True):
     """For each attribute that was found changed from outside, the value that was last applied."""
     write_only: tuple[str, ...] = ()
     """The paths of the write-only inputs, once one has been sent. A read may give such a value back."""
+    unread: bool = False
+    """It may have been sent an ephemeral value, and no read has shown yet where its attributes repeat that."""
 
     def __repr__(self) -> str:
         # A provider's private data bears no secret marks.
@@ -109,6 +112,28 @@ def with_result(wanted: Record, outputs: Values, private: Any) -> Record:
     """The record of an object that was created as `wanted`, where nothing is secret."""
     outputs = wanted.inputs | outputs
     return replace(wanted, outputs=without_none(outputs) if None in outputs.values() else outputs, private=private)
+
+
+def as_unread(record: Record) -> Record:
+    return replace(record, unread=True, dirty=record.dirty or "unverified")
+
+
+def with_secrecy_of(later: Record, record: Record) -> Record:
+    """`record`, for an object that may have become what `later` describes, and whose reads must hide as much."""
+
+    def hides_more(new: Any, old: Any) -> bool:
+        return has_withheld(new) or (has_secret(new) and not has_secret(old))
+
+    # An input keeps its value, or a read would find no difference to put right.
+    computed = ((name, it) for name, it in later.outputs.items() if not (name in record.inputs or name in later.inputs))
+    hidden = {name: it for name, it in computed if hides_more(it, record.outputs.get(name))}
+    return replace(
+        record,
+        outputs=record.outputs | hidden,
+        private=later.private if hides_more(later.private, record.private) else record.private,
+        write_only=tuple(dict.fromkeys(record.write_only + later.write_only)),
+        unread=record.unread or later.unread,
+    )
 
 
 def with_guards(policy: Policy, other: Policy) -> Policy:

@@ -9,11 +9,12 @@ import anyio
 from msgspec.structs import replace
 
 from reactiform.plan.baseline import close_interrupted
-from reactiform.plan.identity import may_be_among
+from reactiform.plan.claims import claims_of
+from reactiform.plan.identity import evidence_of
 from reactiform.state.entries import Begin, Drop, Put
 from reactiform.state.envelope import Damaged
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Record, with_guards
+from reactiform.state.records import Record, with_guards, with_secrecy_of
 from reactiform.state.unfinished import Unfinished
 from reactiform.storage.store import Store
 from reactiform.system.ids import new_id
@@ -76,13 +77,34 @@ def _refuse_forgetting(earlier: Ledger, now: Ledger | None) -> None:
 
 def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record]) -> Ledger:
     """Have each object read that may have moved on. `latest` has the last record of each instance since."""
+    _settle_calls(earlier, now, latest)
+    known, attempts = earlier.records(), now.unsettled_updates() if now else {}
+    # The create of a record that is being forgotten may have been an upsert of any object of its type.
+    forgotten = [it for key, it in (now.records() if now else {}).items() if key not in known and it.kind == "resource"]
+    claims = claims_of(earlier.app, forgotten)
+    # A replacement that has no name may differ in content, and be the same object all the same.
+    unnamed = {it.urn for it in forgotten if evidence_of(it, None).kind == "content"}
+    for record in [it for it in earlier.objects.values() if it.kind == "resource"]:
+        today, dirty = now.objects.get(record.instance) if now else None, record.dirty
+        if now and (today is None or today.dirty == "interrupted_delete"):
+            dirty = "interrupted_delete"
+        elif today != record:
+            dirty = dirty if dirty in ("interrupted_delete", "triggered") else "update"
+        elif dirty in (None, "unverified", "drift") and (record.urn in unnamed or any(claims.on(record))):
+            dirty = "update"  # A read may tell only that the object exists.
+        elif record.type in claims.types or (now and not now.is_current(record.instance)):
+            dirty = dirty or "unverified"
+        later = latest.get(record.instance, record)
+        earlier.note_update(record, attempts.get(record.instance, later), new_id())
+        restored = record if later == record else _guarded(with_secrecy_of(later, record), latest)
+        earlier.apply(earlier.rewritten(replace(restored, dirty=dirty)))
+    return earlier
 
-    def guarded(record: Record) -> Record:
-        return replace(record, options=with_guards(record.options, latest.get(record.instance, record).options))
 
+def _settle_calls(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record]) -> None:
     for instance, intent in list(earlier.intents.items()):
         if now is None or instance in now.intents:
-            earlier.apply(Begin(replace(intent, record=guarded(intent.record))))
+            earlier.apply(Begin(replace(intent, record=_guarded(intent.record, latest))))
         else:
             # It was settled since. Sent again, its token might give back an object that has been deleted.
             made = latest.get(instance)
@@ -93,19 +115,7 @@ def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record
     earlier.failed = {
         call: it if it.token in unused else replace(it, token=new_id()) for call, it in earlier.failed.items()
     }
-    # The create of a record that is being forgotten may have been an upsert of any object of its type.
-    known = earlier.records()
-    forgotten = [record for instance, record in (now.records() if now else {}).items() if instance not in known]
-    overwritten, is_twin = {record.type for record in forgotten}, may_be_among(forgotten)
-    for record in [it for it in earlier.objects.values() if it.kind == "resource"]:
-        today, dirty = now.objects.get(record.instance) if now else None, record.dirty
-        if now and (today is None or today.dirty == "interrupted_delete"):
-            dirty = "interrupted_delete"
-        elif today != record:
-            dirty = dirty if dirty == "interrupted_delete" else "update"
-        elif dirty in (None, "unverified", "drift") and is_twin(record):
-            dirty = "update"  # A read may tell only that the object exists.
-        elif record.type in overwritten or (now and not now.is_current(record.instance)):
-            dirty = dirty or "unverified"
-        earlier.apply(earlier.rewritten(replace(guarded(record), dirty=dirty)))
-    return earlier
+
+
+def _guarded(record: Record, latest: Mapping[str, Record]) -> Record:
+    return replace(record, options=with_guards(record.options, latest.get(record.instance, record).options))

@@ -23,7 +23,7 @@ from reactiform.plan.selection import Names, Scope, Target, Targets, within
 from reactiform.secrecy.marking import Answer
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Intent, Record, with_guards
+from reactiform.state.records import Intent, Record, as_unread, with_guards
 from reactiform.system.ids import new_id
 from reactiform.system.pacing import Pace
 from reactiform.values import urns
@@ -149,7 +149,7 @@ async def recovery_entries(
     what = f"has no interrupted create whose object is unknown. For a recorded object, use {spelled('forget()')}"
     entries += [Drop(interrupted[urn].record.instance) for urn in among(named, spelled("forget="), unknown, what)]
     for urn in among(untaint, spelled("untaint="), _by_container(tainted), "is not tainted"):
-        entries.append(Put(replace(tainted[urn], tainted=False, dirty="unread")))
+        entries.append(Put(as_unread(replace(tainted[urn], tainted=False))))
     return entries
 
 
@@ -170,7 +170,7 @@ async def _found(session: Session, intent: Intent, source: str | Mapping[str, ob
             given = Answer(Intake().fields(source))
         except BadValue as error:
             raise DeclarationError(error.explain(subject, "attribute")) from None
-        return replace(after_create(wanted, session.calls.screened(given, wanted)), dirty="unread")
+        return as_unread(after_create(wanted, session.calls.screened(given, wanted)))
     urns.check_name(source, f"{subject}: its import id")
     if session.calls.cannot_screen(wanted):
         advice = "Give the app that declares it, or the attributes in place of an id."
@@ -179,7 +179,7 @@ async def _found(session: Session, intent: Intent, source: str | Mapping[str, ob
     connection.check_scope(wanted)
     if not traits.readable:
         raise DeclarationError(f"{subject}: its provider cannot read. Give the attributes in place of an id.")
-    answer = await connection.read(replace(wanted, dirty="unread"), source)
+    answer = await connection.read(as_unread(wanted), source)
     if answer is None:
         advice = f"If the create made none, use {spelled('forget=')} instead."
         message = f"{subject}: there is no object {session.calls.masked(quoted(source))}. {advice}"

@@ -105,7 +105,7 @@ async def test_a_run_that_leaves_it_out_may_not_delete_what_it_still_uses(ws, cl
     found = Lookup("found", of=other.id)
     app = shop(parent, other, found, Server("child", FIRST, image=found.id))
     await ws.deploy(app, targets=[found])
-    with pytest.raises(UnsafeChangeError, match='"child".* depends on it and is outside'):
+    with pytest.raises(UnsafeChangeError, match=r'"child".* depends on it and is outside'):
         await ws.deploy(app, targets=[parent], replace=[parent], allow_delete=True)
 
 
@@ -120,11 +120,9 @@ async def test_once_it_has_followed_nothing_is_kept_of_the_earlier_way(ws, cloud
 
 async def test_a_user_whose_inputs_stay_is_neither_read_nor_left_with_a_change(ws, cloud, given):
     def app(image):
-        parent = Server("parent", FIRST, image=image, size=1)
-        return shop(parent, found := Lookup("found", Options(depends_on=parent), of="same"), user(found))
-
-    def user(found):
-        return Server("child", size=found.id)
+        parent = Server("parent", FIRST, image=image)
+        found = Lookup("found", Options(depends_on=parent), of="same")
+        return shop(parent, found, Server("child", size=found.id))
 
     await ws.deploy(app("a"))
     cloud.calls()

@@ -340,6 +340,50 @@ async def test_nor_is_it_after_a_call_that_gave_no_result(services, way):
     await assert_later_runs_keep_none(services, app)
 
 
+@pytest.mark.parametrize("way", ["an interrupted delete", "a result that cannot be stored"])
+async def test_nor_is_it_after_something_else_has_put_the_object_in_doubt(services, way):
+    ws, app = services.workspace(), one_server()
+    if way == "an interrupted delete":
+        echo_in_reads(services, failures=2)
+        await ws.deploy(app, refresh=False)
+
+        @services.cloud.delete(Server)
+        async def delete(request):
+            raise TimeoutError
+    else:
+        await ws.deploy(app_of(Server("db", name="db", size=1)))
+        services.echo = lambda server: {"odd": object()}
+    with pytest.raises(AppError):
+        await (ws.destroy(app, refresh=False) if way == "an interrupted delete" else ws.deploy(app, refresh=False))
+    services.echo = lambda server: {}
+    echo_in_reads(services)
+    await assert_later_runs_keep_none(services, app)
+
+
+@pytest.mark.parametrize("failures", [0, 2], ids=["read", "not read"])
+@pytest.mark.parametrize("password", [None, "written in the program"])
+async def test_nor_is_it_after_a_restore_to_before_it_was_sent(services, password, failures):
+    ws = services.workspace()
+    await ws.deploy(app_of(Server("db", name="db", size=1, password=password)))
+    serial = (await ws.state("shop")).serial
+    echo_in_reads(services, failures)
+    await ws.deploy(app := one_server(), refresh=False)
+    echo_in_reads(services)
+    await ws.restore("shop", serial)
+    await assert_later_runs_keep_none(services, app)
+
+
+async def test_nor_is_it_after_a_restore_to_before_the_object_was_read(services):
+    ws, app = services.workspace(), one_server()
+    echo_in_reads(services, failures=2)
+    await ws.deploy(app, refresh=False)
+    serial = (await ws.state("shop")).serial
+    echo_in_reads(services)
+    await ws.deploy(one_server(size=2))
+    await ws.restore("shop", serial)
+    await assert_later_runs_keep_none(services, app)
+
+
 async def test_an_echo_of_the_credentials_that_made_an_object_is_not_recorded_by_a_later_run(services):
     sql, made_with = services.sql({"password": Lease("lease", role="app").password}), []
 

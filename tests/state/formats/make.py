@@ -19,7 +19,7 @@ from reactiform.aws.access import Aws
 from reactiform.backends import AcquireRequest, AppendRequest, DynamoLock, FileBackend
 from reactiform.providers.terraform.plugins import hashes, locks
 from reactiform.state.entries import Begin, Close, Drop, Put
-from reactiform.state.records import Intent, Policy
+from reactiform.state.records import Intent, Policy, as_unread
 from reactiform.storage.store import Store
 from tests.state.formats.program import (
     APP,
@@ -222,7 +222,9 @@ async def make_marked(folder):
     store.hold(backend.lock, lease := await backend.lock.acquire(AcquireRequest(app=APP, holder=HOLDER)))
     records = (ledger := await store.load()).objects.values()
     options = Policy(delete_provisioner=True)
-    await store.commit(ledger, [Put(replace(it, dirty=it.inputs["name"], options=options)) for it in records])
+    unread, triggered = sorted(records, key=lambda it: it.inputs["name"], reverse=True)
+    marks = as_unread(unread), replace(triggered, dirty="triggered")
+    await store.commit(ledger, [Put(replace(it, options=options)) for it in marks])
     await backend.lock.release(lease)
 
 

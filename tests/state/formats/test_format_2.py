@@ -118,8 +118,8 @@ async def test_labels_parameters_and_an_unfinished_destroy_open(copy_of, cloud):
 async def test_marks_and_a_hidden_parameter_open(copy_of, cloud):
     ws = opened(copy_of("2/marked"), cloud, Plaintext())
     ledger = await engine_of(ws).setup.store(APP).load()
-    marks = {(it.inputs["name"], it.dirty, it.options.delete_provisioner) for it in ledger.objects.values()}
-    assert marks == {("unread", "unread", True), ("triggered", "triggered", True)}
+    marks = {(it.inputs["name"], it.dirty, it.unread, it.options.delete_provisioner) for it in ledger.objects.values()}
+    assert marks == {("unread", "unverified", True, True), ("triggered", "triggered", False, True)}
     assert (ledger.description.hidden, (await ws.state(APP)).parameters) == (("key",), {"key": "hunter2"})
 
 

@@ -14,7 +14,7 @@ from tests.state.formats.program import Thing, thing, workspace
 
 CHECKSUMS = {
     "1": "d0f665e94b30c4258e42bcda805567d237f3738e5ccc5869f7ed8331a8b442bf",
-    "2": "205e010ed81c5d33e8c9d5fbc3261e64b8eb08cd6f7f963d54cfe4c984dbe92f",
+    "2": "f0501c78690063e2c03e09171026436e92ec148333418e4e444a07110a31546d",
 }
 # Users' own keys, and names that are random.
 OPEN_ENDED = {
