@@ -249,6 +249,7 @@ class Changer:
             self.put(replace(record, dirty="update", unread=self._may_echo_later(connection, record)), intent.token)
             raise _advised(error, "The update is recorded without that.") from None
         except ResourceError as error:
+            self.calls.unsettled[wanted.instance] = wanted
             self.close(intent, error)
             raise
         record = after_update(prior, before, wanted, checkpointed.followed_by(answer))

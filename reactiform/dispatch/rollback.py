@@ -12,12 +12,14 @@ from reactiform.dispatch.deleter import Deleter
 from reactiform.dispatch.dispatcher import DONE, Dispatcher
 from reactiform.dsl.futures import holes_in
 from reactiform.dsl.placement import Placed
+from reactiform.plan.attributes import after_read, overtaken
 from reactiform.plan.claims import Claims
+from reactiform.plan.identity import renamed
 from reactiform.plan.ignoring import without_ignored
 from reactiform.plan.objects import Claim, Deletion
 from reactiform.state.entries import Close, Drop, Put
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Record, with_secrecy_of
+from reactiform.state.records import Record
 from reactiform.values import urns
 from reactiform.values.compare import differs
 from reactiform.values.errors import ResourceError, UnsafeChangeError
@@ -92,6 +94,8 @@ class Rollback:
             raise _left(new, f"it was sent a write-only value from {source}, and the earlier one is not recorded.")
         connection, traits = await self._changer.connections.recorded(new)
         attempt = self._ledger.failed.get(("update", new.urn)) if new.dirty == "update" else None
+        if attempt and traits.readable and renamed(new, attempt.record) and (answer := await connection.read(new)):
+            self._changer.put(new := after_read(new, answer))  # Under whichever name it has.
         # After a failed update any field may be on either side, so each that it touched counts as changed.
         sent = attempt.record.inputs if attempt else new.inputs
         inputs = without_ignored(node, sent, as_found, traits)
@@ -130,8 +134,7 @@ class Rollback:
         ]
         for record in changed:
             if record.instance in self._ledger.objects:
-                self._ledger.note_update(record, new, next(self._changer.calls.ids))
-                self._journal.append(self._ledger.rewritten(replace(with_secrecy_of(new, record), dirty="update")))
+                self._journal.append(self._ledger.rewritten(replace(overtaken(record, new), dirty="update")))
         return bool(changed)
 
     async def _remove(self, old: Record | None, new: Record) -> None:
@@ -141,9 +144,8 @@ class Rollback:
             raise _left(new, str(refusal)) from None
         has_changed = self._mark_overwritten(new, judged.verdict.keeper)
         if old is not None:
-            # Not `old` itself, if a delete of this rollback has cast doubt on it since.
-            now = self._ledger.objects[old.instance]
-            self._changer.put(replace(with_secrecy_of(now, old), dirty=now.dirty))
+            # Not `old` itself, which does not show that this run has written over it or cast doubt on it.
+            self._changer.put(replace(self._ledger.objects[old.instance], options=old.options))
         await self._counted(new, "delete", self._deleter.carry_out(judged))
         if has_changed:
             raise _left(new, "its create changed an object that existed before, which the next deploy puts right.")

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
+from reactiform.plan.identity import evidence_of
 from reactiform.secrecy.marking import Answer, WriteOnly, marked
-from reactiform.state.records import Record, with_result
+from reactiform.secrecy.withholding import has_withheld
+from reactiform.state.records import Record, with_result, with_secrecy_of
 from reactiform.values.compare import changed_fields, differs, identical
 from reactiform.values.intake import without_none
-from reactiform.values.marks import Values
+from reactiform.values.marks import Values, has_secret
 from reactiform.values.paths import Pattern
 
 
@@ -44,6 +47,25 @@ def after_read(prior: Record, answer: Answer) -> Record:
     drift = {name: applied.get(name) for name in applied | outputs if differs(applied.get(name), outputs.get(name))}
     dirty = prior.dirty or ("drift" if drift else None)
     return replace(prior, outputs=outputs, private=private, drift=drift or None, dirty=dirty)
+
+
+def overtaken(record: Record, later: Record) -> Record:
+    """`record`, for an object that has since been recorded as `later`.
+
+    What a read could not tell again is taken over, as drift: a new name, and which attributes must be hidden.
+    """
+
+    def hides_more(new: Any, old: Any) -> bool:
+        return has_withheld(new) or (has_secret(new) and not has_secret(old))
+
+    found = {name: it for name, it in later.outputs.items() if hides_more(it, record.outputs.get(name))}
+    kind, fields = evidence_of(record, None)
+    names = {name: later.outputs.get(name) for name in changed_fields(record.outputs, later.outputs) if name in fields}
+    # Where no input names it otherwise, the later record may be the mistake that is being undone.
+    if kind != "content" and later.type == record.type and names.keys() & (record.inputs | later.inputs):
+        found |= names
+    private = later.private if hides_more(later.private, record.private) else None
+    return with_secrecy_of(later, after_read(record, Answer(found, private)))
 
 
 def without_write_only(record: Record, patterns: Sequence[Pattern]) -> Record:

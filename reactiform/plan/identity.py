@@ -149,5 +149,8 @@ def is_recorded_again(one: Record, other: Record, schema: Schema | None = None) 
 
 def renamed(record: Record, attempt: Record) -> Values:
     """The identity fields that an update without a result was to change, with their new values."""
-    names = (name for name in record.identity if differs(record.inputs.get(name), attempt.inputs.get(name)))
-    return {name: attempt.inputs.get(name) for name in names}
+    # It may have been putting back a name that a read had found changed.
+    was = record.inputs | {name: record.outputs.get(name) for name in record.drift or () if name in attempt.inputs}
+    return {
+        name: attempt.inputs.get(name) for name in record.identity if differs(was.get(name), attempt.inputs.get(name))
+    }

@@ -21,7 +21,6 @@ from reactiform.state.description import Description
 from reactiform.state.entries import Barrier, Begin, Close, Describe, Drop, Entry, Mark, Publish, Put
 from reactiform.state.records import Intent, Operation, Record, StackValue, with_guards, with_secrecy_of
 from reactiform.state.unfinished import Unfinished
-from reactiform.values.compare import identical
 from reactiform.values.graphs import reachable
 
 BARRIER_PREFIX = "barrier:"
@@ -88,19 +87,6 @@ class Ledger:
         """By instance, what an update without a result was to make of an object. It may be on either side of that."""
         updates = (it.record for it in (*self.failed.values(), *self.intents.values()) if it.operation == "update")
         return {record.instance: record for record in updates if record.instance in self.objects}
-
-    def note_update(self, record: Record, sent: Record, token: str) -> None:
-        """Count what was `sent` to the object under another record as an update without a result.
-
-        Reads then try the name that it gave, and know its secrets. Only the next snapshot stores this.
-        """
-        was = noted.record if (noted := self.failed.get(("update", record.urn))) else record
-        # A URN has room for one, and its current object comes first.
-        has_room = was.instance == record.instance or self.is_current(record.instance)
-        is_same = identical((was if was.instance == record.instance else record).inputs, sent.inputs)
-        if has_room and sent.type == record.type and not is_same:
-            attempt = replace(record, inputs=sent.inputs, outputs={}, private=None, dirty=None, drift=None)
-            self.failed["update", record.urn] = Intent("update", token, attempt)
 
     def has_lost_dependency(self, record: Record, bundles: dict[str, bool] | None = None) -> bool:
         """Whether something that it used was replaced, which in the cloud may have changed or removed it too.

@@ -7,9 +7,8 @@ from typing import Any, Literal, final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reactiform.secrecy.withholding import has_withheld
 from reactiform.values.intake import without_none
-from reactiform.values.marks import Values, has_secret
+from reactiform.values.marks import Values
 from reactiform.values.urns import Kind
 
 Operation = Literal["create", "update", "delete"]
@@ -119,21 +118,9 @@ def as_unread(record: Record) -> Record:
 
 
 def with_secrecy_of(later: Record, record: Record) -> Record:
-    """`record`, for an object that may have become what `later` describes, and whose reads must hide as much."""
-
-    def hides_more(new: Any, old: Any) -> bool:
-        return has_withheld(new) or (has_secret(new) and not has_secret(old))
-
-    # An input keeps its value, or a read would find no difference to put right.
-    computed = ((name, it) for name, it in later.outputs.items() if not (name in record.inputs or name in later.inputs))
-    hidden = {name: it for name, it in computed if hides_more(it, record.outputs.get(name))}
-    return replace(
-        record,
-        outputs=record.outputs | hidden,
-        private=later.private if hides_more(later.private, record.private) else record.private,
-        write_only=tuple(dict.fromkeys(record.write_only + later.write_only)),
-        unread=record.unread or later.unread,
-    )
+    """`record`, for an object that may have been sent what `later` describes, and whose reads must hide that."""
+    write_only = tuple(dict.fromkeys(record.write_only + later.write_only))
+    return replace(record, write_only=write_only, unread=record.unread or later.unread)
 
 
 def with_guards(policy: Policy, other: Policy) -> Policy:

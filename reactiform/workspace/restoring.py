@@ -8,13 +8,14 @@ from collections.abc import Mapping
 import anyio
 from msgspec.structs import replace
 
+from reactiform.plan.attributes import overtaken
 from reactiform.plan.baseline import close_interrupted
 from reactiform.plan.claims import claims_of
 from reactiform.plan.identity import evidence_of
 from reactiform.state.entries import Begin, Drop, Put
 from reactiform.state.envelope import Damaged
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Record, with_guards, with_secrecy_of
+from reactiform.state.records import Record, with_guards
 from reactiform.state.unfinished import Unfinished
 from reactiform.storage.store import Store
 from reactiform.system.ids import new_id
@@ -78,7 +79,7 @@ def _refuse_forgetting(earlier: Ledger, now: Ledger | None) -> None:
 def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record]) -> Ledger:
     """Have each object read that may have moved on. `latest` has the last record of each instance since."""
     _settle_calls(earlier, now, latest)
-    known, attempts = earlier.records(), now.unsettled_updates() if now else {}
+    known = earlier.records()
     # The create of a record that is being forgotten may have been an upsert of any object of its type.
     forgotten = [it for key, it in (now.records() if now else {}).items() if key not in known and it.kind == "resource"]
     claims = claims_of(earlier.app, forgotten)
@@ -95,8 +96,7 @@ def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record
         elif record.type in claims.types or (now and not now.is_current(record.instance)):
             dirty = dirty or "unverified"
         later = latest.get(record.instance, record)
-        earlier.note_update(record, attempts.get(record.instance, later), new_id())
-        restored = record if later == record else _guarded(with_secrecy_of(later, record), latest)
+        restored = record if later == record else _guarded(overtaken(record, later), latest)
         earlier.apply(earlier.rewritten(replace(restored, dirty=dirty)))
     return earlier
 
@@ -115,6 +115,11 @@ def _settle_calls(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Reco
     earlier.failed = {
         call: it if it.token in unused else replace(it, token=new_id()) for call, it in earlier.failed.items()
     }
+    # An update that has no result today may have given the object another name, or a secret.
+    for intent in (it for it in (now.failed.values() if now else ()) if it.operation == "update"):
+        record = earlier.objects.get(intent.record.instance)
+        if record and earlier.is_current(record.instance) and record.type == intent.record.type:
+            earlier.failed["update", record.urn] = replace(intent, record=replace(intent.record, urn=record.urn))
 
 
 def _guarded(record: Record, latest: Mapping[str, Record]) -> Record:

@@ -40,7 +40,7 @@ class People:
                 raise RuntimeError("No.")
             was = self.users.pop(getattr(request, "prior", {}).get("name"), {})
             self.users[request.inputs["name"]] = {"password": was.get("password")} | request.inputs
-            if self.loses_replies:
+            if self.loses_replies or request.inputs["name"] == "half way":
                 raise ConnectionResetError
             return {}
 
@@ -85,6 +85,24 @@ async def test_an_object_that_was_renamed_is_not_lost(ws, people, restore_after,
     await restore_after(name="bea")
     await (ws.deploy(shop(User("it", name=name))) if name else ws.destroy("shop"))
     assert [*people.users] == [name] * bool(name)
+
+
+async def test_nor_is_one_whose_interrupted_update_was_putting_its_name_back(ws, people):
+    await ws.deploy(shop(User("it", name="ann")))
+    people.loses_replies = True
+    for name in "bea", "ann":
+        with pytest.raises(AppError):
+            await ws.deploy(shop(User("it", name=name)))
+    await ws.destroy("shop")
+    assert not people.users
+
+
+async def test_a_rollback_finds_an_object_that_a_failed_update_has_renamed(ws, people):
+    await ws.deploy(app := shop(User("it", name="ann")))
+    with pytest.raises(AppError, match="was rolled back"):
+        await ws.deploy(shop(User("it", name="half way")), on_failure="rollback")
+    assert [*people.users] == ["ann"]
+    assert not await ws.plan(app)
 
 
 @pytest.mark.parametrize("read", ["refresh by name", "plan"])
