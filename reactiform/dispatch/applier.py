@@ -9,7 +9,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from reactiform.contracts.events import EventAction
-from reactiform.dispatch.connections import Connection
+from reactiform.dispatch.connection import Connection
 from reactiform.dispatch.decider import Decider, is_published
 from reactiform.dispatch.deleter import Deleter
 from reactiform.dispatch.dispatcher import SKIPPED, WAITING, Dispatcher

@@ -15,15 +15,12 @@ from reactiform.contracts.provider import Request, Result
 from reactiform.dispatch.dispatcher import NotAttempted
 from reactiform.dispatch.progress import Progress
 from reactiform.dispatch.results import ResultChecks
-from reactiform.dispatch.settings import secrets_among
+from reactiform.dispatch.screening import Screen
 from reactiform.dispatch.turns import Turns, calling
 from reactiform.dsl.graph import Graph
-from reactiform.dsl.placement import Placed
 from reactiform.secrecy.exceptions import safe_cause, type_and_place
-from reactiform.secrecy.marking import Answer, WriteOnly, marked, screened, with_secret_fields
-from reactiform.secrecy.masking import Secrets, is_short, leaves, secrets_in
-from reactiform.secrecy.withholding import EphemeralValues, has_withheld
-from reactiform.state.ledger import Ledger
+from reactiform.secrecy.marking import Answer, marked
+from reactiform.secrecy.masking import Secrets, secrets_in
 from reactiform.state.records import Record
 from reactiform.system.backoff import delay
 from reactiform.system.ids import many_ids
@@ -40,8 +37,8 @@ from reactiform.values.errors import (
     RetryableError,
 )
 from reactiform.values.intake import BadValue, Intake
-from reactiform.values.marks import Secret, Values, reveal
-from reactiform.values.text import printable_lines, quoted
+from reactiform.values.marks import Values
+from reactiform.values.text import printable_lines
 from reactiform.values.wording import spelled
 
 T = TypeVar("T")
@@ -70,37 +67,16 @@ class Calls:
         self.progress = progress
         self.secrets = Secrets()
         """All that the run has met, since a provider may quote one resource's secret in another's error."""
-        self.write_only: dict[str, WriteOnly | None] = {}
-        """By URN, those of the resolved inputs. Even a call that is not sent them may give them back."""
-        self.credentials: dict[str, list[Any]] = {}
-        """By the name of each provider that has credentials, those that make an attribute secret."""
-        self.ephemeral = EphemeralValues()
-        self.unsettled: dict[str, Record] = {}
-        """See `Ledger.unsettled_updates`."""
+        self.screen = Screen(self.secrets, self.warn)
         self.ids = many_ids()
         self.stopping = asyncio.Event()
         self.warnings: dict[str, None] = {}
         self._graph: Graph
         self.results = ResultChecks(self._name_mistake)
-        self._write_only_types: set[str] | None = None
-        self.ledger = Ledger("")
-        self._held: dict[str, tuple[Record, Secrets]] = {}
 
     def take_in(self, graph: Graph) -> None:
         self._graph = self.results.graph = graph
-        self._write_only_types = None
-        self.secrets.costly.append(lambda: [it for node in graph.nodes[: graph.declared] for it in _secrets_of(node)])
-
-    def begin_from(self, ledger: Ledger) -> None:
-        self.ledger, self.unsettled = ledger, ledger.unsettled_updates()
-        records = (*ledger.objects.values(), *self.unsettled.values())
-        self.secrets.costly.append(lambda: secrets_in([(it.inputs, it.outputs, it.provider.config) for it in records]))
-
-    def note_credentials(self, provider: str, credentials: Values) -> None:
-        self.secrets.values += reveal([*credentials.values()])
-        withheld = self.ephemeral.sent.get(provider, ())
-        secrets = leaves([*secrets_among(credentials)])
-        self.credentials.setdefault(provider, []).extend(it for it in secrets if it not in withheld)
+        self.screen.take_in(graph)
 
     def masked(self, text: str) -> str:
         return printable_lines(self.secrets.mask(text))
@@ -201,9 +177,9 @@ class Calls:
             answer = Answer(outputs, private if private is True or private is None else intake.value(private))
         except BadValue as error:
             answer, mistake = Answer(storable(result.outputs), storable({"": result.private}).get("")), error
-        may_echo = self.secrets.values or self.unsettled
+        may_echo = self.secrets.values or self.screen.unsettled
         if may_echo or mistake or intake.met_secret or record.secret or record.write_only:
-            answer = self.screened(answer, record)
+            answer = self.screen.screened(answer, record)
         if result.warnings:
             self.secrets.values += secrets_in(marked(answer.outputs, {}, {}, (), prior))
             self.warn(urns.label(record.urn), record.urn, result.warnings)
@@ -211,54 +187,6 @@ class Calls:
             problem = mistake.explain(f"{urns.label(record.urn)}: the result of its {operation}", "attribute")
             raise BadResult(self.masked(problem), answer, operation, record)
         return answer
-
-    def cannot_screen(self, record: Record) -> bool:
-        """Whether a read may give back a write-only value that this run does not know, and so must not be kept."""
-        if self._write_only_types is None:
-            schemas = {node.schema for node in self._graph.nodes[: self._graph.declared]}
-            self._write_only_types = {it.type for it in schemas if it.write_only}
-        return record.urn not in self.write_only and bool(record.write_only or record.type in self._write_only_types)
-
-    def screened(self, answer: Answer, record: Record) -> Answer:
-        """`answer` as it may be recorded. Its secrets are masked in messages from now on."""
-        if self.ephemeral.sent or record.write_only or record.provider.name in self.credentials:
-            answer = self._without_ephemeral(answer, record)
-        answer = Answer(with_secret_fields(answer.outputs, record.secret), answer.private)
-        self.secrets.values += secrets_in(answer.outputs, answer.private)
-        # After an update without a result the object may have that update's secrets, which its record has not.
-        attempt, ledger = self.unsettled.get(record.instance, record), self.ledger
-        # It may tell of what it was made from, as a connection string has the password of its database.
-        used, given = self._used_by(record), [answer.outputs, {"": answer.private}]
-        held = (it for it in map(self._secrets_held_by, used) if it.values)
-        lent = Secrets(text for it in held for text in it.unmarked_in(*given))
-        for sent in filter(None, (self.write_only.get(it.urn) for it in used)):
-            lent.values += Secrets(it for it in leaves(sent.secrets()) if not is_short(it)).unmarked_in(*given)
-        lent.values += self.credentials.get(record.provider.name, ())
-        more = attempt.inputs, attempt.provider.config, Secret(lent.values and lent.except_in(record.inputs).values)
-        return screened(answer, self.write_only.get(record.urn), record, ledger.current.get(record.urn), more)
-
-    def _without_ephemeral(self, answer: Answer, record: Record) -> Answer:
-        if given := self.write_only.get(record.urn):
-            answer = Answer(given.left_out_of(answer.outputs), answer.private)
-        prior = self.ledger.objects.get(record.instance) if record.instance else self.ledger.current.get(record.urn)
-        receivers, names = (record.urn, record.provider.name), ("id", *record.identity)
-        used = [it.urn for it in self._used_by(record)]
-        answer = self.ephemeral.withheld_from(answer, record, receivers, prior, names, used)
-        for name, value in answer.outputs.items():
-            if has_withheld(value) and not (prior and has_withheld(prior.outputs.get(name))):
-                warning = f"its attribute {quoted(name)} holds an ephemeral value, and is not recorded."
-                self.warn(urns.label(record.urn), record.urn, warning)
-        return answer
-
-    def _used_by(self, record: Record) -> list[Record]:
-        return [*filter(None, map(self.ledger.objects.get, self.ledger.unbundled(record.edges)))]
-
-    def _secrets_held_by(self, record: Record) -> Secrets:
-        """Kept, since thousands of resources may use one that holds as many."""
-        if self._held.get(record.instance, (None,))[0] is not record:
-            long = (it for it in secrets_in(record.outputs) if type(it) is str and not is_short(it))
-            self._held[record.instance] = record, Secrets(long)
-        return self._held[record.instance][1]
 
 
 async def _places(turns: Turns, last: RetryableError | None) -> list[Place]:
@@ -277,13 +205,6 @@ async def _until(deadline: float | None, limit: float | None, call: Awaitable[T]
             notes = getattr(cancellation, "__notes__", ())
             raise
     raise TimeoutError("\n".join([f"it did not finish within its timeout of {limit:g} s", *notes]))
-
-
-def _secrets_of(node: Placed) -> list[Any]:
-    """Those that the program spells out. An object may have them, though this run does not send them."""
-    declaration = node.declaration
-    given = WriteOnly(declaration._schema.write_only, declaration._inputs).secrets()
-    return given + secrets_in(declaration._inputs) if declaration._has_secret else given
 
 
 def storable(values: Mapping[str, object], *, unknowns: bool = False) -> Values:

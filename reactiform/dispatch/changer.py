@@ -16,20 +16,21 @@ from msgspec.structs import replace
 from reactiform.contracts.fakes import LOCAL, RunCommand, fakes_among
 from reactiform.contracts.provider import CreateRequest, Request, Result, UpdateRequest
 from reactiform.dispatch.calls import BadResult
-from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.connection import Connection
+from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import NotAttempted
 from reactiform.dispatch.turns import give_up_turn
 from reactiform.dsl.declaration import Lifecycle, Provisioning
-from reactiform.plan.attributes import after_create, after_read, after_update
+from reactiform.plan.attributes import after_create, after_read, after_update, newly_hidden
 from reactiform.secrecy.marking import Answer
-from reactiform.secrecy.withholding import has_withheld
 from reactiform.state.entries import Begin, Close, Put
+from reactiform.state.ledger import call_of
 from reactiform.state.records import Intent, Operation, Record, as_unread, with_result
 from reactiform.storage.journal import Journal
 from reactiform.values import urns
 from reactiform.values.compare import differs
 from reactiform.values.errors import Call, OutcomeUnknownError, ResourceError, RetryableError
-from reactiform.values.marks import Values, reveal
+from reactiform.values.marks import Values, has_secret, reveal
 from reactiform.values.wording import spelled
 
 _TOKENS = uuid.UUID("0c8a1f0e-6a57-4f0b-9d5e-7c1b3e2a4d68")
@@ -68,12 +69,10 @@ class Changer:
             self.on_record(record)
 
     def intent(self, operation: Operation, wanted: Record, idempotent: bool = False) -> Intent:
-        if self.ledger.failed and (earlier := self.ledger.failed.get((operation, wanted.urn))):
+        earlier = self.ledger.failed.get(call_of(operation, wanted)) if self.ledger.failed else None
+        if earlier and _is_same_call(earlier.record, wanted):
             # The error may have come after the change was made, and under the same token it is not made twice.
-            was = earlier.record
-            is_same_object = operation == "create" or was.instance == wanted.instance
-            if is_same_object and _is_same_call(was, wanted):
-                return Intent(operation, earlier.token, wanted, idempotent)
+            return Intent(operation, earlier.token, wanted, idempotent)
         if self._seed is None:
             fresh = wanted.instance if operation == "create" else next(self.calls.ids)
             return Intent(operation, fresh, wanted, idempotent)
@@ -181,7 +180,7 @@ class Changer:
             elif not (intent.idempotent and isinstance(error, RetryableError)):
                 self.close(intent, error)
             raise
-        must_read = calls.ephemeral.sent and self._may_echo_later(connection, record)
+        must_read = self._secrets and self._may_echo_later(connection, record)
         self.put(as_unread(record) if must_read else record, intent.token, answer.outputs if is_bare else None)
         self.journal.report_success(record.urn, "resume" if replayed else "create", intent.token)
         if must_read:
@@ -189,19 +188,23 @@ class Changer:
         return record
 
     def _may_echo_later(self, connection: Connection, record: Record) -> bool:
-        """Whether a read may repeat an ephemeral value that the result of a create or an update does not."""
-        facts, used = connection.facts, (it.urn for it in self.calls._used_by(record))
-        is_sent = any(map(self.calls.ephemeral.sent.get, (record.urn, record.provider.name, *used)))
-        return is_sent and facts.traits[record.type].readable and not facts.gives_whole_results
+        """Whether a read may repeat a write-only or ephemeral value that the result of a call does not."""
+        facts = connection.facts
+        is_partial = facts.traits[record.type].readable and not facts.gives_whole_results
+        return is_partial and self.calls.screen.alone_knows(record)
 
     async def _read_back(self, connection: Connection, record: Record) -> None:
-        """Record where a read repeats this run's ephemeral values. If it fails, the object stays unread."""
+        """Record where a read repeats such values. If it fails, the object stays unread."""
         give_up_turn()
         with contextlib.suppress(ResourceError):
             if found := await connection.read(record):
-                echoes = {name: it for name, it in found.outputs.items() if has_withheld(it)}
-                private = found.private if has_withheld(found.private) else record.private
-                self.put(replace(record, outputs=record.outputs | echoes, private=private))
+                hidden = newly_hidden(record, found)
+                if self.journal.store.check.allows_secrets or not has_secret([hidden.outputs, hidden.private]):
+                    private = record.private if hidden.private is None else hidden.private
+                    self.put(replace(record, outputs=record.outputs | hidden.outputs, private=private))
+                else:
+                    # The next plan reads it again, and asks for encryption.
+                    self.put(as_unread(replace(record, secret=(*record.secret, *hidden.outputs))))
 
     async def provision(self, connection: Connection, operation: Call, record: Record, work: Provisioning) -> None:
         fakes = fakes_among(filter(None, (connection.provider, self.connections.find(LOCAL))))
@@ -225,8 +228,8 @@ class Changer:
         self, connection: Connection, prior: Record, before: Values, wanted: Record, sent: Values, planned: Any = None
     ) -> Record:
         """`before` are the inputs that describe the object as it is."""
-        # If it gives no result, nothing will have shown where the object repeats its first ephemeral value.
-        is_first = wanted.urn in self.calls.ephemeral.sent and not prior.write_only
+        # If it gives no result, nothing will have shown where the object repeats its first write-only value.
+        is_first = wanted.write_only and not prior.write_only
         intent = self.intent("update", replace(wanted, unread=True) if is_first else wanted)
         await self.begin(intent)
         self.updated.setdefault(wanted.instance, (prior, before))
@@ -249,12 +252,12 @@ class Changer:
             self.put(replace(record, dirty="update", unread=self._may_echo_later(connection, record)), intent.token)
             raise _advised(error, "The update is recorded without that.") from None
         except ResourceError as error:
-            self.calls.unsettled[wanted.instance] = wanted
+            self.calls.screen.unsettled[wanted.instance] = wanted
             self.close(intent, error)
             raise
         record = after_update(prior, before, wanted, checkpointed.followed_by(answer))
         self.calls.results.check(connection.provider, "update", record, answer.outputs)
-        must_read = self.calls.ephemeral.sent and self._may_echo_later(connection, record)
+        must_read = self._may_echo_later(connection, record)
         self.put(as_unread(record) if must_read else record, intent.token)
         self.journal.report_success(wanted.urn, "update", intent.token)
         if must_read:
@@ -300,7 +303,11 @@ async def _not_provisioned(attributes: Values, run: RunCommand | None) -> Result
 def _is_same_call(was: Record, wanted: Record) -> bool:
     """Whether a provider, which sees no secret marks, could not tell them apart."""
     is_same_provider = replace(was.provider, config={}) == replace(wanted.provider, config={})
-    return is_same_provider and not differs([was.inputs, was.provider.config], [wanted.inputs, wanted.provider.config])
+    return (
+        is_same_provider
+        and was.urn == wanted.urn
+        and not differs([was.inputs, was.provider.config], [wanted.inputs, wanted.provider.config])
+    )
 
 
 def _advised(error: ResourceError, advice: str) -> ResourceError:

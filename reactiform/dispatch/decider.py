@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from reactiform.contracts.provider import DataRequest, Planned, PlanRequest, Traits, ValidateRequest
 from reactiform.dispatch.calls import BadResult, storable
-from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.connection import Connection
+from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.policies import Policies
 from reactiform.dispatch.reader import Reader
 from reactiform.dsl.declaration import Declaration, Lifecycle
@@ -94,7 +95,7 @@ class Decider:
             if failure:
                 raise failure
             if declaration._ephemerals:
-                self._calls.ephemeral.note_sent(node.urn, ephemeral_values(declaration._inputs, inputs))
+                self._calls.screen.ephemeral.note_sent(node.urn, ephemeral_values(declaration._inputs, inputs))
             if not evaluator.was_simple:
                 may_hold_secret = True
                 for field in itertools.filterfalse(inputs.__contains__, node.schema.required):
@@ -170,10 +171,10 @@ class Decider:
         if secrets := given.secrets():
             self.secrets.values += secrets
             it.write_only, it.inputs = given, given.left_out_of(given.declared)
-        self._calls.write_only[it.node.urn] = it.write_only
+        self._calls.screen.write_only[it.node.urn] = it.write_only
         if it.write_only and (record := it.record) and len(record.write_only) < len(given.patterns):
             record = without_write_only(record, given.patterns)
-            kept = self._calls.screened(Answer(record.outputs, record.private), record)
+            kept = self._calls.screen.screened(Answer(record.outputs, record.private), record)
             it.record = replace(record, outputs=kept.outputs, private=kept.private)
 
     async def answer(self, it: Situation, deciding: Deciding) -> Decision:
@@ -229,7 +230,7 @@ class Decider:
         outputs = None
         if isinstance(planned.outputs, Mapping):
             try:
-                outputs = calls.screened(Answer(Intake(unknowns=True).fields(planned.outputs)), wanted).outputs
+                outputs = calls.screen.screened(Answer(Intake(unknowns=True).fields(planned.outputs)), wanted).outputs
             except BadValue as error:
                 problem = error.explain(f"{label_of(it.node)}: its provider's plan", "attribute")
                 raise BadResult(problem, Answer({}), "plan", wanted) from None

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from reactiform.contracts.provider import DeleteRequest, Result, Traits
 from reactiform.dispatch.changer import Changer
-from reactiform.dispatch.connections import Connection
+from reactiform.dispatch.connection import Connection
 from reactiform.plan.attributes import after_read
 from reactiform.plan.claims import Claims
 from reactiform.plan.guards import Consent
@@ -32,6 +32,7 @@ class Judged(Struct, frozen=True, gc=False):
     verdict: Verdict
     connection: Connection
     traits: Traits
+    is_early: bool
 
 
 def call_delete(
@@ -81,7 +82,7 @@ class Deleter:
             await self._watch(record.type)
         verdict = judge(deletion, self._claims.on(record, is_early), traits)
         # Records may be out of date. Once read, one may show a new name, or the very attributes of another.
-        attempt = self._connections.calls.unsettled.get(record.instance)
+        attempt = self._connections.calls.screen.unsettled.get(record.instance)
         unsure = [it.record for it in verdict.claims if not it.is_sure and it.role != "going"]
         if traits.readable and (must_look or unsure or (attempt and renamed(record, attempt))):
             deletion = replace(deletion, record=await self._read(record), found=None)
@@ -89,10 +90,13 @@ class Deleter:
                 if other.instance in self._ledger.objects and other.instance not in self._seen:
                     self._seen[other.instance] = await self._read(self._ledger.objects[other.instance])
             verdict = judge(deletion, self._claims.on(deletion.record, is_early, self._seen), traits)
+        self._raise_if_refused(verdict, record)
+        return Judged(deletion, verdict, connection, traits, is_early)
+
+    def _raise_if_refused(self, verdict: Verdict, record: Record) -> None:
         for refusal in verdict.refusals if record.instance in self._ledger.objects else ():
             if not self.consent.lifts(refusal):
                 raise UnsafeChangeError(refusal.message, urns=[record.urn])
-        return Judged(deletion, verdict, connection, traits)
 
     async def _read(self, record: Record) -> Record:
         """`record` itself if its object is not found."""
@@ -136,7 +140,16 @@ class Deleter:
             await self.carry_out(await self.judge(deletion))
 
     def carry_out(self, judged: Judged) -> Awaitable[None]:
-        return judged.connection.in_turn(self._carry_out(judged))
+        if judged.verdict.keeper or not judged.connection.turns:
+            return self._carry_out(judged)
+        return judged.connection.in_turn(self._judge_again_and_carry_out(judged))
+
+    async def _judge_again_and_carry_out(self, judged: Judged) -> None:
+        """Other records may have come or gone while it waited under its provider's limit."""
+        deletion = judged.deletion
+        verdict = judge(deletion, self._claims.on(deletion.record, judged.is_early, self._seen), judged.traits)
+        self._raise_if_refused(verdict, deletion.record)
+        await self._carry_out(replace(judged, verdict=verdict))
 
     async def _carry_out(self, judged: Judged) -> None:
         deletion, verdict, connection, traits = judged.deletion, judged.verdict, judged.connection, judged.traits

@@ -13,7 +13,8 @@ import anyio
 from msgspec.structs import replace
 
 from reactiform.contracts.provider import DataRequest, EphemeralRequest, Opened
-from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.connection import Connection
+from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.functions import function_of
 from reactiform.dsl.declaration import Declaration, named
 from reactiform.dsl.evaluator import Evaluator
@@ -135,7 +136,7 @@ class _Lease:
         # A short one, such as a length, is in many a message by chance. It is masked once it is sent anywhere.
         new = Secrets(it for it in leaves(reveal(given)) if not is_short(it)).except_in(record.inputs).values
         calls.secrets.values += [*new, *secrets_in(given)]
-        calls.ephemeral.opened.values += new
+        calls.screen.ephemeral.opened.values += new
         calls.warn(self._subject, None, opened.warnings)
         self.outputs = without_none(record.inputs | given)
         calls.results.check(self._connection.provider, "open", record, self.outputs, self._class)

@@ -146,7 +146,7 @@ class Execution:
         finally:
             self._is_over = True
             self._news.set()
-            self._forget_unwanted_tokens(self.applier.plan)
+            self._forget_what_is_settled(self.applier.plan)
             with anyio.CancelScope(shield=True):
                 await journal.close()
         for urn, action in journal.successes:
@@ -371,12 +371,20 @@ class Execution:
         if not described.is_same(ledger.description):
             self._journal.append(Describe(described))
 
-    def _forget_unwanted_tokens(self, plan: PlanResult) -> None:
+    def _forget_what_is_settled(self, plan: PlanResult) -> None:
+        """No entry says this. It takes effect with the snapshot, and does no harm if it is lost."""
         ledger = self._journal.ledger
         known = ledger.urns() if ledger.failed else set()
-        for operation, urn in list(ledger.failed):
-            if urn not in plan.graph.by_urn and urn not in known and plan.includes(urn):
-                del ledger.failed[operation, urn]
+        for call, intent in list(ledger.failed.items()):
+            urn = intent.record.urn
+            is_wanted = urn in plan.graph.by_urn or urn in known or not plan.includes(urn)
+            if not (is_wanted if intent.operation == "create" else intent.record.instance in ledger.objects):
+                del ledger.failed[call]
+        if self.is_complete and not plan.deferred:
+            kept = filter(None, map(ledger.objects.get, ledger.former_edges)) if plan.scope.is_partial else ()
+            ledger.former_edges = {
+                it.instance: ledger.former_edges[it.instance] for it in kept if not plan.includes(it.urn)
+            }
 
     async def evaluator_for(self, future: Future[Any]) -> Evaluator | None:
         """Wait until what `future` reads is done and durable. `None` if no round of this run deploys all of it."""

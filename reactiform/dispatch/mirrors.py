@@ -102,7 +102,7 @@ class Mirrors:
     def _passed_on(self) -> dict[str, set[str]]:
         """By URN, the attributes that the program reads."""
         graph = self._plan.program
-        holes = [hole for node in graph.nodes[: graph.declared] for hole in node.declaration._holes]
+        holes = [hole for node in graph.declarations() for hole in node.declaration._holes]
         holes += (*(it.value for it in graph.outputs), *(it.future for it in graph.items.values()))
         found: dict[str, set[str]] = {}
         for future in reachable(holes, graph.arguments_of):
@@ -116,7 +116,7 @@ class Mirrors:
         if record.kind == "data" or (traits and (not traits.readable or (traits.exclusive and self._is_whole(record)))):
             return False
         is_settled = not (record.dirty or record.tainted or record.instance in self._changer.ledger.intents)
-        return is_settled and not self._connections.calls.cannot_screen(record)
+        return is_settled and not self._connections.calls.screen.cannot_screen(record)
 
     def _used_by(self, changed: Sequence[Record], instances: Iterable[str], texts: Iterable[str]) -> list[Record]:
         """The objects that `changed` use or name, and those with one of `instances` or a name among `texts`."""

@@ -13,7 +13,8 @@ import attrs
 from msgspec.structs import replace
 
 from reactiform.dispatch import tracing
-from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.connection import Connection
+from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.decider import Decider, is_published
 from reactiform.dispatch.deleter import call_delete
 from reactiform.dispatch.dispatcher import Dispatcher, for_each
@@ -147,7 +148,7 @@ class Planner:
                 observed=self._decider.observed,
                 providers={name: it.facts.settings for name, it in self._decider.by_provider.items()},
                 traits=dict(self._connections.traits),
-                write_only={urn: given.patterns for urn, given in calls.write_only.items() if given},
+                write_only={urn: given.patterns for urn, given in calls.screen.write_only.items() if given},
                 stores_secret=self._stores_secret,
                 needs_saving=store.needs_saving,
                 warnings=[*store.plan_warnings(), *self._warnings, *calls.warnings],
@@ -360,7 +361,7 @@ class Planner:
                 return
             if (baseline.scope.refresh or is_unseen) and traits[record.provider.name, record.type].readable:
                 found = None if record.tainted else await self._reader.read(connection, record)
-                is_safe = not connections.calls.cannot_screen(record)
+                is_safe = not connections.calls.screen.cannot_screen(record)
                 deletion = replace(deletion, found=found if is_safe else None, is_gone=not (found or record.tainted))
                 deletions[record.instance] = deletion
             if deletion.is_gone and is_unseen:

@@ -7,7 +7,8 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Mapping
 
-from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.connection import Connection
+from reactiform.dispatch.connections import Connections
 from reactiform.plan.objects import Refusal
 from reactiform.secrecy.marking import Answer
 from reactiform.state.ledger import Ledger

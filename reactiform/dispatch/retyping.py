@@ -7,7 +7,8 @@ import functools
 from msgspec.structs import replace
 
 from reactiform.contracts.provider import MoveRequest
-from reactiform.dispatch.connections import Connection, Connections
+from reactiform.dispatch.connection import Connection
+from reactiform.dispatch.connections import Connections
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed, label_of
 from reactiform.secrecy.marking import marked
@@ -26,7 +27,7 @@ async def retyped(old: Record, node: Placed, graph: Graph, ledger: Ledger, conne
     connection = connection or await _as_declared(node, graph, ledger, connections)
     settings = old.provider if is_same_provider else connection.facts.settings
     new = replace(old, urn=node.urn, type=schema.type, provider=settings, identity=schema.identity, drift=None)
-    await connection.describe(node.urn, schema.type)
+    traits = await connection.describe(node.urn, schema.type)
     await connections.keep_open(connection.provider)
     request = functools.partial(MoveRequest, from_type=old.type, from_provider=connections.find(old.provider.name))
     known: Values = {"prior": old.outputs, "private": old.private}
@@ -40,12 +41,13 @@ async def retyped(old: Record, node: Placed, graph: Graph, ledger: Ledger, conne
     # An attribute may have another name now, so the old secrets are looked for in all of them.
     outputs = marked(without_none(answer.outputs), old.outputs, settings.config, schema.secret, old)
     inputs = {name: outputs[name] for name in old.inputs if name in outputs and name in schema.inputs}
-    dirty = "unverified" if is_same_provider else "imported"
+    # Another provider may look in the wrong place, which only a read can show.
+    dirty = "imported" if traits.readable and not is_same_provider else old.dirty or "unverified"
     return replace(new, inputs=inputs, outputs=outputs, private=answer.private, secret=schema.secret, dirty=dirty)
 
 
 async def _as_declared(node: Placed, graph: Graph, ledger: Ledger, connections: Connections) -> Connection:
-    nodes = graph.nodes[: graph.declared]
+    nodes = graph.declarations()
     attributes = {it.owner: ledger.current[it.urn].outputs if it.urn in ledger.current else {} for it in nodes}
     evaluator = connections.evaluator(attributes)
     evaluator.arguments_of = graph.arguments_of

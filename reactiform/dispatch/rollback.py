@@ -40,7 +40,7 @@ class Rollback:
         self._open = {i.record.urn: i for instance, i in ledger.intents.items() if instance not in before.intents}
         self._touched = {
             index
-            for index, node in enumerate(graph.nodes[: graph.declared])
+            for index, node in enumerate(graph.declarations())
             if ledger.current.get(node.urn) is not before.current.get(node.urn) or node.urn in self._open
         }
         types = {graph.nodes[index].schema.type for index in self._touched}
@@ -88,12 +88,12 @@ class Rollback:
             self._changer.put(replace(new, edges=old.edges, options=old.options))
             return
         if new.instance not in self._changer.updated:
-            self._changer.put(old)  # Only its record has changed.
+            self._changer.put(overtaken(old, new))  # Only its record has changed.
             return
         if source := self._write_only_source(node):
             raise _left(new, f"it was sent a write-only value from {source}, and the earlier one is not recorded.")
         connection, traits = await self._changer.connections.recorded(new)
-        attempt = self._ledger.failed.get(("update", new.urn)) if new.dirty == "update" else None
+        attempt = self._ledger.failed.get(("update", new.instance)) if new.dirty == "update" else None
         if attempt and traits.readable and renamed(new, attempt.record) and (answer := await connection.read(new)):
             self._changer.put(new := after_read(new, answer))  # Under whichever name it has.
         # After a failed update any field may be on either side, so each that it touched counts as changed.
@@ -113,7 +113,7 @@ class Rollback:
 
     def _write_only_source(self, node: Placed) -> str | None:
         """A resource that gave the node's write-only inputs a new value, which undoing that resource would lose."""
-        given = self._changer.calls.write_only.get(node.urn)
+        given = self._changer.calls.screen.write_only.get(node.urn)
         names = {pattern[0] for pattern in given.patterns} if given else ()
         for _, hole in holes_in({name: it for name, it in node.declaration._inputs.items() if name in names}):
             for index in self._graph.read_by(hole, ""):

@@ -12,7 +12,7 @@ from reactiform.dsl.futures import Field, Future
 from reactiform.dsl.graph import Graph
 from reactiform.secrecy.marking import Answer
 from reactiform.secrecy.masking import is_short, leaves
-from reactiform.state.ledger import Ledger
+from reactiform.state.ledger import BARRIER_PREFIX, Ledger
 from reactiform.state.records import Record
 from reactiform.values import urns
 from reactiform.values.compare import changed_fields, differs
@@ -80,6 +80,8 @@ class RecordedValues(dict[Declaration, Values]):
     def __init__(self, graph: Graph, ledger: Ledger, newer: Evaluator | None, edges: Sequence[str] = ()) -> None:
         self.graph, self._ledger, self._newer = graph, ledger, newer
         self._used = [*filter(None, map(ledger.objects.get, edges))]
+        self._has_former_data = any(it in ledger.barriers and not it.startswith(BARRIER_PREFIX) for it in edges)
+        """An edge is to a data source that has had a new instance since."""
         self._is_left_behind = False
         self._subject = ""
 
@@ -94,7 +96,10 @@ class RecordedValues(dict[Declaration, Values]):
             return self.graph.nodes[index].urn, *self.graph.nodes[index].former
         # It is no longer in the app, or the app is only named, but the object's record tells what it was made with.
         wanted = declaration._kind, declaration._schema.type, declaration._id
-        alike = {it.urn for it in self._used if (it.kind, it.type, urns.parse(it.urn).id) == wanted}
+        records = self._used
+        if declaration._kind == "data" and self._has_former_data:
+            records = [*self._ledger.current.values()]
+        alike = {it.urn for it in records if (it.kind, it.type) == wanted[:2] and urns.parse(it.urn).id == wanted[2]}
         return tuple(alike) if len(alike) == 1 else ()
 
     def record(self, declaration: Declaration) -> Record | None:

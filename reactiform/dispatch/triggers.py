@@ -21,7 +21,7 @@ async def triggered_later(plan: PlanResult, ledger: Ledger, run: Memory, undone:
     # The next plan reports an expression that fails.
     with contextlib.suppress(ReactiformError, EvaluationError):
         graph = await as_recorded(plan.program, ledger, memory := Memory(run.stack_output, run))
-        records = [(node, ledger.current.get(node.urn)) for node in graph.nodes[: graph.declared]]
+        records = [(node, ledger.current.get(node.urn)) for node in graph.declarations()]
         made = (node.owner for node, record in records if record and node.urn not in undone)
         memory.changed = {it: run.changed[it] for it in made if it in run.changed}
         evaluator = Evaluator(memory, {node.owner: record.outputs if record else {} for node, record in records})

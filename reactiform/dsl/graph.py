@@ -61,7 +61,7 @@ class Graph:
     def expanded(self, more: Mapping[Expanding, Expansion]) -> Graph:
         """A copy with further members, and without the edges of `with_needs`."""
         new = {group: self._new_keys(group, expansion) for group, expansion in more.items()}
-        placement = place_built(self._app, Placement(self.nodes[: self.declared], self.containers), new)
+        placement = place_built(self._app, Placement(self.declarations(), self.containers), new)
         copy = self._copy()
         copy.expansions, copy._mapped = {**self.expansions, **more}, self._mapped.copy()
         copy._connect(placement)
@@ -70,7 +70,7 @@ class Graph:
     def with_nodes(self, more: Sequence[Placed]) -> Graph:
         """A copy with further resources, which are in no container."""
         copy = self._copy()
-        copy._connect(Placement([*self.nodes[: self.declared], *more], self.containers))
+        copy._connect(Placement([*self.declarations(), *more], self.containers))
         return copy
 
     def _copy(self) -> Graph:
@@ -154,6 +154,10 @@ class Graph:
         found = self.rules_for(urn)
         return found[0].before_delete(found[1]) if found else None
 
+    def declarations(self) -> list[Placed]:
+        """The resources and data sources, which come before the barriers."""
+        return self.nodes[: self.declared]
+
     def label(self, index: int) -> str:
         node = self.nodes[index]
         return label_of(node) if index < self.declared else urns.label(self.place_of(index))
@@ -165,7 +169,7 @@ class Graph:
 
     def owners(self) -> list[Declared]:
         """All that a Future can read."""
-        return [*map(attrgetter("owner"), self.nodes[: self.declared]), *(it.group for it in self.items.values())]
+        return [*map(attrgetter("owner"), self.declarations()), *(it.group for it in self.items.values())]
 
     def has(self, owner: object) -> bool:
         return owner in self.number or owner in self.containers
@@ -326,7 +330,7 @@ class Graph:
                 f"{subject}: refers to {target!r}, which is not in this app. Add it, or, if it was declared again "
                 "since, declare again what refers to it."
             )
-        for node in self.nodes[: self.declared]:
+        for node in self.declarations():
             twin = node.declaration
             if twin._id == target._id and twin._schema.type == target._schema.type:
                 raise DeclarationError(

@@ -12,7 +12,7 @@ from reactiform.values.marks import reveal
 
 def literal_secrets(graph: Graph) -> list[Any]:
     """Those in its inputs, and those in its Futures, as in `secret("...")`."""
-    declarations = [node.declaration for node in graph.nodes[: graph.declared]]
+    declarations = [node.declaration for node in graph.declarations()]
     pending: list[Future[Any]] = [hole for it in declarations for hole in it._holes]
     pending += [output.value for output in graph.outputs]
     found, seen = secrets_in([it._inputs for it in declarations]), set()

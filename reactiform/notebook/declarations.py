@@ -171,7 +171,7 @@ def module_view(module: Loaded) -> View:
 
 def app_view(app: App) -> View:
     graph = app._graph
-    kinds = collections.Counter(node.declaration._kind for node in graph.nodes[: graph.declared])
+    kinds = collections.Counter(node.declaration._kind for node in graph.declarations())
     counts = [counted(len(app.stacks), "stack"), counted(kinds["resource"], "resource")]
     counts += [counted(kinds["data"], "data source")] * bool(kinds["data"])
     modules = sum(isinstance(it.group, Loaded) for it in graph.items.values())

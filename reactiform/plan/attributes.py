@@ -49,23 +49,28 @@ def after_read(prior: Record, answer: Answer) -> Record:
     return replace(prior, outputs=outputs, private=private, drift=drift or None, dirty=dirty)
 
 
+def newly_hidden(record: Record, found: Answer) -> Answer:
+    """The parts of `found` that are withheld, or are secret where those of `record` are not."""
+
+    def hides_more(new: Any, old: Any) -> bool:
+        return has_withheld(new) or (has_secret(new) and not has_secret(old))
+
+    outputs = {name: it for name, it in found.outputs.items() if hides_more(it, record.outputs.get(name))}
+    return Answer(outputs, found.private if hides_more(found.private, record.private) else None)
+
+
 def overtaken(record: Record, later: Record) -> Record:
     """`record`, for an object that has since been recorded as `later`.
 
     What a read could not tell again is taken over, as drift: a new name, and which attributes must be hidden.
     """
-
-    def hides_more(new: Any, old: Any) -> bool:
-        return has_withheld(new) or (has_secret(new) and not has_secret(old))
-
-    found = {name: it for name, it in later.outputs.items() if hides_more(it, record.outputs.get(name))}
+    found = newly_hidden(record, Answer(later.outputs, later.private))
     kind, fields = evidence_of(record, None)
     names = {name: later.outputs.get(name) for name in changed_fields(record.outputs, later.outputs) if name in fields}
     # Where no input names it otherwise, the later record may be the mistake that is being undone.
     if kind != "content" and later.type == record.type and names.keys() & (record.inputs | later.inputs):
-        found |= names
-    private = later.private if hides_more(later.private, record.private) else None
-    return with_secrecy_of(later, after_read(record, Answer(found, private)))
+        found = found.followed_by(Answer(names))
+    return with_secrecy_of(later, after_read(record, found))
 
 
 def without_write_only(record: Record, patterns: Sequence[Pattern]) -> Record:

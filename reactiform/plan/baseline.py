@@ -56,13 +56,13 @@ class Baseline:
     @functools.cached_property
     def schemas(self) -> dict[str, Schema]:
         """By resource type, today's class. Of several, one that has identity fields."""
-        found = set(map(attrgetter("schema"), self.program.nodes[: self.program.declared]))
+        found = set(map(attrgetter("schema"), self.program.declarations()))
         return {it.type: it for it in sorted(found, key=lambda it: (it.identity, it.stable)) if it.kind == "resource"}
 
     @functools.cached_property
     def _former(self) -> dict[str | urns.Parts, Placed]:
         graph = self.built or self.program
-        moved = [node for node in graph.nodes[: graph.declared] if node.former]
+        moved = [node for node in graph.declarations() if node.former]
         by_place = {place: node for node in moved for place in places_of(node)}
         return by_place | {urn: node for node in moved for urn in node.former}
 
@@ -70,7 +70,7 @@ class Baseline:
     def guarded(self) -> list[str]:
         """The URNs of the declarations that have a guard."""
         graph = self.built or self.program
-        return [node.urn for node in graph.nodes[: graph.declared] if node.policy.is_guarded]
+        return [node.urn for node in graph.declarations() if node.policy.is_guarded]
 
     def declaration_of(self, urn: str) -> Placed | None:
         """The resource that is declared under this URN, or as moved from it."""

@@ -342,7 +342,8 @@ def _change(it: Situation, record: Record) -> Deciding:
     needs_read = it.must_read or node.ignored or was.version != now.version or it.is_renamed
     is_seen = it.provider.traits[record.type].readable
     if needs_read and can_ask and is_seen:
-        record = replace(record, secret=node.declaration._secret_fields(record.inputs))
+        secret = node.declaration._secret_fields(record.inputs)
+        record = replace(record, secret=tuple(dict.fromkeys(secret + record.secret)) if record.unread else secret)
         if (answer := (yield Read(record))) is not None:
             is_seen = answer.outputs.keys() >= record.inputs.keys() - {*node.schema.replace}
             record = after_read(record, answer)

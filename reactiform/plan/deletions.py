@@ -98,7 +98,7 @@ def imports_in(decisions: Decisions) -> list[Record]:
 
 def _with_kept(baseline: Baseline, decisions: Decisions, deletions: dict[str, Deletion]) -> dict[str, Deletion]:
     """An object that is retained under one record, or imported, is forgotten under another, and the plan shows that."""
-    nodes = baseline.graph.nodes[: baseline.graph.declared] if deletions else []
+    nodes = baseline.graph.declarations() if deletions else []
     types = {it.record.type for it in deletions.values() if it.policy.retain_on_delete}
     types |= {node.schema.type for node in nodes if node.options.import_id}
     if not types:

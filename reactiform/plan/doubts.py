@@ -86,7 +86,7 @@ def _carried(plan: PlanResult, earlier: Unfinished | None) -> tuple[set[str], se
     """What earlier runs left pending and this one leaves out, and what they changed."""
     if earlier is None:
         return set(), set()
-    everything = [node.urn for node in plan.program.nodes[: plan.program.declared]]
+    everything = [node.urn for node in plan.program.declarations()]
     lists = (everything, everything) if earlier.pending is None else (earlier.pending, earlier.changed)
     pending, changed = ({plan.moves.get(urn, urn) for urn in listed} for listed in lists)
     return {urn for urn in pending if not plan.includes(urn)}, changed

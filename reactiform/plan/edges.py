@@ -25,16 +25,23 @@ class RecordedEdges:
 
     @functools.cached_property
     def used(self) -> dict[str, tuple[str, ...]]:
-        used = self._baseline.ledger.used_barriers() | {instance: it.edges for instance, it in self.records.items()}
+        used = self._baseline.ledger.used_edges()[0] | {instance: it.edges for instance, it in self.records.items()}
         return _joined(used, self._twins())
 
     @functools.cached_property
     def users(self) -> dict[str, list[str]]:
-        users: dict[str, list[str]] = {}
-        for user, edges in self.used.items():
-            for edge in edges:
-                users.setdefault(edge, []).append(user)
-        return users
+        return _reversed(self.used)
+
+    @functools.cached_property
+    def users_with_former(self) -> dict[str, list[str]]:
+        """Also by the former edges, but for those that the program has since turned round."""
+        if not (former := self._baseline.ledger.former_edges):
+            return self.users
+        used = self.used | {user: self.used.get(user, ()) + edges for user, edges in former.items()}
+        looped = named_on_cycles(used)
+        for user in looped.intersection(former):
+            used[user] = (*self.used.get(user, ()), *(edge for edge in former[user] if edge not in looped))
+        return _reversed(used)
 
     def is_passage(self, instance: str) -> bool:
         """Barriers and data sources are nothing in the cloud: an edge to one is an edge to all that it has edges to."""
@@ -56,6 +63,14 @@ class RecordedEdges:
             if key and (twin := first.setdefault(key, record.instance)) != record.instance:
                 groups.setdefault(twin, [twin]).append(record.instance)
         return {instance: twins for twins in groups.values() for instance in twins}
+
+
+def _reversed(used: Mapping[str, tuple[str, ...]]) -> dict[str, list[str]]:
+    users: dict[str, list[str]] = {}
+    for user, edges in used.items():
+        for edge in edges:
+            users.setdefault(edge, []).append(user)
+    return users
 
 
 def _joined(used: dict[str, tuple[str, ...]], twins: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:

@@ -39,7 +39,7 @@ def _moves_in_modules(graph: Graph, ledger: Ledger, scope: Scope) -> dict[str, s
 
 def find_moves(graph: Graph, ledger: Ledger, scope: Scope) -> dict[str, str]:
     moves = _moves_in_modules(graph, ledger, scope)
-    claimants = [(index, node) for index, node in enumerate(graph.nodes[: graph.declared]) if node.former]
+    claimants = [(index, node) for index, node in enumerate(graph.declarations()) if node.former]
     if not claimants:
         return moves
     recorded = ledger.urns()

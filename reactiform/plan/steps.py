@@ -6,8 +6,8 @@ until something releases it:
 - An *early* delete is released when a resource decides on a replacement that deletes first. That releases its own old
   object, and every object that is going anyway and depends on that one.
 - A *late* delete is released by its gate, which follows the updates that let go of the object, and the creates of its
-  type, one of which may turn out to be the same object. It also follows the deletes of what used the object by way of
-  resources that stay.
+  type, one of which may turn out to be the same object. It also follows the updates and deletes of what used the object
+  by way of other resources.
 
 Whichever comes first counts. The graph has no cycle, because a delete waits only for deletes, nothing but a gate waits
 for a gate, and a create waits only for a delete that its own decision has released.
@@ -147,16 +147,17 @@ class Steps:
         # For each instance: the step that its users' deletes precede, and the one that their updates precede.
         after_deletes = self.deleting | {instance: self._add("join") for instance in passages}
         after_updates = {instance: self._add("join") for instance in passages}
+        # The credentials of any delete may read a data source.
+        deleted = self._add("join", after=self.deleting.values()) if plan.stale_data else None
         for record in plan.stale_data:
-            instance = record.instance
-            self._add("drop_data", instance, [after_deletes[instance], after_updates[instance], last])
+            self._add("drop_data", record.instance, [deleted, after_updates[record.instance], last])
         for user, step in after_deletes.items():
             if user not in plan.deletions or not plan.deletions[user].policy.retain_on_delete:
                 used = [after_deletes[edge] for edge in edges.used[user] if edge in after_deletes]
                 self.successors[step] = (*self.successors[step], *used)
         # Where every object goes and nothing else happens, there is nothing for a gate to wait for.
         is_all = len(edges.records) == len(plan.deletions) and all(map(plan.really_deletes, edges.records))
-        if not is_all or plan.graph.nodes or self._type_rules or last is not None:
+        if not is_all or plan.graph.nodes or self._type_rules or plan.ledger.former_edges or last is not None:
             self._add_gates(last)
             self._follow_updates(after_updates | self.gates, set(passages))
 
@@ -184,13 +185,17 @@ class Steps:
             if index is not None and (decision := plan.decisions[index]) and decision.action == "update":
                 yield index
 
+    def _applying_to(self, instance: str) -> int | None:
+        """The step of the resource that has this record, or had."""
+        record = self._plan.ledger.objects.get(instance)
+        node = self._plan.graph.by_urn.get(record.urn) if record else None
+        return None if node is None else self.applying[node]
+
     def _follow_updates(self, after_updates: dict[str, int], passages: set[str]) -> None:
-        plan = self._plan
-        objects = plan.ledger.objects
-        for user, used in plan.edges.used.items():
-            node = plan.graph.by_urn.get(objects[user].urn) if user in objects else None
+        for user, used in self._plan.edges.used.items():
+            step = self._applying_to(user)
             for edge in used:
-                self._follow(None if node is None else self.applying[node], after_updates.get(edge))
+                self._follow(step, after_updates.get(edge))
                 if user in passages:
                     self._follow(after_updates[user], after_updates.get(edge))
 
@@ -210,20 +215,17 @@ class Steps:
             self._follow(joins[plan.deletions[instance].record.type], gate)
 
     def _add_indirect_uses(self) -> None:
+        """A resource may pass a value on, so whatever uses it may use what it does, or did."""
         plan = self._plan
-        if not self.gates or len(self.deleting) < 2:
-            return
-        edges = plan.edges
-        going = [instance for instance in self.deleting if plan.really_deletes(instance)]
-        below = set(reachable(going, lambda it: edges.used.get(it, ()))).difference(going)
-        between = below.intersection(reachable(going, lambda it: edges.users.get(it, ())))
-        joins = {instance: self._add("join") for instance in sorted(between)}
+        users = plan.edges.users_with_former if self.gates else {}
+        above = reachable(filter(plan.really_deletes, self.gates), lambda it: users.get(it, ()))
+        joins = {instance: self._add("join") for instance in above if instance in users}
         for instance, join in joins.items():
-            for user in edges.users[instance]:
-                if plan.really_deletes(user):
-                    self._follow(self.deleting[user], join)
-            for edge in edges.used[instance]:
-                self._follow(join, joins.get(edge, self.gates.get(edge)))
+            for user in users[instance]:
+                deleting = self.deleting[user] if plan.really_deletes(user) else None
+                for step in self._applying_to(user), deleting, joins.get(user):
+                    self._follow(step, join)
+            self._follow(join, self.gates.get(instance) if plan.really_deletes(instance) else None)
         self._break_cycles(joins.values())
 
     def _add_type_rules(self) -> None:
@@ -247,6 +249,10 @@ class Steps:
         waits = [list(later) for later in self.successors]
         for instance, gate in self.gates.items():
             waits[gate].append(self.deleting[instance])
+        for instance in self.deleting.keys() - self.gates.keys():
+            # Its replacement waits for it only once it is released, with all that it waits for.
+            step = self.deleting[instance]
+            waits[step] = [it for it in waits[step] if it != self._plan.deletions[instance].node]
         looped = on_cycles(waits)
         for join in joins:
             self.successors[join] = [step for step in self.successors[join] if step not in looped]

@@ -168,7 +168,7 @@ class Secrets:
         """With `first_only`, `mark` tells of one spelling for each part that it marks, and so spells out far fewer."""
         self.values = list(values)
         """Add to this at any time."""
-        self.costly: list[Callable[[], list[Any]]] = []
+        self.lazy_sources: list[Callable[[], list[Any]]] = []
         """Sources of more values, which are asked only when there is something to search."""
         self._all_short, self._first_only = all_short, first_only
         self._shortest = math.inf
@@ -185,8 +185,8 @@ class Secrets:
         """Of the other texts, by their first characters."""
 
     def _take_new(self) -> None:
-        while self.costly:
-            self.values += self.costly.pop()()
+        while self.lazy_sources:
+            self.values += self.lazy_sources.pop()()
         if new := self.values[self._taken :]:
             self._taken = len(self.values)
             rest = [it for it in new if type(it) is not str]

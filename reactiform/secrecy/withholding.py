@@ -89,11 +89,11 @@ class EphemeralValues:
         return _withheld(answer, is_echo)
 
 
-def without_news(answer: Answer, known: list[Any], names: Sequence[str], only_secrets: bool) -> Answer:
+def without_unknown_texts(answer: Answer, known: list[Any], names: Sequence[str], only_secrets: bool) -> Answer:
     """For a read that may repeat a value of an earlier run: any text may be that, unless it is short or `known`."""
     given = [*answer.outputs.values(), answer.private]
-    news = {*searched_in(secrets_in(given) if only_secrets else reveal(given))} - {*searched_in(reveal(known))}
-    return _withheld(answer, lambda it, path: not (path[0] in names or is_short(it) or news.isdisjoint(texts(it))))
+    unknown = {*searched_in(secrets_in(given) if only_secrets else reveal(given))} - {*searched_in(reveal(known))}
+    return _withheld(answer, lambda it, path: not (path[0] in names or is_short(it) or unknown.isdisjoint(texts(it))))
 
 
 def _withheld(answer: Answer, is_echo: Callable[[Any, tuple[str, ...]], bool]) -> Answer:

@@ -16,7 +16,7 @@ from reactiform.secrecy.writing import WriteCheck
 from reactiform.state.description import Description
 from reactiform.state.entries import Begin, Describe, Entry, Made, Publish, Put
 from reactiform.state.envelope import damaged, decoded
-from reactiform.state.ledger import Ledger
+from reactiform.state.ledger import Ledger, call_of
 from reactiform.state.packing import Convert, are_json, pack, unpack
 from reactiform.state.records import Intent, Record, Stored, with_result
 from reactiform.state.sharing import Sharing
@@ -54,6 +54,7 @@ class _Snapshot(Stored, Generic[R], frozen=True):
     outputs: list[Publish]
     unfinished: Unfinished | None = None
     description: Description | None = None
+    former_edges: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
 
 
 class _Batch(Stored, frozen=True):
@@ -169,6 +170,7 @@ class Codec:
         """In pieces, so that a large one need not be in memory twice."""
         assert ledger.lineage is not None
         description = self.packed(Describe(ledger.description)).description
+        barriers, former_edges = ledger.used_edges()
         frame = _Snapshot(
             ledger.app,
             ledger.lineage,
@@ -178,7 +180,8 @@ class Codec:
             old=[Raw(_GAP)],
             intents=[self.packed(Begin(intent)).intent for intent in ledger.intents.values()],
             failed=[self.packed(Begin(intent)).intent for intent in ledger.failed.values()],
-            barriers=ledger.used_barriers(),
+            barriers=barriers,
+            former_edges=former_edges,
             outputs=[self.packed(Publish(*key, output)) for key, output in ledger.outputs.items()],
             unfinished=ledger.unfinished,
             description=None if description == Description() else description,
@@ -196,14 +199,15 @@ class Codec:
         if snapshot.app != self.app:
             raise StateError(f"{where} belongs to app {quoted(snapshot.app)}. Put it back where it came from.")
         ledger = Ledger(self.app, snapshot.lineage, snapshot.serial)
-        ledger.barriers, ledger.unfinished = snapshot.barriers, snapshot.unfinished
+        ledger.barriers, ledger.former_edges = snapshot.barriers, snapshot.former_edges
+        ledger.unfinished = snapshot.unfinished
         with unpacking(where):
             sharing = Sharing(snapshot.lineage)
             current, old = (self._records(it, sharing, body, where) for it in (snapshot.current, snapshot.old))
             ledger.current = {record.urn: record for record in current}
             ledger.objects = {record.instance: record for record in (*current, *old)}
             for intent in snapshot.failed:
-                ledger.failed[intent.operation, intent.record.urn] = self.unpacked(Begin(intent)).intent
+                ledger.failed[call_of(intent.operation, intent.record)] = self.unpacked(Begin(intent)).intent
             for intent in snapshot.intents:
                 ledger.apply(self.unpacked(Begin(intent)))
             for output in snapshot.outputs:

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -26,7 +26,7 @@ from reactiform.values.graphs import reachable
 BARRIER_PREFIX = "barrier:"
 BUNDLE_PREFIX = f"{BARRIER_PREFIX}bundle:"
 """Of a barrier that only shortens a list: an edge to it means all that an edge to each of its own would."""
-_TABLES = ("objects", "current", "intents", "failed", "barriers", "outputs")
+_TABLES = ("objects", "current", "intents", "failed", "barriers", "former_edges", "outputs")
 
 
 def barrier_id(edges: Iterable[str], is_bundle: bool = False) -> str:
@@ -36,6 +36,11 @@ def barrier_id(edges: Iterable[str], is_bundle: bool = False) -> str:
 
 def has_bundle(edges: Iterable[str]) -> bool:
     return any(edge.startswith(BUNDLE_PREFIX) for edge in edges)
+
+
+def call_of(operation: Operation, record: Record) -> tuple[Operation, str]:
+    """An update or a delete is of one object, wherever that moves. A create is tried again under a new instance."""
+    return operation, record.urn if operation == "create" else record.instance
 
 
 class Ledger:
@@ -53,8 +58,11 @@ class Ledger:
         self.intents: dict[str, Intent] = {}
         """By instance."""
         self.failed: dict[tuple[Operation, str], Intent] = {}
-        """The last closed intent of each operation and URN that gave no result, so that a retry can use its token."""
+        """By `call_of`, the last closed intent that gave no result, so that a retry can use its token."""
         self.barriers: dict[str, tuple[str, ...]] = {}
+        self.former_edges: dict[str, tuple[str, ...]] = {}
+        """By instance, the edges that a resource has lost, until a run that includes it has finished. Those that use it
+        may still hold a value that it passed on from there."""
         self.outputs: dict[tuple[str, str], StackValue] = {}
         self.unfinished: Unfinished | None = None
         self.description = Description()
@@ -106,6 +114,10 @@ class Ledger:
                 return True
         return False
 
+    def edges_of(self, name: str) -> tuple[str, ...]:
+        """Those of an instance or a barrier."""
+        return record.edges if (record := self.objects.get(name)) else self.barriers.get(name, ())
+
     def unbundled(self, edges: Iterable[str]) -> list[str]:
         """`edges`, and all that the bundles among them stand for."""
         return reachable(edges, lambda it: self.barriers.get(it, ()) if it.startswith(BUNDLE_PREFIX) else ())
@@ -133,7 +145,9 @@ class Ledger:
             record = entry.record
             if self.failed and not (entry.old or entry.partial):
                 self._retire_tokens(record)
-            if record.instance in self.objects:
+            if was := self.objects.get(record.instance):
+                if was.edges != record.edges:
+                    self.note_former_edges(record.instance, set(was.edges).difference(record.edges))
                 self._remove(record.instance)
             elif record.kind == "data":
                 self.barriers.pop(record.instance, None)
@@ -143,8 +157,9 @@ class Ledger:
             if not entry.partial:
                 self._settle(record.instance)
         elif type(entry) is Drop:
-            if (gone := self.objects.get(entry.instance)) and gone.kind == "data" and gone.edges:
-                self.barriers[entry.instance] = gone.edges
+            if (gone := self.objects.get(entry.instance)) and gone.edges:
+                table = self.barriers if gone.kind == "data" else self.former_edges
+                table[entry.instance] = gone.edges + table.get(entry.instance, ())
             self._remove(entry.instance)
             self._settle(entry.instance)
         elif type(entry) is Close:
@@ -161,6 +176,10 @@ class Ledger:
         elif type(entry) is Describe:
             self.description = entry.description
 
+    def note_former_edges(self, instance: str, edges: Collection[str]) -> None:
+        if edges:
+            self.former_edges[instance] = tuple(sorted({*self.former_edges.get(instance, ()), *edges}))
+
     def apply_all(self, entries: list[Entry]) -> list[Entry]:
         for entry in entries:
             self.apply(entry)
@@ -171,8 +190,8 @@ class Ledger:
         if record.instance not in self.objects:
             self.failed.pop(("create", record.urn), None)
         if record.dirty is None:
-            self.failed.pop(("update", record.urn), None)
-            self.failed.pop(("delete", record.urn), None)
+            self.failed.pop(("update", record.instance), None)
+            self.failed.pop(("delete", record.instance), None)
 
     def _remove(self, instance: str) -> None:
         record = self.objects.pop(instance, None)
@@ -182,7 +201,7 @@ class Ledger:
     def _settle(self, instance: str) -> None:
         intent = self.intents.pop(instance, None)
         if intent is not None and self.failed:
-            self.failed.pop((intent.operation, intent.record.urn), None)
+            self.failed.pop(call_of(intent.operation, intent.record), None)
 
     def _close(self, entry: Close) -> None:
         intent = self.intents.pop(entry.instance, None)
@@ -193,7 +212,7 @@ class Ledger:
             # The token made an object, which is now tainted. Its replacement must have a new one.
             self.failed.pop(("create", record.urn), None)
             return
-        self.failed[intent.operation, intent.record.urn] = intent
+        self.failed[call_of(intent.operation, intent.record)] = intent
         if record is None:
             return
         if intent.operation == "update":
@@ -207,8 +226,10 @@ class Ledger:
             record = replace(record, dirty=record.dirty or "delete")
         self.apply(self.rewritten(record))
 
-    def used_barriers(self) -> dict[str, tuple[str, ...]]:
-        records = [*self.objects.values(), *(it.record for it in self.intents.values())] if self.barriers else []
-        direct = (edge for record in records for edge in record.edges if edge in self.barriers)
-        edges = reachable(direct, lambda it: self.barriers.get(it, ()))
-        return {edge: self.barriers[edge] for edge in edges if edge in self.barriers}
+    def used_edges(self) -> tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]]]:
+        """The barriers and the former edges that some record leads to. No others are stored."""
+        barriers, former = self.barriers, self.former_edges
+        records = [*self.objects.values(), *(it.record for it in self.intents.values())] if barriers or former else []
+        direct = (it for record in records for it in (record.instance, *record.edges) if it in barriers or it in former)
+        found = reachable(direct, lambda it: barriers.get(it, ()) + former.get(it, ()))
+        return {it: barriers[it] for it in found if it in barriers}, {it: former[it] for it in found if it in former}

@@ -80,7 +80,7 @@ class Record(Stored, frozen=True):
     write_only: tuple[str, ...] = ()
     """The paths of the write-only inputs, once one has been sent. A read may give such a value back."""
     unread: bool = False
-    """It may have been sent an ephemeral value, and no read has shown yet where its attributes repeat that."""
+    """It may have been sent a write-only or ephemeral value, and no read has shown yet where it repeats that."""
 
     def __repr__(self) -> str:
         # A provider's private data bears no secret marks.

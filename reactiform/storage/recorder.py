@@ -109,7 +109,7 @@ class Recorder:
             records = () if self.is_run else ledger.objects.values()
             return secrets_in([*map(values_of, records)], [it.value for it in ledger.outputs.values()], parameters)
 
-        self._check.secrets.costly.append(found)
+        self._check.secrets.lazy_sources.append(found)
 
     def edited(self, ledger: Ledger, entries: Sequence[Entry]) -> None:
         """Before `ledger` takes entries that no call goes with."""

@@ -4,7 +4,8 @@ The command line, fleets, notebooks and Terraform folders import from this packa
 `Workspace` does not show them, they do through `engine_of(workspace)`.
 """
 
-from reactiform.dispatch.connections import Connection, Connections, register
+from reactiform.dispatch.connection import Connection
+from reactiform.dispatch.connections import Connections, register
 from reactiform.dispatch.execution import OnFailure
 from reactiform.dispatch.progress import logger, read_watchers
 from reactiform.plan.changes import Change, DriftChange, OutputChange

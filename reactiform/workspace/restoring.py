@@ -80,6 +80,8 @@ def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record
     """Have each object read that may have moved on. `latest` has the last record of each instance since."""
     _settle_calls(earlier, now, latest)
     known = earlier.records()
+    if now:
+        _keep_later_edges(earlier, now)
     # The create of a record that is being forgotten may have been an upsert of any object of its type.
     forgotten = [it for key, it in (now.records() if now else {}).items() if key not in known and it.kind == "resource"]
     claims = claims_of(earlier.app, forgotten)
@@ -116,10 +118,19 @@ def _settle_calls(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Reco
         call: it if it.token in unused else replace(it, token=new_id()) for call, it in earlier.failed.items()
     }
     # An update that has no result today may have given the object another name, or a secret.
-    for intent in (it for it in (now.failed.values() if now else ()) if it.operation == "update"):
-        record = earlier.objects.get(intent.record.instance)
-        if record and earlier.is_current(record.instance) and record.type == intent.record.type:
-            earlier.failed["update", record.urn] = replace(intent, record=replace(intent.record, urn=record.urn))
+    attempts = {call: it for call, it in now.failed.items() if it.operation == "update"} if now else {}
+    earlier.failed |= {call: it for call, it in attempts.items() if it.record.instance in earlier.objects}
+
+
+def _keep_later_edges(earlier: Ledger, now: Ledger) -> None:
+    """The objects still use what they do today, until a deploy has taken them back too."""
+
+    def edges_in(ledger: Ledger) -> dict[str, tuple[str, ...]]:
+        return ledger.barriers | {instance: it.edges for instance, it in ledger.records().items()}
+
+    restored = edges_in(earlier)
+    for instance, edges in (*edges_in(now).items(), *now.former_edges.items()):
+        earlier.note_former_edges(instance, set(edges).difference(restored.get(instance, ())))
 
 
 def _guarded(record: Record, latest: Mapping[str, Record]) -> Record:

@@ -193,7 +193,9 @@ class Run(Displayed, metaclass=HandedOut):
     def _show(self, plan: PlanResult) -> PlanResult:
         self._plan = plan = with_values_kept(plan) if self._options.on_failure == "rollback" else plan
         if plan.stores_secret and (self._options.lock.note or self._options.lock.actor):
-            self._session.calls.secrets.costly.append(lambda: secrets_in([it.inputs for _, it in plan.changing()]))
+            self._session.calls.secrets.lazy_sources.append(
+                lambda: secrets_in([it.inputs for _, it in plan.changing()])
+            )
         if plan.program.expansions:
             known, self._graph = self._graph, plan.program
             if self._operation != "destroy":

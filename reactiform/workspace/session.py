@@ -177,7 +177,7 @@ class Session:
     async def load(self) -> Ledger:
         await prepare_ids()
         ledger = await self.store.load()
-        self.calls.begin_from(ledger)
+        self.calls.screen.begin_from(ledger)
         self.calls.secrets.values += secrets_in(self.app._parameters)
         return ledger
 
@@ -191,7 +191,7 @@ class Session:
 
     def recorded(self, options: LockOptions) -> contextlib.AbstractAsyncContextManager[None]:
         if options.actor or options.note:  # Either may name a secret that is not sent.
-            self.calls.secrets.costly.append(lambda: literal_secrets(self.app._graph))
+            self.calls.secrets.lazy_sources.append(lambda: literal_secrets(self.app._graph))
         return recorded(self.store, self.progress, self.id, options)
 
     async def recorded_graph(self, ledger: Ledger) -> Graph:

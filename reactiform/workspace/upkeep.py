@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from reactiform.plan.changes import DriftChange, sets_in
 from reactiform.plan.decide import import_not_found
 from reactiform.plan.guards import refused
 from reactiform.plan.objects import is_loss
+from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import Names, Scope, Target, Targets, within
 from reactiform.secrecy.marking import Answer
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
@@ -29,6 +30,7 @@ from reactiform.system.pacing import Pace
 from reactiform.values import urns
 from reactiform.values.compare import changed_fields, differs, identical
 from reactiform.values.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
+from reactiform.values.graphs import reachable
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Secret, detached, mark_like
 from reactiform.values.promises import made
@@ -44,9 +46,9 @@ async def _resolve_write_only(session: Session, graph: Graph, ledger: Ledger) ->
     current, decider = ledger.current, session.decider()
     decider.evaluator.arguments_of = graph.arguments_of
     sent = {it.urn for it in ledger.records().values() if it.write_only}
-    if nodes := [it for it in graph.nodes[: graph.declared] if it.urn in sent or it.declaration._schema.write_only]:
+    if nodes := [it for it in graph.declarations() if it.urn in sent or it.declaration._schema.write_only]:
         session.connections.link(graph)
-        for it in graph.nodes[: graph.declared]:
+        for it in graph.declarations():
             decider.attributes[it.owner] = current[it.urn].outputs if it.urn in current else {}
         # What reads a resource that is not deployed is unknown, and has never been sent.
         decider.evaluator.open_ended |= {it.owner for it in graph.nodes if it.urn not in current}
@@ -82,7 +84,7 @@ async def survey(
         if answer := await reader.read(connection, record):
             after = (now := after_read(record, answer)).outputs
             now = replace(now, dirty=now.dirty or "drift") if now.drift else now
-            if now != record and session.calls.cannot_screen(record):
+            if now != record and session.calls.screen.cannot_screen(record):
                 changed = changed_fields(record.outputs, after) & after.keys()
                 after, now = after | {name: Secret(after[name]) for name in changed}, to_read
             entries.extend([Put(now)] * (not identical(now.outputs, record.outputs) or now != record))
@@ -170,9 +172,9 @@ async def _found(session: Session, intent: Intent, source: str | Mapping[str, ob
             given = Answer(Intake().fields(source))
         except BadValue as error:
             raise DeclarationError(error.explain(subject, "attribute")) from None
-        return as_unread(after_create(wanted, session.calls.screened(given, wanted)))
+        return as_unread(after_create(wanted, session.calls.screen.screened(given, wanted)))
     urns.check_name(source, f"{subject}: its import id")
-    if session.calls.cannot_screen(wanted):
+    if session.calls.screen.cannot_screen(wanted):
         advice = "Give the app that declares it, or the attributes in place of an id."
         raise DeclarationError(f"{subject} has write-only inputs, which a read may give back. {advice}")
     connection, traits = await session.connections.recorded(wanted)
@@ -211,10 +213,30 @@ async def adoption_entries(
         raise DeclarationError(f"{urns.label(urn)} cannot be adopted yet. Deploy its moves and its provider's config.")
     if reasons := [refusal.message for refusal in plan.refusals if refusal.urn == urn]:
         raise UnsafeChangeError(reasons[0], urns=[urn])
+    record = replace(decision.prior, instance=new_id())
+    return _linked(record, index, plan, planner.instances)
+
+
+def _linked(record: Record, index: int, plan: PlanResult, instances: Sequence[str]) -> list[Entry]:
+    """The entries that put `record` at the node `index`, with edges to what it needs and from what needs it."""
+    graph, ledger = plan.graph, plan.ledger.copy()
+
+    def edges(user: int) -> tuple[str, ...]:
+        """Through the data sources that have no record yet."""
+        needs = reachable(graph.needs[user], lambda it: () if instances[it] else graph.needs[it])
+        return tuple(filter(None, map(instances.__getitem__, needs)))
+
+    def record_at(node: int) -> Record | None:
+        return ledger.current.get(graph.nodes[node].urn) if node < graph.declared else None
+
     barriers = (need for need in range(graph.declared, len(graph.nodes)) if plan.selected[need])
-    entries: list[Entry] = [Barrier(planner.instances[need], planner.edges(need)) for need in barriers]
-    edges = tuple(filter(None, planner.edges(index)))
-    return [*entries, Put(replace(decision.prior, instance=new_id(), edges=edges))]
+    entries: list[Entry] = [Barrier(instances[need], edges(need)) for need in barriers]
+    ledger.apply_all(entries := [*entries, Put(replace(record, edges=edges(index)))])
+    # A recorded edge may still run the other way.
+    used = {*reachable([record.instance], ledger.edges_of)}
+    users = reachable(graph.needed_by[index], lambda it: () if record_at(it) else graph.needed_by[it])
+    later = (it for it in map(record_at, users) if it and it.instance not in used)
+    return entries + [ledger.rewritten(replace(it, edges=(*it.edges, record.instance))) for it in later]
 
 
 def forgetting_entries(app: App, ledger: Ledger, targets: Targets) -> list[Entry]:

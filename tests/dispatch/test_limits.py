@@ -233,3 +233,17 @@ def test_a_plugin_has_its_own_limit_and_that_of_its_name_or_else_of_its_source()
 def test_a_wrong_limit_is_refused(limits, message):
     with pytest.raises(DeclarationError, match=message):
         Workspace(MemoryBackend(), providers=[Cloud()], limits=limits())
+
+
+class Box(Resource, type="box", provider="cloud"):
+    name: Input[str] = required(identity=True)
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+async def test_an_object_with_two_records_is_deleted_though_both_had_to_wait(concurrency):
+    ws = limited(cloud := Cloud(), concurrency=concurrency)
+    others = [Box(f"other {n}", name=f"other {n}") for n in range(concurrency)]
+    await ws.deploy(App("a", Stack("main", others, Box("x", name="same"), Box("y", name="same"))))
+    cloud.calls.clear()
+    await ws.destroy("a")
+    assert cloud.calls.count("same") == 1

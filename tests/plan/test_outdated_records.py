@@ -97,6 +97,37 @@ async def test_nor_is_one_whose_interrupted_update_was_putting_its_name_back(ws,
     assert not people.users
 
 
+async def test_nor_is_one_that_was_renamed_before_an_update_failed(ws, people):
+    await ws.deploy(shop(User("it", name="ann")))
+    serial = (await ws.state("shop")).serial
+    await ws.deploy(shop(User("it", name="bea")))
+    with pytest.raises(AppError):
+        await ws.deploy(shop(User("it", name="broken")))
+    await ws.restore("shop", serial)
+    await ws.destroy("shop")
+    assert not people.users
+
+
+@pytest.mark.parametrize("then", ["moved", "replaced", "recorded and rolled back"])
+async def test_nor_is_one_that_an_interrupted_update_has_renamed_after_a_run_that_fails(ws, people, then):
+    await ws.deploy(shop(User("it", name="ann")))
+    with pytest.raises(AppError):
+        await ws.deploy(shop(User("it", name="half way")))
+    broken, keywords = User("broken", name="broken"), {"on_failure": "continue"}
+    if then == "moved":
+        app = shop(broken, User("new", Options(moved_from="it", depends_on=broken), name="bea"))
+    elif then == "replaced":
+        it = User("it", Options(create_before_delete=True), name="bea")
+        app, keywords = shop(it, User("broken", Options(depends_on=it), name="broken")), {"replace": it}
+    else:
+        it = User("it", name="half way")
+        app, keywords = shop(it, User("broken", Options(depends_on=it), name="broken")), {"on_failure": "rollback"}
+    with pytest.raises(AppError):
+        await ws.deploy(app, allow_delete=True, **keywords)
+    await ws.destroy("shop")
+    assert not people.users
+
+
 async def test_a_rollback_finds_an_object_that_a_failed_update_has_renamed(ws, people):
     await ws.deploy(app := shop(User("it", name="ann")))
     with pytest.raises(AppError, match="was rolled back"):

@@ -4,6 +4,7 @@ import pytest
 
 from reactiform import (
     AppError,
+    CustomProvider,
     DeclarationError,
     ForEach,
     Input,
@@ -159,3 +160,27 @@ def test_an_identity_is_plain(given):
 async def test_a_guard_on_the_new_type_holds_for_a_destroy(ws):
     with pytest.raises(UnsafeChangeError, match="protected"):
         await ws.destroy(shop(Volume("new", Options(moved_from="old", protect=True))))
+
+
+async def test_an_update_that_failed_half_way_is_still_put_right_where_nothing_can_be_read(backend):
+    provider, sizes = CustomProvider("cloud"), []
+
+    @provider.create(Disk)
+    @provider.update(Disk)
+    @provider.update(Volume)
+    async def put(request):
+        sizes.append(request.inputs.get("gigabytes"))
+        if sizes[-1] == 2:
+            raise RuntimeError("half way")
+        return {"id": "d"}
+
+    @provider.move(Volume)
+    async def move(request):
+        return {"id": "d"}
+
+    ws = Workspace(backend, providers=[provider])
+    await ws.deploy(shop(Disk("it")))
+    with pytest.raises(AppError):
+        await ws.deploy(shop(Disk("it", gigabytes=2)))
+    await ws.deploy(shop(Volume("new", Options(moved_from="it"))))
+    assert sizes == [None, 2, None]

@@ -245,3 +245,20 @@ async def test_credentials_that_read_their_own_providers_resource_are_a_cycle(se
 def test_they_must_be_a_mapping():
     with pytest.raises(DeclarationError, match="credentials of provider 'sql' must be a mapping"):
         CustomProvider("sql", credentials="key")
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+async def test_a_destroy_finds_the_data_source_that_they_read_after_a_run_has_pointed_it_elsewhere(services, by_name):
+    def staged(uses):
+        servers = {name: Server(name, name=name, admin="the-password") for name in ("a", "b")}
+        found = Lookup("login", name=servers[uses].name)
+        return services.workspace(services.sql({"password": found.found})), app_of(
+            [*servers.values()], found, Table("t")
+        )
+
+    ws, app = staged("a")
+    await ws.deploy(app)
+    ws, app = staged("b")
+    await ws.deploy(app, targets="login")
+    await ws.destroy("shop" if by_name else app)
+    assert (services.tables, services.servers) == ({}, {})

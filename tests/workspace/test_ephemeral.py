@@ -24,6 +24,7 @@ from reactiform import (
     Secret,
     Stack,
     StateError,
+    UnsafeChangeError,
     Workspace,
     combine,
     interpolate,
@@ -382,6 +383,42 @@ async def test_nor_is_it_after_a_restore_to_before_the_object_was_read(services)
     await ws.deploy(one_server(size=2))
     await ws.restore("shop", serial)
     await assert_later_runs_keep_none(services, app)
+
+
+@pytest.mark.parametrize(
+    "password", [f"{LENT}in the program", Lease("lease", role="app").password], ids=["plain", "lent"]
+)
+async def test_nor_is_it_after_an_update_without_a_result_was_taken_out_of_the_program(services, password):
+    ws = services.workspace()
+    await ws.deploy(app := app_of(Server("db", name="db", size=1)))
+
+    @services.cloud.update(Server)
+    async def update(request):
+        services.servers["db"] |= request.inputs
+        if "password" in request.inputs:
+            raise TimeoutError
+        return {}
+
+    with pytest.raises(AppError):
+        await ws.deploy(app_of(Server("db", name="db", size=2, password=password)))
+    echo_in_reads(services)
+    await assert_later_runs_keep_none(services, app)
+
+
+@pytest.mark.parametrize("encryption", [None, Plaintext()])
+async def test_an_echo_of_any_write_only_value_is_a_secret_after_the_program_has_given_another(services, encryption):
+    ws = services.workspace(encryption=encryption)
+    echo_in_reads(services)
+    await ws.deploy(app_of(Server("db", name="db", password=f"{LENT}first")))
+    plan = await ws.plan(app := app_of(Server("db", name="db", password="the second one")))
+    assert LENT not in str(plan)
+    if encryption:
+        await ws.deploy(app)
+        assert type((await ws.state(app)).resource("main", "db").outputs["url"]) is Secret
+    else:
+        with pytest.raises(UnsafeChangeError, match="secret in its field url"):
+            await ws.deploy(app)
+        assert LENT.encode() not in services.written()
 
 
 async def test_an_echo_of_the_credentials_that_made_an_object_is_not_recorded_by_a_later_run(services):

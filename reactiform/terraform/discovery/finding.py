@@ -84,7 +84,7 @@ class Finder:
         recorded = [it for it in ledger.records().values() if (it.type, it.kind) == (type, "resource")]
         imports = {
             fingerprint(node.options.import_id): node.urn
-            for node in graph.nodes[: graph.declared]
+            for node in graph.declarations()
             if node.options.import_id and node.declaration._schema.type == type and node.urn not in ledger.current
             if node.provider == self._query.provider.name
         }

@@ -119,7 +119,7 @@ class _Builder:
 
     async def build(self) -> Layout:
         graph, prior, modules = self._graph, self._prior, self._modules
-        nodes = graph.nodes[: graph.declared]
+        nodes = graph.declarations()
         for node in nodes:
             await self._add_target(node)
         calls = await self._load_modules()

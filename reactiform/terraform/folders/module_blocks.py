@@ -49,7 +49,7 @@ async def module_blocks(graph: Graph, memory: Memory) -> list[ModuleBlock]:
         outline = await outline_of(items.group, memory, placed)
         found.append(ModuleBlock(items.group, placed, graph.number[items.unbuilt], outline))
     inside = {it.placed.urn for it in found}.union(*(it.placed.former for it in found))
-    for node in graph.nodes[: graph.declared] if found else ():
+    for node in graph.declarations() if found else ():
         if any(around in inside for urn in node.former for around in urns.containers(urn)):
             raise DeclarationError(
                 f"{label_of(node)}, option moved_from: a move out of a module is not rendered. "

@@ -35,7 +35,7 @@ class Moves:
         """From URN to URN, the moves between folders that the states do not show yet."""
         if graph is None:
             return
-        for node in graph.nodes[: graph.declared]:
+        for node in graph.declarations():
             if node.former and node.declaration._schema.kind == "resource":
                 self.former[node.urn] = list(node.former)
         claimed = {source for sources in self.former.values() for source in sources}

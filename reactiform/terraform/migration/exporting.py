@@ -121,7 +121,7 @@ async def _prepare(
     size = len(graph.nodes)
     files = await aside(size, lambda: {folder: statefile.write(state) for folder, state in states.items()})
     parsed = await aside(size, lambda: {folder: FolderState.parse(data) for folder, data in files.items()})
-    declared = [node for node in graph.nodes[: graph.declared] if node.declaration._schema.kind == "resource"]
+    declared = [node for node in graph.declarations() if node.declaration._schema.kind == "resource"]
     addresses = {node.urn: address_of(node.urn) for node in declared if node.urn in current}
     result = Export(
         app=app.name,
@@ -153,7 +153,7 @@ def _is_relative(name: str, value: object) -> bool:
 async def _configs(session: Session, baseline: Baseline) -> dict[str, Values]:
     """By name, the config that the program gives each provider that it uses."""
     graph, current = baseline.graph, baseline.ledger.current
-    nodes = graph.nodes[: graph.declared]
+    nodes = graph.declarations()
     attributes = {node.owner: current[node.urn].outputs if node.urn in current else {} for node in nodes}
     evaluator = Evaluator(session.memory, attributes)
     evaluator.open_ended.update(node.owner for node in nodes if node.urn not in current)

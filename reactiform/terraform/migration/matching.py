@@ -87,7 +87,7 @@ class Matching:
         self.is_trial = is_trial
         self._objects = foreign.objects
         self._graph = graph
-        self._parts = [urns.parse(node.urn) for node in graph.nodes[: graph.declared]]
+        self._parts = [urns.parse(node.urn) for node in graph.declarations()]
         self.pairs: dict[int, int] = {}
         """From a node of the graph to a position in the imported state's objects."""
         self.left: dict[int, str] = {}

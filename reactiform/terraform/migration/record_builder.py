@@ -64,7 +64,7 @@ class RecordBuilder:
         self._graph, self._ledger = self._baseline.graph, self._baseline.ledger
         self.ledger_after = self._ledger.copy()
         """With the records that the import would leave, as far as it has got, for working out values."""
-        session.calls.begin_from(self.ledger_after)
+        session.calls.screen.begin_from(self.ledger_after)
         self._unbuilt = frozenset(self._graph.nodes[index].urn for index in self._graph.open)
         self._decider = session.decider()
         self._decider.evaluator.arguments_of = self._graph.arguments_of
@@ -145,7 +145,7 @@ class RecordBuilder:
         outputs = sensitive if found.kind == "resource" else translated.outputs
         record = replace(situation.wanted(declared, new_id()), edges=self._edges.of(index), dirty="imported")
         # As with a provider's answer, the attributes may tell of the secrets of what the object was made from.
-        outputs = self._session.calls.screened(Answer(outputs), record).outputs
+        outputs = self._session.calls.screen.screened(Answer(outputs), record).outputs
         record = replace(record, outputs=marked(outputs, declared, connection.config, schema.secret, None))
         if recorded:
             if found.kind == "data" or is_same(record, recorded, schema):
@@ -301,7 +301,7 @@ class RecordBuilder:
             unmatched=left | unusable,
             missing=tuple(
                 node.urn
-                for index, node in enumerate(graph.nodes[: graph.declared])
+                for index, node in enumerate(graph.declarations())
                 if index not in self._edges.instances
                 and node.declaration._schema.kind == "resource"
                 and not (node.options.import_id or node.urn in self._awaited)

@@ -21,6 +21,7 @@ from reactiform.providers.terraform.plugins import hashes, locks
 from reactiform.state.entries import Begin, Close, Drop, Put
 from reactiform.state.records import Intent, Policy, as_unread
 from reactiform.storage.store import Store
+from reactiform.values import urns
 from tests.state.formats.program import (
     APP,
     PASSPHRASE,
@@ -216,7 +217,7 @@ async def make_journaled(folder):
 
 
 async def make_marked(folder):
-    """A hidden parameter, and the marks that take an ephemeral value or a module to come by."""
+    """A hidden parameter, a former edge to a data source that is gone, and the marks that are rare."""
     await workspace(backend := Placed(FileBackend(folder / "state")), Cloud(), folder, Plaintext()).deploy(marked())
     store = Store(backend, APP, Plaintext(), folder / "recovery", 100)
     store.hold(backend.lock, lease := await backend.lock.acquire(AcquireRequest(app=APP, holder=HOLDER)))
@@ -224,7 +225,10 @@ async def make_marked(folder):
     options = Policy(delete_provisioner=True)
     unread, triggered = sorted(records, key=lambda it: it.inputs["name"], reverse=True)
     marks = as_unread(unread), replace(triggered, dirty="triggered")
-    await store.commit(ledger, [Put(replace(it, options=options)) for it in marks])
+    found = replace(unread, urn=urns.of_member(urns.of_stack(APP, "main"), "data", "thing", "found"), kind="data")
+    found = replace(found, instance="read-earlier", edges=(triggered.instance,))
+    edges = [Put(found), Put(replace(unread, edges=(found.instance,))), Drop(found.instance)]
+    await store.commit(ledger, [*edges, *(Put(replace(it, options=options)) for it in marks)])
     await backend.lock.release(lease)
 
 

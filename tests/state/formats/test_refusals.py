@@ -38,7 +38,9 @@ def objects_in(document):
     """One of each kind that the format defines, as opposed to those with users' keys."""
     found = {}
     for container, _, path in places(document):
-        if isinstance(container, dict) and not (OPEN_ENDED & set(path[1:]) or path in (("barriers",), ("observed",))):
+        if isinstance(container, dict) and not (
+            OPEN_ENDED & set(path[1:]) or path in (("barriers",), ("former_edges",), ("observed",))
+        ):
             found[path[:1] if path[:1] == ("observed",) else path, container.get("entry")] = container
     return found.values()
 

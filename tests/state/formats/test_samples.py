@@ -14,7 +14,7 @@ from tests.state.formats.program import Thing, thing, workspace
 
 CHECKSUMS = {
     "1": "d0f665e94b30c4258e42bcda805567d237f3738e5ccc5869f7ed8331a8b442bf",
-    "2": "f0501c78690063e2c03e09171026436e92ec148333418e4e444a07110a31546d",
+    "2": "24b23f7e40ab52685cc3aa9b5c89d39ca5ddc4e56433c950bdf8ded4964379f0",
 }
 # Users' own keys, and names that are random.
 OPEN_ENDED = {
@@ -31,6 +31,7 @@ OPEN_ENDED = {
     "provider_before",
     "provider_after",
     "barriers",
+    "former_edges",
     "files",
     "series",
     "labels",

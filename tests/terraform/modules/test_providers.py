@@ -15,7 +15,7 @@ from reactiform import (
 )
 from reactiform.backends import MemoryBackend
 from reactiform.contracts.provider import Request
-from reactiform.dispatch.connections import Connection
+from reactiform.dispatch.connection import Connection
 from reactiform.system.limits import Queue
 from reactiform.terraform import Module
 from tests.support.scripted import SOURCE, Scripted

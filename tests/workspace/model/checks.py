@@ -46,7 +46,15 @@ def resources_in(ledger):
 
 def known_objects(cloud, ledger):
     made = {cloud.tokens.get(intent.token) for intent in ledger.intents.values() if intent.operation == "create"}
-    return {key_of_record(record) for record in resources_in(ledger)} | made
+    attempts = ledger.unsettled_updates()
+
+    def finds(record):
+        if record.type != "renamed" or (found := cloud.objects.get(key_of_record(record))) is None:
+            return True
+        attempt = attempts.get(record.instance)
+        return found["name"] in (record.outputs["name"], attempt and attempt.inputs["name"])
+
+    return {key_of_record(record) for record in resources_in(ledger) if finds(record)} | made
 
 
 def holders(cloud, ledger, specs):
@@ -147,6 +155,10 @@ class Watch:
             user = key_of_record(record)
             edges = [inner for edge in record.edges for inner in data.get(edge, [edge])]
             uses = user != key and any(key_of_record(records[edge]) == key for edge in edges if edge in records)
+            # The edges may be wrong themselves. The cloud knows better, where the records are those that made both.
+            told = cloud.told(user)
+            is_named = key in (*told.get("parents", ()), *told.get("uses", ())) and len(cloud.writers[key]) == 1
+            uses |= is_named and user != key and all(cloud.births.get(it) in records for it in (key, user))
             is_as_it_was = all(self.births.get(it) == cloud.births.get(it) for it in (key, user))
             is_shared = any(keys.count(it) > 1 for it in (key, user))
             if uses and user in cloud.objects and user not in staying and is_as_it_was and not is_shared:

@@ -87,12 +87,20 @@ class Blind(Thing, type="blind"):
     """An upsert on the name that gives no attributes and cannot be read."""
 
 
+class Renamed(Identified, type="renamed"):
+    """Each create makes another object. It is found by its id and its name together, and an update may rename it."""
+
+    name: Input[str] = required(identity=True)
+
+
 class Lookup(DataSource, type="lookup", provider="cloud"):
     of: Input[str] = required()
     id: Output[str] = output()
 
 
-TYPES = {kind.__name__.lower(): kind for kind in (Safe, Risky, Slow, Anonymous, Named, Keyed, Tagged, Bare, Blind)}
+TYPES = {
+    kind.__name__.lower(): kind for kind in (Safe, Risky, Slow, Anonymous, Named, Keyed, Tagged, Bare, Blind, Renamed)
+}
 UPSERTS = ("named", "keyed", "tagged", "bare", "blind")
 WITHOUT_ID = ("bare", "blind")
 FAULTS = ("refuse", "throttle", "throttle late", "lose request", "lose reply", "fail late")
@@ -128,6 +136,8 @@ class Cloud(Provider):
         """For each key, the URNs that have created or updated it."""
         self.passwords = {}
         """By URN, the write-only input that a read gives back."""
+        self.sent = {}
+        """By key, the inputs that an object was last sent, for as long as the state can know of that."""
         self.violations = []
         self._numbers = itertools.count(1)
         self.begin(0)
@@ -146,8 +156,17 @@ class Cloud(Provider):
         key = key or (key_of(type, inputs) if type in UPSERTS else f"{type}-{next(self._numbers)}")
         kept = {name: value for name, value in inputs.items() if name != "password"}
         self.objects[key] = kept | {"id": key, "version": next(self._numbers)}
+        self.sent[key] = inputs
         self._deleted.discard(key)
         return key
+
+    def told(self, key):
+        """What the state knows the object to have been sent. One that several resources write to is beyond it."""
+        return self.sent.get(key, {}) if len(self.writers[key]) == 1 else {}
+
+    def _find(self, request):
+        found = self.objects.get(key := key_of(request.type, request.prior))
+        return key if found and (request.type != "renamed" or found["name"] == request.prior["name"]) else None
 
     def attributes(self, type, key):
         found = {"token": None} | self.objects.get(key, {"id": key})
@@ -218,7 +237,7 @@ class Cloud(Provider):
 
     async def update(self, request):
         def effect():
-            if (key := key_of(request.type, request.prior)) not in self.objects:
+            if not (key := self._find(request)):
                 raise ResourceNotFound
             return self.store(request.type, request.inputs, key)
 
@@ -231,7 +250,7 @@ class Cloud(Provider):
             # The engine would catch an assertion, and take it for the provider's own failure.
             if key in self._deleted and request.type not in ("anonymous", "tagged", *WITHOUT_ID):
                 self.violations.append(f"{key} was deleted twice")
-            if key not in self.objects:
+            if not self._find(request):
                 raise ResourceNotFound
             self._before_delete(key)
             del self.objects[key]
@@ -241,13 +260,16 @@ class Cloud(Provider):
 
     async def read(self, request):
         await self._dawdle()
-        if (key := request.import_id or key_of(request.type, request.prior)) not in self.objects:
+        if (key := request.import_id or self._find(request)) not in self.objects:
             return None
         if request.type == "bare" and request.prior:
             return Result()
-        found = self.attributes(request.type, key) | {"password": self.passwords.get(request.urn)}
+        told = self.told(key) if request.urn in self.writers[key] and not request.import_id else {}
+        found = self.attributes(request.type, key) | {
+            "password": self.passwords.get(request.urn) or told.get("password")
+        }
         # The object may have another resource's token, of which the engine can know nothing.
-        if found["token"] != request.inputs.get("token"):
+        if found["token"] not in (request.inputs.get("token"), told.get("token")):
             found["token"] = found["token"] and Secret(found["token"])
         return Result(outputs=found)
 

@@ -9,9 +9,11 @@ from tests.workspace.model.world import live
 SEEDS = 50
 
 
-@pytest.mark.parametrize("seed", [484013526, 484014323, 648851086])
+@pytest.mark.parametrize("seed", [484013526, 484014323, 648851086, 696750883])
 async def test_a_rare_history_keeps_the_invariants(seed, tmp_path):
-    """Resumed creates of a shared object and of one that must not be read, and a restore that forgets an upsert."""
+    """Resumed creates of a shared object and of one that must not be read, a restore that forgets an upsert, and a
+    lookup that a failed run has pointed elsewhere.
+    """
     await live(seed, tmp_path)
 
 

@@ -13,6 +13,7 @@ import contextlib
 import graphlib
 import itertools
 import logging
+import math
 import random
 import re
 import traceback
@@ -23,6 +24,7 @@ import anyio.lowlevel
 from reactiform import (
     AppError,
     DeclarationError,
+    Limit,
     NotDeployedError,
     Passphrase,
     Plan,
@@ -31,12 +33,14 @@ from reactiform import (
     UnsafeChangeError,
     Workspace,
 )
+from reactiform.storage.journal import Journal
 from reactiform.workspace import ApplyOptions, LockOptions, RunStatus, engine_of
 from tests.workspace.model import checks
 from tests.workspace.model.cloud import ECHOES, FAULTS, SECRET, TYPES, UPSERTS, WITHOUT_ID, Cloud, MortalBackend, Power
 from tests.workspace.model.program import GUARDS, LINKS, POOLS, Spec, declare, expected_object
 
 OPERATIONS = 10
+FILL = Journal._fill
 PASSPHRASE = Passphrase("model")
 EDITS = ("size", "shape", "shape", "remove", "move", "rename", "rename", "flip", "relink", "unlink", "order")
 EDITS += ("guard", "guard", "add", "add", "new name", "taken name", "import", "import anew", "token", "password")
@@ -54,10 +58,16 @@ class World(logging.Handler):
         self.power = Power()
         self.cloud, self.backend = Cloud(self.power, rng.choice(["here", None])), MortalBackend(self.power)
         self.encryption = PASSPHRASE if rng.random() < 0.3 else None
-        self.ws = Workspace(self.backend, providers=[self.cloud], recovery_dir=folder, encryption=self.encryption)
+        limits = {"cloud": Limit(concurrency=2)} if seed % 8 in (2, 5) else {}
+        self.ws = Workspace(
+            self.backend, providers=[self.cloud], recovery_dir=folder, encryption=self.encryption, limits=limits
+        )
         # With few types and much of one trouble, records of one object meet often.
-        self.types = rng.sample(sorted(TYPES), rng.choice([1, 1, 2, 3, 9]))
+        self.types = rng.sample(sorted(TYPES.keys() - {"renamed"}), rng.choice([1, 1, 2, 3, 9]))
         self.edits = rng.sample(EDITS, rng.choice([6, 10, len(EDITS)]))
+        if seed % 4 == 1:
+            self.types[0] = "renamed"
+            self.edits += ["new name"] * 3
         self.guard_rate, self.password_rate = rng.choice([0, 0.1, 0.4]), rng.choice([0, 0, 0.5])
         self.create_first_rate = rng.choice([0, 0.5, 1])
         self.pools = rng.choice([[None], [None], [None, None, *POOLS], [None, *POOLS * 2]])
@@ -359,6 +369,8 @@ class World(logging.Handler):
             try:
                 await self.ws.restore("model", serial, allow_forget=allow_forget)
                 self.seen["a restore"] += 1
+                if allow_forget:
+                    self.cloud.sent.clear()
             except UnsafeChangeError:
                 assert not allow_forget
                 self.story.append("refused")
@@ -371,6 +383,7 @@ class World(logging.Handler):
         if urns:
             self.story.append(f"\nforget {urns}")
             await self.ws.forget("model", urns)
+            self.cloud.sent.clear()
             await self.check({it.key for it in checks.holders(self.cloud, ledger, []) if it.urn in urns})
 
     async def recover(self):
@@ -526,7 +539,12 @@ async def live(seed, folder, seen=None):
     logger = logging.getLogger("reactiform")
     logger.addHandler(world)
     try:
-        with mock.patch("anyio.to_thread.run_sync", without_thread):
+        with (
+            mock.patch("anyio.to_thread.run_sync", without_thread),
+            # Whether the journal takes its commits to be slow, and waits to fill them, is left to the seed too.
+            mock.patch("reactiform.storage.journal._SLOW", -1 if seed % 8 in (0, 1) else math.inf),
+            mock.patch.object(Journal, "_fill", lambda journal, longest: FILL(journal, math.inf)),
+        ):
             await world.live()
     except Exception as error:
         story = re.sub(r"urn:app:\{model\}:stack:|:group|:resource:\w+:\{it\}", "", "\n".join(world.story))

@@ -1,4 +1,4 @@
-"""An object that uses another by way of a data source is deleted first, whatever has become of the data source."""
+"""An object stays while another uses it by way of a data source or a resource, whatever has become of that."""
 
 import pytest
 
@@ -18,7 +18,7 @@ from reactiform.workspace import engine_of
 from tests.support.cloud import Server, actions, assert_settled, shop
 
 FIRST = Options(create_before_delete=True)
-WAYS = ["a lookup", "a lookup of a lookup", "a group with a lookup"]
+WAYS = ["a lookup", "a lookup of a lookup", "a group with a lookup", "a resource", "a lookup and a resource"]
 
 
 class Lookup(DataSource, type="lookup", provider="cloud"):
@@ -43,6 +43,10 @@ def program(image, way="a lookup", field="image"):
     between = [Lookup("found", of=parent.id)]
     if way == "a lookup of a lookup":
         between.append(Lookup("again", of=between[0].id))
+    if way.endswith("a resource"):
+        between = between * (way != "a resource")
+        middle = Server("middle", size=(between or [parent])[0].id)
+        return parent, between, middle, Server("child", FIRST, **{field: middle.size})
     if way == "a group with a lookup":
         group = Group("lookups", between)
         return parent, group, Server("child", Options(create_before_delete=True, depends_on=group), **{field: image})
@@ -61,7 +65,8 @@ async def assert_child_goes_first(cloud, run):
     cloud.fail("delete child", times=2)  # It may have two objects.
     with pytest.raises(AppError):
         await run
-    assert {"parent-1", "child-2"} <= cloud.objects.keys()
+    assert "parent-1" in cloud.objects
+    assert cloud.requests("delete child")
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -77,6 +82,74 @@ async def test_after_its_replacement_failed_to_delete_it(ws, cloud, given, way, 
 async def test_after_its_update_failed(ws, cloud, given, way):
     await given(*program("a", way, "size"))
     await fail_at(ws, cloud, "update child", shop(*program("b", way, "size")))
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+@pytest.mark.parametrize("way", WAYS)
+async def test_for_as_long_as_its_update_fails(ws, cloud, given, way):
+    await given(*program("a", way, "size"))
+    for _ in range(2):
+        await fail_at(ws, cloud, "update child", app := shop(*program("b", way, "size")))
+        assert "parent-1" in cloud.objects
+    await ws.deploy(app, allow_delete=True)
+    assert cloud.changes() == ["update child", "delete parent"]
+    assert not (await engine_of(ws).load("shop")).former_edges
+
+
+async def test_the_journal_alone_tells_of_an_edge_that_a_run_has_taken_away(ws, cloud, given):
+    await given(*program("a", "a resource"))
+    gate = cloud.hold("create child")
+    async with ws.start(shop(*program("b", "a resource")), allow_delete=True) as run:
+        await gate.reached.wait()
+        assert len((await engine_of(ws).load("shop")).former_edges) == 1
+        gate.opened.set()
+        await run.result()
+
+
+async def test_after_a_run_that_was_about_something_else(ws, cloud, given):
+    await given(*program("a", "a resource"))
+    await fail_at(ws, cloud, "delete child", shop(*program("b", "a resource")))
+    await ws.deploy(shop(*program("b", "a resource"), Server("other")), targets="other")
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+async def test_after_the_resource_between_was_forgotten(ws, cloud, given):
+    await given(*program("a", "a resource"))
+    await ws.forget("shop", "middle")
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+async def test_a_dependency_that_has_been_turned_round_orders_nothing(ws, cloud, given):
+    await given(parent := Server("parent"), Server("child", size=parent.id))
+    child = Server("child")
+    await fail_at(ws, cloud, "create other", shop(child, Server("parent", size=child.id), Server("other")))
+    await ws.destroy("shop")
+    assert cloud.changes() == ["delete parent", "delete child"]
+
+
+@pytest.mark.parametrize("way", ["directly", "through a lookup"])
+async def test_after_a_restore_to_before_it_used_that(ws, cloud, given, way):
+    await given(parent := Server("parent"), Server("child"))
+    serial, found = (await ws.state("shop")).serial, Lookup("found", of=parent.id)
+    await given(parent, found, Server("child", size=(parent if way == "directly" else found).id))
+    await ws.restore("shop", serial)
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+@pytest.mark.parametrize("way", [*WAYS, "directly"])
+async def test_after_what_it_uses_was_forgotten_and_adopted_again(ws, cloud, way):
+    parent, *others = program("a", way)
+    await ws.deploy(app := shop(parent, *([Server("child", size=parent.id)] if way == "directly" else others)))
+    await ws.forget(app, parent)
+    await ws.adopt(app, parent, "parent-1")
+    await assert_child_goes_first(cloud, ws.destroy("shop"))
+
+
+async def test_after_it_was_adopted_before_the_data_source_was_recorded(ws, cloud, given):
+    parent, between, child = program("a")
+    await given(parent)
+    cloud.add("child-9", image="parent-1")
+    await ws.adopt(shop(parent, between, child), child, "child-9")
     await assert_child_goes_first(cloud, ws.destroy("shop"))
 
 
