@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import collections
-import contextlib
 import functools
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
@@ -196,15 +195,22 @@ class Changer:
     async def _read_back(self, connection: Connection, record: Record) -> None:
         """Record where a read repeats such values. If it fails, the object stays unread."""
         give_up_turn()
-        with contextlib.suppress(ResourceError):
-            if found := await connection.read(record):
-                hidden = newly_hidden(record, found)
-                if self.journal.store.check.allows_secrets or not has_secret([hidden.outputs, hidden.private]):
-                    private = record.private if hidden.private is None else hidden.private
-                    self.put(replace(record, outputs=record.outputs | hidden.outputs, private=private))
-                else:
-                    # The next plan reads it again, and asks for encryption.
-                    self.put(as_unread(replace(record, secret=(*record.secret, *hidden.outputs))))
+        try:
+            found = await connection.read(record)
+        except ResourceError:
+            return
+        except asyncio.CancelledError:
+            if self.calls.stopping.is_set():
+                return  # The step has done its change, and must not count as skipped.
+            raise
+        if found:
+            hidden = newly_hidden(record, found)
+            if self.journal.store.check.allows_secrets or not has_secret([hidden.outputs, hidden.private]):
+                private = record.private if hidden.private is None else hidden.private
+                self.put(replace(record, outputs=record.outputs | hidden.outputs, private=private))
+            else:
+                # The next plan reads it again, and asks for encryption.
+                self.put(as_unread(replace(record, secret=(*record.secret, *hidden.outputs))))
 
     async def provision(self, connection: Connection, operation: Call, record: Record, work: Provisioning) -> None:
         fakes = fakes_among(filter(None, (connection.provider, self.connections.find(LOCAL))))

@@ -421,6 +421,20 @@ async def test_an_echo_of_any_write_only_value_is_a_secret_after_the_program_has
         assert LENT.encode() not in services.written()
 
 
+async def test_a_step_whose_read_is_cut_short_has_succeeded_all_the_same(services):
+    @services.cloud.read(Server)
+    async def read(request):
+        run.cancel()
+        await asyncio.Event().wait()
+
+    with contextlib.suppress(AppError):
+        async with services.workspace(grace_period=0).start(one_server()) as run:
+            await run.result()
+    assert [it.kind for it in services.events if it.action == "create"] == ["step_started", "step_succeeded"]
+    echo_in_reads(services)
+    await assert_later_runs_keep_none(services, one_server())
+
+
 async def test_an_echo_of_the_credentials_that_made_an_object_is_not_recorded_by_a_later_run(services):
     sql, made_with = services.sql({"password": Lease("lease", role="app").password}), []
 
