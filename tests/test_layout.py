@@ -29,6 +29,16 @@ def test_only_the_two_codecs_turn_values_into_stored_json():
     }
 
 
+def test_few_modules_make_the_envelopes_that_are_stored():
+    """Each gets its body from a codec, masks its texts, or holds a Terraform state that a plan has looked through."""
+    writers = "state", "plan", "storage", "dispatch", "workspace", "terraform/folders", "cli", "fleet"
+    assert files_using("wrap", *writers) == {
+        *(f"storage/{name}.py" for name in ("history", "recorder", "recovery", "store")),
+        "workspace/plan.py",
+        "terraform/folders/folder_store.py",
+    }
+
+
 def test_the_front_ends_get_at_a_workspace_only_by_its_engine():
     for private in "_setup", "_engine", "_contents", "_execution":
         assert files_using(private, "cli", "fleet", "notebook", "testing") == set()

@@ -6,7 +6,6 @@ import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -21,7 +20,7 @@ from reactiform.dispatch.lifetimes import OpenProviders
 from reactiform.dispatch.settings import RecordedValues, Template
 from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.evaluator import Evaluator
-from reactiform.dsl.futures import Constant, Future
+from reactiform.dsl.futures import Constant
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import provider_name
 from reactiform.dsl.provided import ephemeral_parts, ephemeral_values, misuse, provider_of
@@ -68,10 +67,10 @@ class Connections:
         self.traits: dict[tuple[str, str], Traits] = {}
         """By provider name and resource type, all that have been described."""
         self.users = users
-        self._providers: dict[str, Provider] = {}
+        self.providers: dict[str, Provider] = {}
         for provider in providers:
-            register(self._providers, provider)
-        self._fakes = fakes_among(self._providers.values())
+            register(self.providers, provider)
+        self._fakes = fakes_among(self.providers.values())
         self._graph: Graph | None = None
         self.take_in(graph)
         self._templates: dict[str, tuple[Template, Template]] = {}
@@ -88,8 +87,8 @@ class Connections:
             self.calls.take_in(graph)
             for options in dict.fromkeys(map(attrgetter("options"), graph.nodes)):
                 if isinstance(options.provider, Provider):
-                    register(self._providers, options.provider)
-            for fake in fakes_among(self._providers.values()):
+                    register(self.providers, options.provider)
+            for fake in fakes_among(self.providers.values()):
                 fake._meet((*graph.declarations(), *graph.containers.values()))
 
     @property
@@ -104,7 +103,7 @@ class Connections:
 
     def _find(self, name: str, urn: str, advice: str) -> Provider:
         if (provider := self.find(name)) is None:
-            hint = suggestion(name, self._providers)
+            hint = suggestion(name, self.providers)
             raise DeclarationError(f"{urns.label(urn)}: there is no provider {quoted(name)}.{hint} {advice}")
         return provider
 
@@ -113,13 +112,13 @@ class Connections:
 
     def find(self, name: str) -> Provider | None:
         """The one that gets the calls, which in a test is a fake."""
-        found = self._providers.get(name)
+        found = self.providers.get(name)
         found = answering(self._fakes, name, found) if self._fakes else found
         return _local() if found is None and name == LOCAL else found
 
     def takes_over(self, connection: Connection, earlier: Settings) -> bool:
         """Whether `connection` is the provider of a record under another name."""
-        is_same = connection.provider._takes_over_from(self._providers.get(earlier.name))
+        is_same = connection.provider._takes_over_from(self.providers.get(earlier.name))
         return is_same and not differs(earlier.config, connection.config)
 
     def link(self, graph: Graph) -> Graph:
@@ -146,7 +145,7 @@ class Connections:
         for fake in self._fakes:
             fake._meet_unplaced(ephemeral)
         if isinstance(chosen := provider_of(ephemeral), Provider):
-            register(self._providers, chosen)
+            register(self.providers, chosen)
             return chosen
         return self._find(chosen, urns.of_ephemeral("-", ephemeral._schema.type, ephemeral._id), _pass_it())
 
@@ -165,9 +164,6 @@ class Connections:
                 self.settings(other, (*users, name))
             self._templates[name] = config, credentials
         return self._templates[name]
-
-    def _template(self, provider: Provider) -> tuple[Values, list[Future[Any]]]:
-        return self.settings(provider)[0][:2]
 
     async def declared(self, name: str, evaluator: Evaluator, observed: Mapping[str, Answer | None] = {}) -> Connection:
         """The provider as the program configures it. In a plan, a setting that holds only afterwards is unknown."""

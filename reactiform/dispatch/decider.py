@@ -54,6 +54,14 @@ class Decider:
         self.observed = dict(observed)
         self.by_provider: dict[str, Connection] = {}
 
+    def use_recorded(self, graph: Graph, ledger: Ledger) -> None:
+        """In place of a pass: each resource has its recorded attributes, and one without a record is unknown."""
+        self.evaluator.arguments_of = graph.arguments_of
+        for node in graph.declarations():
+            record = ledger.current.get(node.urn)
+            self.attributes[node.owner] = record.outputs if record else {}
+        self.evaluator.open_ended |= {node.owner for node in graph.nodes if node.urn not in ledger.current}
+
     async def situation(self, node: Placed, record: Record | None = None, refresh: bool = True) -> Situation:
         """With the node's inputs and its provider. All that it needs must be in `attributes`."""
         connection = self.by_provider.get(node.provider) or await self._connect(node)

@@ -25,7 +25,7 @@ from reactiform.secrecy.masking import Secrets, is_short, leaves, secrets_in
 from reactiform.state.records import Policy, Record
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint
-from reactiform.values.errors import DeclarationError, ReactiformError, ResourceError
+from reactiform.values.errors import DeclarationError, ReactiformError, ResourceError, reason_of
 from reactiform.values.intake import BadValue, Intake, without_none
 from reactiform.values.marks import Values, reveal
 from reactiform.values.text import kind_of
@@ -45,7 +45,7 @@ class Ephemerals:
 
     def function(self, node: FunctionCall) -> Callable[[list[Any]], Awaitable[Any]]:
         connections = self._connections
-        return function_of(connections._providers, connections.users, node, connections.calls.secrets)
+        return function_of(connections.providers, connections.users, node, connections.calls.secrets)
 
     async def open(self, field: EphemeralField, inputs: Values, evaluator: Evaluator) -> Values | None:
         connections, ephemeral, inputs = self._connections, field.owner, without_none(inputs)
@@ -172,6 +172,5 @@ class _Lease:
         try:
             return await self._connection.call("read", method, request, self._record, {}, self._token)
         except ResourceError as error:
-            why = str(error).removeprefix(f"{urns.label(self._record.urn)}: read failed: ")
-            error.args = (f"{self._subject} could not be {done}: {why}",)
+            error.args = (f"{self._subject} could not be {done}: {reason_of(error)}",)
             raise

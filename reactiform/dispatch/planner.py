@@ -43,7 +43,7 @@ from reactiform.state.records import Record, with_guards
 from reactiform.storage.store import Store
 from reactiform.system.pacing import Pace, aside
 from reactiform.values import urns
-from reactiform.values.errors import DeferredError, NotDeployedError, ResourceError
+from reactiform.values.errors import DeferredError, NotDeployedError, ResourceError, reason_of
 from reactiform.values.graphs import reachable
 from reactiform.values.marks import has_secret, has_unknown
 from reactiform.values.text import listing, quoted
@@ -176,7 +176,7 @@ class Planner:
             if not isinstance(decision := decide(it), Decision):
                 decision = await decider.answer(it, decision)
         except DeferredError as error:
-            self._held_back[index], self._waiting[index] = str(error).partition(" failed: ")[2].split("\n")[0], index
+            self._held_back[index], self._waiting[index] = reason_of(error).split("\n")[0], index
             return
         self._decisions[index] = decision
         decider.attributes[node.owner] = decision.outputs
@@ -268,7 +268,9 @@ class Planner:
     def _lost_with_its_cluster(self, it: Situation, record: Record) -> Iterator[Refusal]:
         """A guarded object may live in what its provider's config comes from, and no delete of its own would tell."""
         graph, connections = self._graph, self._connections
-        if not is_loss(with_guards(record.options, it.policy), connections.traits[it.node.provider, record.type]):
+        if not is_loss(
+            with_guards(record.options, it.policy), connections.traits[it.node.provider, record.type].remote
+        ):
             return
         config, _ = connections.settings(self._decider.by_provider[it.node.provider].provider)
         read = (graph.number[field.owner] for field in config.fields(graph))
@@ -370,7 +372,7 @@ class Planner:
                 try:
                     planned = await call_delete(connection, "plan", deletion)
                 except ResourceError as error:
-                    why = str(error).removeprefix(f"{urns.label(record.urn)}: plan failed: ")
+                    why = reason_of(error)
                     self._refusals.append(Refusal(record.urn, f"{deletion.subject}, but its provider objects: {why}"))
                 else:
                     connections.calls.warn(urns.label(record.urn), record.urn, getattr(planned, "warnings", ()))

@@ -8,6 +8,7 @@ import contextvars
 from collections.abc import Collection, Coroutine, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from reactiform.contracts.fakes import LOCAL
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.dispatcher import NotAttempted
 from reactiform.system.limits import Limit, Place
@@ -27,7 +28,7 @@ def checked_limits(given: Mapping[Any, Limit], providers: Collection[str]) -> di
     for key, limit in given.items():
         check_kind("Each key of limits=", key, str | Provider, "a provider, its name, or the source of a plugin")
         check_kind(f"The limit of {key!r}", limit, Limit, "a Limit(concurrency=..., rate=...)")
-        if isinstance(key, str) and key not in (*providers, "reactiform.local"):
+        if isinstance(key, str) and key not in (*providers, LOCAL):
             if "/" not in key:
                 raise DeclarationError(
                     f"limits= names {quoted(key)}, which is not in providers=.{suggestion(key, providers)} "

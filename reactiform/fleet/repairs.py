@@ -71,7 +71,7 @@ async def _is_deployed(app: App, workspace: Workspace, ledger: Ledger) -> bool:
         ledger.apply(ledger.rewritten(replace(record, dirty=None)))
 
     async def work(session: Session) -> bool:
-        session.calls.screen.begin_from(ledger)
+        session.begin_from(ledger)
         plan = await session.plan(ledger, PlanOptions(refresh=False))
         others = plan.deletions or plan.deferred or plan.moves or plan.replays or plan.publishing or plan.unpublishing
         return not others and all(it.only_learns for _, it in plan.changing())

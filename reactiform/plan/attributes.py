@@ -49,6 +49,11 @@ def after_read(prior: Record, answer: Answer) -> Record:
     return replace(prior, outputs=outputs, private=private, drift=drift or None, dirty=dirty)
 
 
+def accepted_outputs(record: Record, drift: Values | None) -> Values:
+    """The attributes before `drift`. A deploy records drift that it leaves, but only a refresh accepts it."""
+    return record.outputs if record.dirty == "drift" else without_none(record.outputs | (drift or {}))
+
+
 def newly_hidden(record: Record, found: Answer) -> Answer:
     """The parts of `found` that are withheld, or are secret where those of `record` are not."""
 

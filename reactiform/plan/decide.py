@@ -15,7 +15,7 @@ from reactiform.contracts.provider import Planned, Traits
 from reactiform.dsl.options import ImportId
 from reactiform.dsl.placement import Placed, label_of
 from reactiform.plan import diff
-from reactiform.plan.attributes import after_create, after_read
+from reactiform.plan.attributes import accepted_outputs, after_create, after_read
 from reactiform.plan.diff import CALLING, MAKING, Action
 from reactiform.plan.ignoring import ignored_inputs, pairing_refusal, without_ignored
 from reactiform.plan.objects import is_loss
@@ -112,7 +112,7 @@ class Situation(Struct, gc=False):
         if not (found.drift and (record := self.record)):
             return None
         names = self.node.schema.inputs - {*self.inputs, *record.inputs, *ignored_inputs(self.node)}
-        accepted = record.outputs if record.dirty == "drift" else record.outputs | found.drift
+        accepted = accepted_outputs(record, found.drift)
         sides = ((name, accepted.get(name), found.outputs.get(name)) for name in found.drift if name in names)
         return {name: was for name, was, now in sides if differs(was, now) and (is_set(was) or is_set(now))} or None
 
@@ -192,7 +192,7 @@ def beyond_plan(it: Situation, planned: Decision, now: Decision, may_lose_data: 
         return None
     guards = with_guards(it.policy, it.record.options) if it.record else it.policy
     traits = it.provider.traits[it.node.schema.type] if now.action == "create" else None
-    hides_loss = traits and is_loss(guards, traits) and not may_lose_data
+    hides_loss = traits and is_loss(guards, traits.remote) and not may_lose_data
     if planned.importing or (planned.action == "update" and now.action != "replace" and not hides_loss):
         return None
     return (

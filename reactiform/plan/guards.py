@@ -14,7 +14,7 @@ from reactiform.plan.deletions import imports_in, without_postponed
 from reactiform.plan.diff import CALLING, MAKING
 from reactiform.plan.exposure import with_marks
 from reactiform.plan.identity import identity_key
-from reactiform.plan.objects import Deletion, Refusal, guard_refusal, is_loss, judge
+from reactiform.plan.objects import Deletion, Refusal, gone_refusal, guard_refusal, is_loss, judge
 from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import Names, Targets, within
 from reactiform.plan.steps import with_values_kept
@@ -117,18 +117,13 @@ def _unprovisioned(plan: PlanResult) -> Iterator[str]:
 
 
 def _lost(plan: PlanResult) -> Iterator[Refusal]:
-    """A new and empty object in place of a guarded one would hide the loss."""
     for urn in (urn for urn, answer in plan.observed.items() if answer is None and urn in plan.graph.by_urn):
         record, index = plan.ledger.current.get(urn), plan.graph.by_urn[urn]
-        is_made = record and (decision := plan.decisions[index]) and decision.action == "create"
-        node = plan.graph.nodes[index]
-        if (
-            record
-            and is_made
-            and is_loss(with_guards(record.options, node.policy), plan.traits[node.provider, record.type])
-        ):
-            advice = f"Bring it back, or to have a new and empty one made, name it in {spelled('allow_data_loss')}."
-            yield Refusal(urn, f"{urns.label(urn)} has a guard, and no longer exists. {advice}", "allow_data_loss")
+        node, decision = plan.graph.nodes[index], plan.decisions[index]
+        if record and decision and decision.action == "create":
+            is_remote = plan.traits[node.provider, record.type].remote
+            if is_loss(with_guards(record.options, node.policy), is_remote):
+                yield gone_refusal(urn)
 
 
 def _fates(plan: PlanResult, early: Collection[str]) -> tuple[list[Refusal], list[str]]:

@@ -121,9 +121,15 @@ def guard_refusal(subject: str, urn: str, policy: Policy) -> Refusal | None:
     return None
 
 
-def is_loss(guards: Policy, traits: Traits) -> bool:
+def is_loss(guards: Policy, is_remote: bool) -> bool:
     """Whether an object that is gone may be made again only with consent. A fresh checkout has no local file."""
-    return guards.is_guarded if traits.remote else guards.holds_data
+    return guards.is_guarded if is_remote else guards.holds_data
+
+
+def gone_refusal(urn: str) -> Refusal:
+    """For an object of which `is_loss` holds. A new and empty one in its place would hide the loss."""
+    advice = f"Bring it back, or to have a new and empty one made, name it in {spelled('allow_data_loss')}."
+    return Refusal(urn, f"{urns.label(urn)} has a guard, and no longer exists. {advice}", "allow_data_loss")
 
 
 def loss_refusal(urn: str, cluster: str) -> Refusal:

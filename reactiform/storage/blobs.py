@@ -71,6 +71,10 @@ class Blobs:
 
     def hold(self, lock: Lock, lease: Lease | None) -> None:
         self._lock, self.lease, self.lost = lock, lease, None
+        self.forget_version()
+
+    def forget_version(self) -> None:
+        """Have the next fetch accept the backend's version, as after a write whose reply was lost."""
         self._has_version = self._is_claimed = False
 
     def lose(self, error: ReactiformError) -> None:

@@ -54,7 +54,7 @@ def expired(names: Iterable[str], keep: int) -> list[str]:
 
 
 @contextlib.contextmanager
-def _unless_unreadable() -> Iterator[None]:
+def unless_unreadable() -> Iterator[None]:
     """What cannot be read shows nobody anything, and must not stop a deploy."""
     try:
         yield
@@ -110,7 +110,7 @@ class History:
         if size < LARGE:
             return Addition(rename={SNAPSHOT: name_of(entry)})
         if base := max((it for it in store.names if it.startswith(BASES)), default=None):
-            with _unless_unreadable():
+            with unless_unreadable():
                 blobs = await self._blobs([base, SNAPSHOT], "state")
                 whole, body = [await store.view_of(blobs[it], "snapshot", it) for it in (base, SNAPSHOT)]
                 delta = await anyio.to_thread.run_sync(deltas.difference, whole, body)
@@ -125,14 +125,14 @@ class History:
         names = sorted(self._store.names)
         for name in (it for it in names if kind_of(it) == "snapshot"):
             whole = None
-            with _unless_unreadable():
+            with unless_unreadable():
                 whole = await self.body(name, name)
             if whole is None:
                 continue
             yield name, whole
             for state in (it for it in names if _base_of(it) == name):
                 body = None
-                with _unless_unreadable():
+                with unless_unreadable():
                     body = await self.body(state, state, whole)
                 if body:
                     yield state, body

@@ -18,6 +18,7 @@ from reactiform.state.entries import Drop, Entry, Put
 from reactiform.state.envelope import wrap, wrap_pieces
 from reactiform.state.ledger import Ledger
 from reactiform.state.runs import Chunk, EventsBody, Mask, RunOutcome, RunsBody, Step, StoredEvent, StoredRun
+from reactiform.storage.history import unless_unreadable
 from reactiform.storage.runs import StoredRuns, events_name
 from reactiform.storage.sealing import DAMAGED, EVENTS, RUNS, Sealed
 from reactiform.values.errors import StateError
@@ -267,11 +268,8 @@ class Recorder:
     async def _with_messages(self) -> list[tuple[StoredRun, list[Chunk]]]:
         found = []
         for run in (it for it in self._earlier.runs if it.has_messages and events_name(it) in self._store.names):
-            try:
+            with unless_unreadable():
                 found.append((run, await self._earlier.saved_chunks(run) or []))
-            except StateError as error:  # What cannot be read shows nobody anything.
-                if error.retryable:
-                    raise
         return found
 
 

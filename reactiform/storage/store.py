@@ -54,8 +54,6 @@ from reactiform.values.wording import spelled
 FOLDER_STATES = f"{FOLDERS}states/"
 FOLDER_RUN = f"{FOLDERS}running.json"
 
-__all__ = ["FOLDERS", "FOLDER_RUN", "FOLDER_STATES", "JOURNAL", "SNAPSHOT", "Store"]
-
 
 def _has_folders(names: Iterable[str]) -> bool:
     return any(name.startswith((FOLDER_STATES, FOLDER_RUN)) for name in names)

@@ -85,6 +85,11 @@ class ResourceError(ReactiformError):
         self.operation = operation
 
 
+def reason_of(error: ResourceError) -> str:
+    """The message of a call that failed, without the resource and the operation that it begins with."""
+    return str(error).partition(f": {error.operation} failed: ")[2] or str(error)
+
+
 class ResourceNotFound(ResourceError):
     """The object does not exist. From a read it means "gone", and from a delete it means success."""
 

@@ -22,9 +22,9 @@ from reactiform.secrecy.encryption import Encryption
 from reactiform.state import documents
 from reactiform.state.ledger import Ledger
 from reactiform.storage.blobs import GUARD, MOVE, Move
-from reactiform.storage.sealing import ENCRYPTED, mark_for
+from reactiform.storage.sealing import ENCRYPTED, JOURNAL, SNAPSHOT, mark_for
 from reactiform.storage.staging import MOST_BYTES, STAGED, each
-from reactiform.storage.store import JOURNAL, SNAPSHOT, Store
+from reactiform.storage.store import Store
 from reactiform.system.ids import new_id
 from reactiform.values.errors import DeclarationError, NotDeployedError, StateError
 from reactiform.values.text import listing, printable, quoted

@@ -162,7 +162,7 @@ class Session:
             lambda attributes: Evaluator(self.memory, attributes, self._ephemerals),
             setup.limits,
         )
-        self.memory: Memory = setup.memory(app.name, providers=self.connections._providers)
+        self.memory: Memory = setup.memory(app.name, providers=self.connections.providers)
         self._ephemerals: Ephemerals = Ephemerals(app.name, self.connections, setup.grace_period)
 
     async def __aenter__(self) -> Self:
@@ -177,9 +177,13 @@ class Session:
     async def load(self) -> Ledger:
         await prepare_ids()
         ledger = await self.store.load()
-        self.calls.screen.begin_from(ledger)
+        self.begin_from(ledger)
         self.calls.secrets.values += secrets_in(self.app._parameters)
         return ledger
+
+    def begin_from(self, ledger: Ledger) -> None:
+        """Have calls go by `ledger`, for their credentials and for the secrets to look for in their answers."""
+        self.calls.screen.begin_from(ledger)
 
     @contextlib.asynccontextmanager
     async def locked(self, operation: str, options: LockOptions) -> AsyncIterator[None]:

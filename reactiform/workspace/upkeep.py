@@ -13,7 +13,7 @@ from reactiform.dsl.app import App
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.options import ImportId
 from reactiform.dsl.resources import Resource
-from reactiform.plan.attributes import after_create, after_read
+from reactiform.plan.attributes import accepted_outputs, after_create, after_read
 from reactiform.plan.baseline import close_interrupted
 from reactiform.plan.changes import DriftChange, sets_in
 from reactiform.plan.decide import import_not_found
@@ -31,7 +31,7 @@ from reactiform.values import urns
 from reactiform.values.compare import changed_fields, differs, identical
 from reactiform.values.errors import DeclarationError, ResourceNotFound, UnsafeChangeError
 from reactiform.values.graphs import reachable
-from reactiform.values.intake import BadValue, Intake, without_none
+from reactiform.values.intake import BadValue, Intake
 from reactiform.values.marks import Secret, detached, mark_like
 from reactiform.values.promises import made
 from reactiform.values.text import quoted
@@ -43,15 +43,10 @@ from reactiform.workspace.session import Session
 
 async def _resolve_write_only(session: Session, graph: Graph, ledger: Ledger) -> None:
     """No plan comes before these reads, whose answers must be searched for those values too."""
-    current, decider = ledger.current, session.decider()
-    decider.evaluator.arguments_of = graph.arguments_of
-    sent = {it.urn for it in ledger.records().values() if it.write_only}
+    decider, sent = session.decider(), {it.urn for it in ledger.records().values() if it.write_only}
     if nodes := [it for it in graph.declarations() if it.urn in sent or it.declaration._schema.write_only]:
         session.connections.link(graph)
-        for it in graph.declarations():
-            decider.attributes[it.owner] = current[it.urn].outputs if it.urn in current else {}
-        # What reads a resource that is not deployed is unknown, and has never been sent.
-        decider.evaluator.open_ended |= {it.owner for it in graph.nodes if it.urn not in current}
+        decider.use_recorded(graph, ledger)
     for node in nodes:
         await decider.situation(node)
 
@@ -79,8 +74,7 @@ async def survey(
     async def look(record: Record) -> None:
         connection, traits = await session.connections.recorded(record)
         to_read = replace(record, dirty=record.dirty or "unverified")
-        # A deploy records what it leaves as it was changed outside, and only a refresh accepts that.
-        before = record.outputs if record.dirty == "drift" else without_none(record.outputs | (record.drift or {}))
+        before = accepted_outputs(record, record.drift)
         if answer := await reader.read(connection, record):
             after = (now := after_read(record, answer)).outputs
             now = replace(now, dirty=now.dirty or "drift") if now.drift else now
@@ -90,7 +84,7 @@ async def survey(
             entries.extend([Put(now)] * (not identical(now.outputs, record.outputs) or now != record))
         elif record.dirty == "imported":
             raise UnsafeChangeError(import_not_found(record), urns=[record.urn])
-        elif is_loss(with_guards(record.options, declared.get(record.urn, record.options)), traits):
+        elif is_loss(with_guards(record.options, declared.get(record.urn, record.options)), traits.remote):
             entries.append(Put(to_read))  # Without its record, the next deploy would make it anew without asking.
         else:
             entries.append(Drop(record.instance))

@@ -69,10 +69,7 @@ def _stand_in(query: Query) -> Resource:
 
 async def _finders(session: Session, graph: Graph, ledger: Ledger, stand_ins: dict[Query, Resource]) -> list[Finder]:
     decider, finders = session.decider(), []
-    decider.evaluator.arguments_of = graph.arguments_of
-    for node in graph.declarations():
-        decider.attributes[node.owner] = record.outputs if (record := ledger.current.get(node.urn)) else {}
-    decider.evaluator.open_ended |= {node.owner for node in graph.nodes if node.urn not in ledger.current}
+    decider.use_recorded(graph, ledger)
     for query, stand_in in stand_ins.items():
         await decider.situation(node := graph.nodes[graph.number[stand_in]])
         connection = decider.by_provider[query.provider.name]

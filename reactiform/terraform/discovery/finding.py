@@ -21,7 +21,7 @@ from reactiform.state.records import Record
 from reactiform.terraform.discovery.queries import Query
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint
-from reactiform.values.errors import DeclarationError, ResourceError
+from reactiform.values.errors import DeclarationError, ResourceError, reason_of
 from reactiform.values.intake import without_none
 from reactiform.values.paths import format_path
 from reactiform.values.text import kind_of, quoted
@@ -53,11 +53,6 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[None]], concurr
     async with anyio.create_task_group() as group:
         for _ in range(concurrency):
             group.start_soon(worker)
-
-
-def cause_of(error: ResourceError) -> str:
-    """Its message without the resource, which here is only a stand-in."""
-    return str(error).partition(" failed: ")[2] or str(error)
 
 
 class Finder:
@@ -114,7 +109,7 @@ class Finder:
                 values = {"inputs": query.filters}
                 found = await connection.call("read", query.provider.list_objects, request, blank, values)
         except ResourceError as error:
-            error.args = (f"{subject} failed to list {quoted(query.type)}: {cause_of(error)}",)
+            error.args = (f"{subject} failed to list {quoted(query.type)}: {reason_of(error)}",)
             raise
         if found is None:
             advice = "Declare each object yourself, with Options(import_id=...)." * self._traits.readable
@@ -147,7 +142,7 @@ class Finder:
         try:
             answer = await self._connection.read(it.record, it.import_id)
         except ResourceError as error:
-            it.problem = f"it cannot be read: {cause_of(error).rstrip('.')}"
+            it.problem = f"it cannot be read: {reason_of(error).rstrip('.')}"
             return
         if answer is None:
             it.problem = "its provider does not find it by that id"

@@ -11,7 +11,8 @@ import msgspec
 from reactiform.contracts.backend import conflict_error
 from reactiform.state.envelope import damaged, wrap
 from reactiform.state.ledger import Ledger
-from reactiform.storage.store import FOLDER_RUN, FOLDER_STATES, FOLDERS, Store
+from reactiform.storage.sealing import FOLDERS
+from reactiform.storage.store import FOLDER_RUN, FOLDER_STATES, Store
 from reactiform.terraform.folders import manifest
 from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.folders.manifest import Index, RunMarker
@@ -113,8 +114,7 @@ class FolderStore:
         store = self.store
         if store.lost:
             raise store.lost
-        # `hold` makes the next fetch accept the backend's version, which the lost reply never told us.
-        store.hold(store._lock, store.lease)
+        store.forget_version()
         await store.fetch()
         stored = await FolderStore.load(self.store)
         if stored.index.revision - self.index.revision not in (0, 1):

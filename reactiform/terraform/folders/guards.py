@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from reactiform.dsl.app import App
 from reactiform.plan.guards import Allowed, Consent
-from reactiform.plan.objects import Refusal, guard_refusal
+from reactiform.plan.objects import Refusal, gone_refusal, guard_refusal, is_loss
 from reactiform.plan.selection import Names
 from reactiform.providers.terraform.bindings.well_known import HOLDS_DATA, LOCAL
 from reactiform.secrecy.writing import NEEDS_ENCRYPTION
@@ -70,13 +70,12 @@ def lost(json_plan: JsonPlan | None, module: Module, app: str, state: FolderStat
     gone = json_plan.gone if json_plan else {}
     keyword = spelled("allow_data_loss")
     for address in sorted(gone.keys() & module.resources.keys()):
-        if _policy(address, guards := module.in_force[address]).is_guarded:
-            problem = "has a guard, and no longer exists. Bring it back, or to have a new and empty one made,"
-            yield Refusal(guards.urn, f"{urns.label(guards.urn)} {problem} name it in {keyword}.", "allow_data_loss")
+        if is_loss(_policy(address, guards := module.in_force[address]), _is_remote(address.split(".")[-2])):
+            yield gone_refusal(guards.urn)
     now = {old: address for address, old in gone.items()}
     by_provider: dict[tuple[str, str], list[str]] = {}
     for old, entry in state.resources.items() if state and gone else ():
-        if entry["mode"] == "managed" and not entry["type"].startswith((*LOCAL, "terraform_")):
+        if entry["mode"] == "managed" and _is_remote(entry["type"]):
             address, was = now.get(old, old), entry.get("provider", "")
             by_provider.setdefault((was, module.provider_of.get(address, was)), []).append(address)
     for (was, key), addresses in by_provider.items():
@@ -110,6 +109,10 @@ def refusals_of(
             yield Refusal(urn, f"{fate}, and Terraform cannot retain an object that it replaces. {advice}")
         elif not consent.may_delete(urn):
             yield Refusal(urn, f"{fate}. If that is meant, {spelled('name it in allow_delete')}.")
+
+
+def _is_remote(type: str) -> bool:
+    return not type.startswith((*LOCAL, "terraform_"))
 
 
 def _policy(address: str, guards: Guards | None) -> Policy:

@@ -220,7 +220,7 @@ class FolderOperation:
         found = list(refusals_of(run.changes, run.module, app, consent, run.is_provisional))
         found += replaced_imports(run.json_plan, run.module, app)
         found += (it for it in lost(run.json_plan, run.module, app, state) if not consent.lifts(it))
-        if self._session.setup.encryption is None:
+        if not self._session.store.check.allows_secrets:
             found += unencrypted(run.json_plan, run.module, app, state)
         return found
 
@@ -238,7 +238,7 @@ class FolderOperation:
     async def _preview(self, consent: Consent) -> FolderPlan:
         """Plan every folder, on what the plans before it know of their outputs."""
         runs, refusals = self._runs, self._refusals
-        if self._session.setup.encryption is None and not self._options.destroy:
+        if not self._session.store.check.allows_secrets and not self._options.destroy:
             refusals += unencrypted_parameters(self._session.app, self._ledger.description)
 
         async def work(run: FolderRun) -> None:

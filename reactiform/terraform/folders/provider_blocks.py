@@ -64,7 +64,7 @@ class Providers:
 
     async def named(self, name: str) -> LoadedProvider | None:
         """`None` if the program has no Terraform provider of that name."""
-        provider = self._connections._providers.get(name)
+        provider = self._connections.providers.get(name)
         if name not in self.loaded and isinstance(provider, TerraformProvider):
             plugin, schema = await provider._find(), await provider._schema()
             if path := next(exposed(schema.provider, provider.config), None):
@@ -77,14 +77,14 @@ class Providers:
 
     async def passed(self, provider: TerraformProvider, module: Module) -> str:
         """How a `module` block names a provider, which may be known to no other part of the program."""
-        register(self._connections._providers, provider)
+        register(self._connections.providers, provider)
         loaded = await self.named(provider.name)
         assert loaded is not None
         return loaded.name_in(module)
 
     async def use(self, loaded: LoadedProvider, module: Module, translator: Translator) -> None:
         """Add its block, as the program configures it."""
-        template = self._connections._template(loaded.provider)[0]
+        template = self._connections.settings(loaded.provider)[0].values
         config = await lowered_fields(translator, template, loaded.site)
         check(loaded.schema.provider, config | loaded.credentials, loaded.site)
         settings = _settings(loaded, translator, config, loaded.site)
@@ -124,11 +124,11 @@ class Providers:
 
     def _reads_modules(self, loaded: LoadedProvider) -> bool:
         """Its settings cannot be frozen then, and only the references themselves can serve."""
-        holes = self._connections._template(loaded.provider)[1]
+        holes = self._connections.settings(loaded.provider)[0].holes
         return any(not isinstance(source, Declaration) for future in holes for source in sources(future))
 
     async def _by_key(self, key: str) -> LoadedProvider | None:
-        for name, provider in self._connections._providers.items():
+        for name, provider in self._connections.providers.items():
             if isinstance(provider, TerraformProvider):
                 kind = provider.source.rpartition("/")[2].lower()
                 # Finding a plugin may mean downloading it, so only a provider that could be the one is asked.
@@ -140,7 +140,7 @@ class Providers:
 
     async def frozen(self, loaded: LoadedProvider, states: Mapping[str, FolderState]) -> KeptProvider | None:
         """With the values that `states` give its references, or `None` while they lack one."""
-        template, holes = self._connections._template(loaded.provider)
+        template, holes, _ = self._connections.settings(loaded.provider)[0]
         known: dict[Declaration, Values] = {}
         for source in (source for future in holes for source in sources(future)):
             if not isinstance(source, Declaration):

@@ -64,7 +64,7 @@ class RecordBuilder:
         self._graph, self._ledger = self._baseline.graph, self._baseline.ledger
         self.ledger_after = self._ledger.copy()
         """With the records that the import would leave, as far as it has got, for working out values."""
-        session.calls.screen.begin_from(self.ledger_after)
+        session.begin_from(self.ledger_after)
         self._unbuilt = frozenset(self._graph.nodes[index].urn for index in self._graph.open)
         self._decider = session.decider()
         self._decider.evaluator.arguments_of = self._graph.arguments_of
@@ -106,7 +106,7 @@ class RecordBuilder:
         is_bare = not any(it.kind == "resource" for it in self._foreign.objects) and graph.rules
         has_outputs = is_bare and any(output.name in self._foreign.outputs for output in graph.outputs)
         outputs = await self._outputs() if entries or has_outputs else []
-        if self._exposed and self._session.store.encryption is None:
+        if self._exposed and not self._session.store.check.allows_secrets:
             raise UnsafeChangeError(
                 f"Nothing was imported, as the state is not encrypted and there are secrets in "
                 f"{listing([urns.label(urn) for urn in self._exposed])}. {NEEDS_ENCRYPTION}",

@@ -142,6 +142,13 @@ async def test_a_guarded_object_that_is_gone_is_not_made_again_unasked(place):
     assert place.made == ["a", "b", "data"]
 
 
+async def test_a_local_file_that_is_only_protected_is_made_again_as_in_a_deploy(place):
+    await place.apply(app := shop(place.file("kept", Options(protect=True))))
+    (place.things / "kept").unlink()
+    await place.apply(app)
+    assert place.made == ["kept"]
+
+
 async def test_terraform_run_by_hand_does_not_delete_a_guarded_orphan_unasked(place):
     await place.apply(shop(place.file("data", Options(holds_data=True)), stays := place.file("stays")))
     await place.render(shop(stays))
