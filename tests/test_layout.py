@@ -33,7 +33,8 @@ def test_few_modules_make_the_envelopes_that_are_stored():
     """Each gets its body from a codec, masks its texts, or holds a Terraform state that a plan has looked through."""
     writers = "state", "plan", "storage", "dispatch", "workspace", "terraform/folders", "cli", "fleet"
     assert files_using("wrap", *writers) == {
-        *(f"storage/{name}.py" for name in ("history", "recorder", "recovery", "store")),
+        *(f"storage/{name}.py" for name in ("history", "recorder", "recovery", "sealing", "store")),
+        "state/envelope.py",
         "workspace/plan.py",
         "terraform/folders/folder_store.py",
     }

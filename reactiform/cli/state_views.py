@@ -52,7 +52,7 @@ def _warn_if_unfinished(ledger: Ledger) -> None:
 
 def entries(program: Program, ledger: Ledger, names: Sequence[str] = ()) -> list[ListedRecord]:
     """The records under `names`, or all of them. A name with none is an error."""
-    known = selection.Names(program.app._graph, ledger)
+    known = selection.TargetResolver(program.app._graph, ledger)
     named = {urn for name in names for urn in known.urns(name, f"App {quoted(ledger.app)}")}
     chosen = frozenset(named)
     found = [record for record in ledger.records().values() if not names or selection.within(record.urn, chosen)]

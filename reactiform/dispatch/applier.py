@@ -172,7 +172,7 @@ class Applier:
         may_be_gone = False
         if record is not None:
             has_lost = self._ledger.has_lost_dependency(record, self._losses)
-            may_be_gone = planned.action == "update" and (has_lost or record.instance in self._deleter.doubted)
+            may_be_gone = planned.action == "update" and (has_lost or record.instance in self._deleter.to_verify)
             it.must_read |= has_lost
             if planned.action == "replace" or record.instance in self._early:
                 it.forced = "its object is deleted"
@@ -182,7 +182,7 @@ class Applier:
             if not is_stale and (final_for is it.inputs or identical(final_for, it.inputs)):
                 return it, planned
         if self.decider.secrets.values:
-            # Before anything is deleted to make way for it.
+            # Refuse a secret that cannot be stored before the old object is deleted.
             self._journal.store.check.require(node.urn, it.inputs, it.provider.settings.config)
         if node.schema.kind == "data":
             self._progress.total += planned.action != "read"
@@ -275,7 +275,7 @@ class Applier:
     def _make_way(self, index: int, current: Record, decision: Decision) -> None:
         if decision.action == "create":
             self._journal.append(Drop(current.instance))  # A read found it gone.
-            if doubt := self._deleter.doubted.get(current.instance):
+            if doubt := self._deleter.to_verify.get(current.instance):
                 gone, deleted = (urns.label(it.urn) for it in doubt)
                 self._progress.warn(f"{gone} went with {deleted}, the same object, and is created again.")
             if index in self._replacing:
@@ -317,7 +317,7 @@ class Applier:
     def _record_data(self, index: int, it: Situation, decision: Decision) -> Record:
         assert decision.prior is not None
         old, was_read_now = it.record, decision is not self.plan.decisions[index]
-        # An object that has not followed it yet must still be deleted before what it read then.
+        # If it loses an edge it gets a new instance, so that the edges of its users still lead to what it read then.
         same = old if old and {*old.edges} <= {*it.edges} else None
         record = replace(decision.prior, instance=same.instance if same else next(self._ids), edges=it.edges)
         if was_read_now or same is None or record_changes(same, record) is not None:

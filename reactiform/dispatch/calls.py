@@ -24,7 +24,7 @@ from reactiform.secrecy.masking import Secrets, secrets_in
 from reactiform.state.records import Record
 from reactiform.system.backoff import delay
 from reactiform.system.ids import many_ids
-from reactiform.system.limits import Place
+from reactiform.system.limits import Slot
 from reactiform.values import urns
 from reactiform.values.errors import (
     Call,
@@ -117,7 +117,7 @@ class Calls:
                     if turns is None:
                         return await (method(request) if deadline is None else _until(deadline, limit, method(request)))
                     began = anyio.current_time()
-                    with calling(await _places(turns, last)):
+                    with calling(await _slots(turns, last)):
                         deadline = deadline and deadline + anyio.current_time() - began
                         return await _until(deadline, limit, method(request))
                 except RetryableError as error:
@@ -189,7 +189,7 @@ class Calls:
         return answer
 
 
-async def _places(turns: Turns, last: RetryableError | None) -> list[Place]:
+async def _slots(turns: Turns, last: RetryableError | None) -> list[Slot]:
     """A retry waits no longer than the run goes on, and then fails as its last attempt did."""
     with contextlib.suppress(NotAttempted):
         return await turns.wait(unless_stopping=last is not None)

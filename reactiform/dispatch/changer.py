@@ -49,7 +49,7 @@ class Changer:
         self._issued: collections.Counter[str] = collections.Counter()
         self.updated: dict[str, tuple[Record, Values]] = {}
         """For each instance that was sent an update: how it was found, and the inputs that described that."""
-        self.doubted: dict[str, tuple[Record, Record]] = {}
+        self.to_verify: dict[str, tuple[Record, Record]] = {}
         """By instance, each record whose object may have gone with another's, as it was before, and that other."""
         self.on_record: Callable[[Record], None] | None = None
         """Told of each record that is put, and of each that a create intends."""
@@ -58,7 +58,7 @@ class Changer:
         self, record: Record, token: str | None = None, added: Values | None = None, *, partial: bool = False
     ) -> None:
         """See `Put` for the arguments."""
-        if record.instance in self.doubted and not record.dirty:
+        if record.instance in self.to_verify and not record.dirty:
             # The result of an update may be older than the delete.
             record, added = replace(record, dirty="unverified"), None
         if self._secrets:

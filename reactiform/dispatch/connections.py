@@ -17,7 +17,7 @@ from reactiform.contracts.provider import (
 from reactiform.dispatch.calls import Calls
 from reactiform.dispatch.connection import Connection
 from reactiform.dispatch.lifetimes import OpenProviders
-from reactiform.dispatch.settings import RecordedValues, Template
+from reactiform.dispatch.settings import DeclaredSettings, RecordedValues
 from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.futures import Constant
@@ -73,8 +73,8 @@ class Connections:
         self._fakes = fakes_among(self.providers.values())
         self._graph: Graph | None = None
         self.take_in(graph)
-        self._templates: dict[str, tuple[Template, Template]] = {}
-        self._lenders: dict[str, list[Provider]] = {}
+        self._templates: dict[str, tuple[DeclaredSettings, DeclaredSettings]] = {}
+        self._credential_providers: dict[str, list[Provider]] = {}
         """By name, the providers whose ephemeral resources a provider's credentials read."""
         self._connections: dict[Hashable, list[Connection]] = {}
         self._latest: dict[str, tuple[Settings, Connection]] = {}
@@ -139,7 +139,10 @@ class Connections:
         found = [
             need for it in self.settings(provider) for need in graph.needed_for(Constant(None, it.holes), it.subject)
         ]
-        return (*found, *(need for other in self._lenders[provider.name] for need in self._needs(other, graph)))
+        return (
+            *found,
+            *(need for other in self._credential_providers[provider.name] for need in self._needs(other, graph)),
+        )
 
     def provider_of(self, ephemeral: Declaration) -> Provider:
         for fake in self._fakes:
@@ -149,18 +152,20 @@ class Connections:
             return chosen
         return self._find(chosen, urns.of_ephemeral("-", ephemeral._schema.type, ephemeral._id), _pass_it())
 
-    def settings(self, provider: Provider, users: tuple[str, ...] = ()) -> tuple[Template, Template]:
+    def settings(self, provider: Provider, users: tuple[str, ...] = ()) -> tuple[DeclaredSettings, DeclaredSettings]:
         """Its config and its credentials. `users` are the providers whose credentials need it, the nearest last."""
         if (name := provider.name) in users:
             loop = " need an ephemeral resource of provider ".join(map(quoted, (*users[users.index(name) :], name)))
             raise DeclarationError(f"The credentials of provider {loop}, which cannot open one without them.")
         if name not in self._templates:
-            config = Template.of(provider.config, f"The config of provider {quoted(name)}")
+            config = DeclaredSettings.of(provider.config, f"The config of provider {quoted(name)}")
             for path, future in ephemeral_parts(config.values):
                 raise DeclarationError(f"{config.subject}, field {format_path(path)}: {misuse(future)}")
-            credentials = Template.of(provider._declared_credentials, f"The credentials of provider {quoted(name)}")
-            self._lenders[name] = [*map(self.provider_of, Constant(None, credentials.holes)._ephemerals)]
-            for other in self._lenders[name]:
+            credentials = DeclaredSettings.of(
+                provider._declared_credentials, f"The credentials of provider {quoted(name)}"
+            )
+            self._credential_providers[name] = [*map(self.provider_of, Constant(None, credentials.holes)._ephemerals)]
+            for other in self._credential_providers[name]:
                 self.settings(other, (*users, name))
             self._templates[name] = config, credentials
         return self._templates[name]
@@ -178,7 +183,7 @@ class Connections:
             return self._connection(provider, resolved, dict.fromkeys(credentials.values, UNKNOWN))
         return self._connection(provider, resolved, await self._credentials(name, credentials, evaluator))
 
-    async def _credentials(self, name: str, template: Template, evaluator: Evaluator) -> Values:
+    async def _credentials(self, name: str, template: DeclaredSettings, evaluator: Evaluator) -> Values:
         if not template.values:
             return {}
         values = await template.resolved(evaluator)

@@ -161,12 +161,12 @@ class Decider:
         traits = await connection.describe(node.urn, schema.type)
         is_asked = traits.readable or it.provider.plans
         if traits.write_only or traits.secret or traits.holds_data:
-            self._obey(it, traits, declared)
+            self._apply_traits(it, traits, declared)
         elif not (schema.write_only or validates) and kind._followed is Declaration._followed:
             connection.ordinary[kind] = is_asked
         return is_asked
 
-    def _obey(self, it: Situation, traits: Traits, declared: Values) -> None:
+    def _apply_traits(self, it: Situation, traits: Traits, declared: Values) -> None:
         """Add what the provider knows of the type, and a class that was written by hand may not."""
         it.inputs = declared = with_secret_fields(declared, traits.secret)
         self.secrets.values += secrets_in(declared) if traits.secret else ()

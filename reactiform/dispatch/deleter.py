@@ -58,7 +58,7 @@ class Deleter:
         self._journal, self._ledger, self._connections = changer.journal, changer.ledger, changer.connections
         self._claims: Claims
         self._in_flight: dict[str, tuple[Record, Deletion | None]] = {}
-        self._landed = asyncio.Event()
+        self._call_finished = asyncio.Event()
         self._seen: dict[str, Record] = {}
         """By instance, records as they were read before a delete."""
         self._reading = 0
@@ -66,7 +66,7 @@ class Deleter:
         """By type, records that may share an object with one that goes, though nothing shows it. They have no identity,
         and this run made them, or in a rollback was going to delete them. Each is read before and after the deletes."""
         self._watched: dict[str, list[Record]] = {}
-        self.doubted = changer.doubted
+        self.to_verify = changer.to_verify
 
     def use(self, claims: Claims) -> None:
         self._claims, self.changer.on_record = claims, claims.note if claims.types else None
@@ -113,7 +113,7 @@ class Deleter:
         waiting = self.at_risk[type]
         while waiting or self._reading:
             if not waiting:
-                await self._landed.wait()
+                await self._call_finished.wait()
                 continue
             record, self._reading = waiting.pop(), self._reading + 1
             try:
@@ -163,12 +163,12 @@ class Deleter:
             return
         for claim in verdict.claims:
             if not claim.is_sure:
-                self._doubt(claim.record.instance, record, traits)
+                self._verify_later(claim.record.instance, record, traits)
                 if claim.role == "going":
-                    self._claims.dismiss(claim.record)  # One doubt is enough, and thousands may be alike.
+                    self._claims.dismiss(claim.record)  # It is marked now, and thousands of deletes may follow.
         if record.type in self.at_risk and traits.readable and not traits.exclusive:
             for other in *self._watched.pop(record.type, ()), *self.at_risk[record.type]:
-                self._doubt(other.instance, record, traits)
+                self._verify_later(other.instance, record, traits)
         stored = self._ledger.objects[record.instance]
         intent = self.changer.intent("delete", replace(stored, outputs={}, private=None, drift=None))
         await self.changer.begin(intent)
@@ -193,19 +193,19 @@ class Deleter:
                 self._journal.append(Drop(claim.record.instance))
         self._journal.report_success(record.urn, "delete", intent.token)
 
-    def _doubt(self, instance: str, deleted: Record, traits: Traits) -> None:
+    def _verify_later(self, instance: str, deleted: Record, traits: Traits) -> None:
         """This shares a commit with the delete's intent, so that after a crash the next plan does not trust it."""
         if (record := self._ledger.objects.get(instance)) and instance != deleted.instance:
-            self.doubted.setdefault(instance, (record, deleted))
+            self.to_verify.setdefault(instance, (record, deleted))
             if (dirty := (record.dirty or "unverified") if traits.readable else "interrupted_delete") != record.dirty:
                 self._journal.append(self._ledger.rewritten(replace(record, dirty=dirty)))
 
     async def verify(self, instance: str, lost: dict[str, str]) -> None:
-        """Read a doubted object, once all deletes are done. Lift the doubt if it is whole, or else add it to `lost`."""
-        record, (before, deleted) = self._ledger.objects[instance], self.doubted[instance]
+        """Read an object of `to_verify`, once all deletes are done. Unmark it if it is whole, or add it to `lost`."""
+        record, (before, deleted) = self._ledger.objects[instance], self.to_verify[instance]
         _, traits = await self._connections.recorded(record)
         now, seen = await self._read(record) if traits.readable else None, self._seen.get(instance)
-        # The delete of a setting leaves its object there, with the default.
+        # A delete may only reset a setting to its default, so changed inputs count as lost too.
         names = record.inputs if seen and identical(seen.inputs, record.inputs) else ()
         if now is record or (now and seen and key_on(now, names) != key_on(seen, names)):
             lost[record.urn] = f"{urns.label(record.urn)} went with {urns.label(deleted.urn)}, the same object"
@@ -220,7 +220,7 @@ class Deleter:
     async def turn(self, record: Record, deletion: Deletion | None = None) -> AsyncIterator[None]:
         """Keep an early delete apart from a create that may be making the same object, which no record shows yet."""
         while self._must_wait(record, deletion):
-            await self._landed.wait()
+            await self._call_finished.wait()
         self._in_flight[record.instance] = record, deletion
         try:
             yield
@@ -229,8 +229,8 @@ class Deleter:
             self._wake()
 
     def _wake(self) -> None:
-        self._landed.set()
-        self._landed = asyncio.Event()
+        self._call_finished.set()
+        self._call_finished = asyncio.Event()
 
     def _must_wait(self, record: Record, deletion: Deletion | None) -> bool:
         clash, calls = self._claims.may_take_over, self._in_flight.values()

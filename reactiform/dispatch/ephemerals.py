@@ -22,7 +22,7 @@ from reactiform.dsl.futures import Field
 from reactiform.dsl.provided import EphemeralField, FunctionCall
 from reactiform.plan.attributes import after_create
 from reactiform.secrecy.masking import Secrets, is_short, leaves, secrets_in
-from reactiform.state.records import Policy, Record
+from reactiform.state.records import Record, RecordedOptions
 from reactiform.values import urns
 from reactiform.values.compare import fingerprint
 from reactiform.values.errors import DeclarationError, ReactiformError, ResourceError, reason_of
@@ -90,7 +90,7 @@ class _Lease:
     def __init__(self, app: str, ephemeral: Declaration, inputs: Values, connection: Connection) -> None:
         self._connection, self._calls, self._subject = connection, connection.calls, named(ephemeral)
         self._class = ephemeral.__class__
-        type, policy = ephemeral._schema.type, Policy(timeout=ephemeral._options.timeout)
+        type, policy = ephemeral._schema.type, RecordedOptions(timeout=ephemeral._options.timeout)
         urn = urns.of_ephemeral(app, type, ephemeral._id)
         self._record = Record(urn, "", type, connection.facts.settings, inputs, {}, (), policy)
         self._token = next(self._calls.ids)

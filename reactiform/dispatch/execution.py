@@ -18,9 +18,9 @@ from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.decider import Decider
 from reactiform.dispatch.deleter import Deleter
 from reactiform.dispatch.dispatcher import DONE, SKIPPED, Dispatcher, for_each
-from reactiform.dispatch.mirrors import Mirrors
 from reactiform.dispatch.planner import Planner
 from reactiform.dispatch.rollback import Rollback
+from reactiform.dispatch.side_effects import SideEffects
 from reactiform.dispatch.triggers import triggered_later
 from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.futures import Future, owners
@@ -81,7 +81,7 @@ class Execution:
         """That of the latest round."""
         self._dispatchers: list[Dispatcher] = []
         self._extra: Dispatcher | None = None
-        """That of the reads before and after the steps, without which the run is complete too."""
+        """The dispatcher of reads around the steps, or of planning again. A stop aborts it at once."""
         self._begun: Applier | None = None
         self._news = asyncio.Event()
         """Set when the steps of a round begin, and when the run is over."""
@@ -140,9 +140,9 @@ class Execution:
         journal = self._journal
         journal.opening = Mark(at_start(self.applier.plan, self._earlier))
         try:
-            mirrors = await self._rounds(is_fresh, approving)
+            side_effects = await self._rounds(is_fresh, approving)
             await self._mark_end()
-            await self._read_aside(lambda: mirrors.after_run(self._undone_urns()), mirrors.record)
+            await self._read_aside(lambda: side_effects.after_run(self._undone_urns()), side_effects.record)
         finally:
             self._is_over = True
             self._news.set()
@@ -155,14 +155,14 @@ class Execution:
             self.errors.insert(0, journal.error)
             journal.ledger.unfinished = at_start(self.applier.plan, self._so_far)  # The backend has not heard the end.
 
-    async def _rounds(self, is_fresh: bool, approving: Approving | None) -> Mirrors:
+    async def _rounds(self, is_fresh: bool, approving: Approving | None) -> SideEffects:
         journal, before = self._journal, None
         for number in itertools.count(1):
             plan, last = self.applier.plan, self.applier.steps.point_of_no_return
-            mirrors, found = Mirrors(plan, self._deleter.changer, is_fresh), before and journal.ledger.copy()
+            side_effects, found = SideEffects(plan, self._deleter.changer, is_fresh), before and journal.ledger.copy()
             self._prepare(plan)
             await journal.durable()
-            await self._read_aside(mirrors.before_run, mirrors.check)
+            await self._read_aside(side_effects.before_run, side_effects.check)
             await self._replay(plan)
             if before and found:
                 await aside(plan.size, _catch_up, before, found, journal.ledger, plan)
@@ -174,7 +174,7 @@ class Execution:
             if not must_undo:
                 await self._create_lost_again(plan)
             if approving and plan.deferred and self.is_complete:
-                await self._read_aside(functools.partial(mirrors.after_run, ()), mirrors.record)
+                await self._read_aside(functools.partial(side_effects.after_run, ()), side_effects.record)
                 if await self._go_on(plan, approving, number):
                     is_fresh = False
                     continue
@@ -182,7 +182,7 @@ class Execution:
             if must_undo and before and await journal.durable() and not self._is_cancelled:
                 await self._roll_back(before)
             break
-        return mirrors
+        return side_effects
 
     async def _plan_again(self, done: PlanResult, scope: Scope, settled: set[int]) -> PlanResult:
         planner = Planner(self._connections, self._new_decider(), self._concurrency, settled=settled)
@@ -241,7 +241,7 @@ class Execution:
         plan, steps, status = self.applier.plan, self.applier.steps, self.applier.dispatcher.status
         undone = self._undone_urns()
         undone.update(intent.record.urn for intent in self._journal.ledger.intents.values())
-        # The delete of a replaced object holds nothing back that its replacement has not.
+        # An unfinished delete counts only if its URN is no longer declared. Otherwise its replacement tells.
         going = (plan.deletions[instance].record.urn for instance, it in steps.deleting.items() if status[it] != DONE)
         undone.update(urn for urn in going if urn not in plan.graph.by_urn)
         unpublished = {key for key, step in steps.publishing.items() if status[step] != DONE}
@@ -296,9 +296,9 @@ class Execution:
     async def _lost(self) -> dict[str, str]:
         """By URN, the objects that went with another record's, each with a sentence that says so."""
         lost: dict[str, str] = {}
-        if doubted := [*filter(self._journal.ledger.is_current, self._deleter.doubted)]:
-            await self._dispatch(for_each(doubted, lambda it: self._deleter.verify(it, lost), self._concurrency))
-        self._deleter.doubted.clear()
+        if to_verify := [*filter(self._journal.ledger.is_current, self._deleter.to_verify)]:
+            await self._dispatch(for_each(to_verify, lambda it: self._deleter.verify(it, lost), self._concurrency))
+        self._deleter.to_verify.clear()
         return lost
 
     async def _create_lost_again(self, first: PlanResult) -> None:
@@ -435,7 +435,7 @@ class Execution:
 
 
 def _catch_up(before: Ledger, found: Ledger, prepared: Ledger, plan: PlanResult) -> None:
-    """What a later round has done ahead of its steps is not for a rollback to undo, as in the first round."""
+    """Add a later round's preparation to `before`, so that a rollback keeps it, as it keeps the first round's."""
     records = prepared.objects.items()
     same = [it for key, it in records if it is not found.objects.get(key) is before.objects.get(key)]
     before.apply_all(move_entries(before, plan.moves, {key: prepared.objects[key] for key in plan.unmoved}))

@@ -10,14 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import attrs
-from msgspec.structs import replace
 
 from reactiform.dispatch import tracing
-from reactiform.dispatch.connection import Connection
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.decider import Decider, is_published
-from reactiform.dispatch.deleter import call_delete
-from reactiform.dispatch.dispatcher import Dispatcher, for_each
+from reactiform.dispatch.dispatcher import Dispatcher
+from reactiform.dispatch.provider_checks import ProviderChecks
 from reactiform.dispatch.reader import Reader
 from reactiform.dispatch.retyping import retyped
 from reactiform.dsl.declaration import Lifecycle
@@ -26,27 +24,26 @@ from reactiform.dsl.expanding import Expander, as_recorded, pass_gate
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.options import ImportId
 from reactiform.plan.baseline import Baseline, baseline_of
-from reactiform.plan.decide import NEW_INSTANCE, Decision, Situation, decide, import_not_found, scope_problem
+from reactiform.plan.decide import NEW_INSTANCE, Decision, Situation, decide
 from reactiform.plan.deferring import with_deferred
 from reactiform.plan.deletions import find_deletions, stale_outputs
 from reactiform.plan.diff import CALLING, MAKING, REPLACING
 from reactiform.plan.edges import RecordedEdges
 from reactiform.plan.guards import reviewed
 from reactiform.plan.moves import type_moves
-from reactiform.plan.objects import Deletion, Refusal, is_loss, loss_refusal
+from reactiform.plan.objects import Refusal, is_loss, loss_refusal
 from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import Scope, within
-from reactiform.providers.custom import CustomProvider
 from reactiform.secrecy.masking import secrets_in
 from reactiform.state.ledger import BUNDLE_PREFIX, Ledger, barrier_id, has_bundle
 from reactiform.state.records import Record, with_guards
 from reactiform.storage.store import Store
 from reactiform.system.pacing import Pace, aside
 from reactiform.values import urns
-from reactiform.values.errors import DeferredError, NotDeployedError, ResourceError, reason_of
+from reactiform.values.errors import DeferredError, NotDeployedError, reason_of
 from reactiform.values.graphs import reachable
 from reactiform.values.marks import has_secret, has_unknown
-from reactiform.values.text import listing, quoted
+from reactiform.values.text import quoted
 from reactiform.values.wording import spelled
 
 _NOTHING = Decision(None, {}, {})
@@ -133,9 +130,12 @@ class Planner:
         with tracing.planning(recorded.app):
             self._baseline = baseline = await self._decide_all(recorded, program, scope)
             deletions, stale_data = await aside(baseline.size, find_deletions, baseline, self._decisions)
-            await self._check_providers(deletions)
-            await self._look_at(deletions, concurrency)
-            self._refusals += await self._reader.misplaced(baseline.replays)
+            checks = ProviderChecks(
+                baseline, self._decisions, self._connections, self._decider.by_provider, self._reader
+            )
+            await checks.check_scopes(deletions)
+            await checks.look_at(deletions, concurrency)
+            self._refusals += [*checks.refusals, *await self._reader.misplaced(baseline.replays)]
             publishing = await self._plan_outputs()
             plan = PlanResult(
                 **attrs.asdict(baseline, recurse=False),
@@ -151,7 +151,7 @@ class Planner:
                 write_only={urn: given.patterns for urn, given in calls.screen.write_only.items() if given},
                 stores_secret=self._stores_secret,
                 needs_saving=store.needs_saving,
-                warnings=[*store.plan_warnings(), *self._warnings, *calls.warnings],
+                warnings=[*store.plan_warnings(), *self._warnings, *checks.warnings, *calls.warnings],
                 refusals=[*self._refusals, *store.plan_refusals()],
             )
             plan = await aside(baseline.size, reviewed, plan, store.check.allows_secrets)
@@ -332,62 +332,6 @@ class Planner:
                     return need
         return None
 
-    async def _check_providers(self, deletions: Mapping[str, Deletion]) -> None:
-        """Check what no decision has: the scopes of unchanged objects, and all about those that go or are resumed."""
-        pace, connections = Pace(), self._decider.by_provider
-        # A provider that was started for one resource has told its scope for all.
-        has_scopes = any(it.facts.settings.scope for it in connections.values())
-        for node, decision in zip(self._graph.nodes, self._decisions, strict=True) if has_scopes else ():
-            if decision and decision.prior and not decision.refusal and decision.action != "replace":
-                self._check_scope(connections[node.provider], decision.prior)
-                await pace.keep()
-        going = [it.record for it in deletions.values() if not it.policy.retain_on_delete]
-        passed = None
-        for record in (*going, *(intent.record for intent in self._baseline.replays.values())):
-            # Where one passes, so do the like records that follow it.
-            if not (passed and record.provider is passed.provider and record.type == passed.type):
-                connection, _ = await self._connections.recorded(record)
-                passed = record if self._check_scope(connection, record) else None
-                await pace.keep()
-        self._warnings += self._missing_creates()
-
-    async def _look_at(self, deletions: dict[str, Deletion], concurrency: int) -> None:
-        """Read the objects that go, and have their providers plan that."""
-        baseline, connections, traits = self._baseline, self._connections, self._connections.traits
-
-        async def look(deletion: Deletion) -> None:
-            record = deletion.record
-            connection, _ = await connections.recorded(record)
-            is_unseen = record.dirty == "imported" and self._ledger.is_current(record.instance)
-            if record.instance in baseline.replays or scope_problem(record, connection.facts.settings):
-                return
-            if (baseline.scope.refresh or is_unseen) and traits[record.provider.name, record.type].readable:
-                found = None if record.tainted else await self._reader.read(connection, record)
-                is_safe = not connections.calls.screen.cannot_screen(record)
-                deletion = replace(deletion, found=found if is_safe else None, is_gone=not (found or record.tainted))
-                deletions[record.instance] = deletion
-            if deletion.is_gone and is_unseen:
-                self._refusals.append(Refusal(record.urn, import_not_found(record)))
-            elif deletion.is_sure and not deletion.is_gone and record.provider.name in asked:
-                try:
-                    planned = await call_delete(connection, "plan", deletion)
-                except ResourceError as error:
-                    why = reason_of(error)
-                    self._refusals.append(Refusal(record.urn, f"{deletion.subject}, but its provider objects: {why}"))
-                else:
-                    connections.calls.warn(urns.label(record.urn), record.urn, getattr(planned, "warnings", ()))
-
-        asked = {name for name, _ in traits if connections.overrides(name, "plan_delete")}
-        if kinds := {kind for kind, it in traits.items() if it.readable or kind[0] in asked}:
-            going = [it for it in deletions.values() if not it.policy.retain_on_delete]
-            going = [it for it in going if (it.record.provider.name, it.record.type) in kinds]
-            await for_each(going, look, concurrency).run_to_success()
-
-    def _check_scope(self, connection: Connection, record: Record) -> bool:
-        if problem := scope_problem(record, connection.facts.settings):
-            self._refusals.append(Refusal(record.urn, problem))
-        return not problem
-
     async def _plan_outputs(self) -> dict[int, Any]:
         publishing, pace = {}, Pace()
         for number, output in enumerate(self._graph.outputs):
@@ -399,16 +343,3 @@ class Planner:
                     if has_secret(new.value):
                         self._stores_secret = self._stores_secret or urns.of_stack(self._ledger.app, output.stack)
         return publishing
-
-    def _missing_creates(self) -> Iterator[str]:
-        providers = {name: it.provider for name, it in self._decider.by_provider.items()}
-        custom = {name: it for name, it in providers.items() if isinstance(it, CustomProvider)}
-        kinds = {
-            (name, type)
-            for name, type in self._connections.traits
-            if name in custom and custom[name]._makes_nothing(type)
-        }
-        made = (node for node, it in zip(self._graph.nodes, self._decisions, strict=True) if it and it.action in MAKING)
-        kinds &= {(node.provider, node.schema.type) for node in made} if kinds else kinds
-        if unmade := listing([f"the type {quoted(type)} of provider {quoted(name)}" for name, type in sorted(kinds)]):
-            yield f"There is no create handler for {unmade}, so such a resource is recorded and nothing is made."

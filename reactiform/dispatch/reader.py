@@ -99,7 +99,7 @@ class Reader:
                     finds_any = True
                 elif not self._is_explained(record, lost):
                     missed.append(record)
-        # Under new settings one that is found proves little, as the settings of an account are found anywhere.
+        # Some objects exist in every account, so under new settings finding one proves little.
         is_doubtful = (len(missed) > 1 or not finds_any) if is_elsewhere else (len(missed) > 1 and not finds_any)
         if not (missed and is_doubtful):
             return None

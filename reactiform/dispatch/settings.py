@@ -26,13 +26,13 @@ _WHO_OR_WHERE = re.compile(
 )
 
 
-class Template(NamedTuple):
+class DeclaredSettings(NamedTuple):
     values: Values
     holes: list[Future[Any]]
     subject: str
 
     @classmethod
-    def of(cls, given: Mapping[str, object], subject: str) -> Template:
+    def of(cls, given: Mapping[str, object], subject: str) -> DeclaredSettings:
         values: Values = {}
         holes: list[Future[Any]] = []
         try:
@@ -53,9 +53,9 @@ class Template(NamedTuple):
         """The attributes that it reads."""
         return [it for it in reachable(self.holes, graph.arguments_of) if type(it) is Field]
 
-    def futures(self) -> dict[str, Template]:
+    def futures(self) -> dict[str, DeclaredSettings]:
         """By name, each setting that holds a Future."""
-        each = {name: Template.of({name: value}, self.subject) for name, value in self.values.items()}
+        each = {name: DeclaredSettings.of({name: value}, self.subject) for name, value in self.values.items()}
         return {name: it for name, it in each.items() if it.holes}
 
 
@@ -85,7 +85,7 @@ class RecordedValues(dict[Declaration, Values]):
         self._is_left_behind = False
         self._subject = ""
 
-    def go_with(self, config: Template, credentials: Template) -> None:
+    def go_with(self, config: DeclaredSettings, credentials: DeclaredSettings) -> None:
         """An object on a server that has been replaced needs the old server's password, and any other the newest."""
         self._subject = credentials.subject
         names = {urn for field in config.fields(self.graph) for urn in self._urns_of(field.owner)}
@@ -124,7 +124,9 @@ class RecordedValues(dict[Declaration, Values]):
             "Pass an app that declares it, in place of a name."
         )
 
-    def will_change(self, settings: Template, evaluator: Evaluator, observed: Mapping[str, Answer | None]) -> bool:
+    def will_change(
+        self, settings: DeclaredSettings, evaluator: Evaluator, observed: Mapping[str, Answer | None]
+    ) -> bool:
         """Whether a plan has them read a value that holds only after the apply, such as a new port or password."""
         for field in settings.fields(self.graph):
             if field.owner in evaluator.open_ended:
@@ -135,19 +137,24 @@ class RecordedValues(dict[Declaration, Values]):
         return False
 
     def not_yet_true(
-        self, name: str, config: Template, planned: Values, evaluator: Evaluator, observed: Mapping[str, Answer | None]
+        self,
+        name: str,
+        config: DeclaredSettings,
+        planned: Values,
+        evaluator: Evaluator,
+        observed: Mapping[str, Answer | None],
     ) -> list[str]:
-        """The settings of a provider that the plan's changes to its cluster may be about to bring about."""
+        """The keys of a provider's config whose planned values may hold only after the apply."""
         if evaluator.open_ended.isdisjoint(field.owner for field in config.fields(self.graph)):
             return []
-        # The program may give one constant to both.
+        # A key that differs from the recorded one counts too: the program may give the resource the same literal.
         recorded = next(
             (it.provider.config for it in self._ledger.current.values() if it.provider.name == name), planned
         )
         read = (key for key, setting in config.futures().items() if self.will_change(setting, evaluator, observed))
         return [*read, *changed_fields(recorded, planned)]
 
-    def is_from_the_same_objects(self, setting: Template) -> bool:
+    def is_from_the_same_objects(self, setting: DeclaredSettings) -> bool:
         """Whether it reads resources alone, and none has been replaced since the object was recorded."""
         used = {it.urn for it in self._used if it.kind == "resource" and self._ledger.is_current(it.instance)}
         fields = setting.fields(self.graph)

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 from reactiform.contracts.fakes import LOCAL
 from reactiform.contracts.provider import Provider
 from reactiform.dispatch.dispatcher import NotAttempted
-from reactiform.system.limits import Limit, Place
+from reactiform.system.limits import Limit, Slot
 from reactiform.values.arguments import check_kind
 from reactiform.values.errors import DeclarationError
 from reactiform.values.text import quoted, suggestion
 
 T = TypeVar("T")
 
-_places: contextvars.ContextVar[Sequence[Place]] = contextvars.ContextVar("reactiform.places", default=())
+_slots: contextvars.ContextVar[Sequence[Slot]] = contextvars.ContextVar("reactiform.slots", default=())
 """Those that were granted ahead to this task's next call, and those of the calls that it is inside of."""
 
 
@@ -64,53 +64,53 @@ class Turns:
         with contextlib.closing(change), _holding(await self.wait(unless_stopping=True)):
             return await change
 
-    async def wait(self, *, unless_stopping: bool = False) -> list[Place]:
-        """The places for one call, to be given to `calling` at once. A stop is told by `NotAttempted`."""
-        held = {it.queue: it for it in _places.get() if it.state != "released"}
-        places: list[Place] = []
+    async def wait(self, *, unless_stopping: bool = False) -> list[Slot]:
+        """The slots for one call, to be given to `calling` at once. A stop is told by `NotAttempted`."""
+        held = {it.queue: it for it in _slots.get() if it.state != "released"}
+        slots: list[Slot] = []
         with contextlib.ExitStack() as failure:
             for queue in self._queues:
                 # A run that a provider starts within a call is part of that call. It would wait for itself.
                 if queue in held and held[queue].state == "started":
                     continue
-                places.append(place := held.get(queue) or queue.join(self._app))
-                failure.callback(queue.release, place)
+                slots.append(slot := held.get(queue) or queue.join(self._app))
+                failure.callback(queue.release, slot)
                 if not unless_stopping:
-                    await place.granted
-                elif not await self._granted_before_a_stop(place):
+                    await slot.granted
+                elif not await self._granted_before_a_stop(slot):
                     raise NotAttempted
             failure.pop_all()
-        return places
+        return slots
 
-    async def _granted_before_a_stop(self, place: Place) -> bool:
-        if not place.granted.done():
+    async def _granted_before_a_stop(self, slot: Slot) -> bool:
+        if not slot.granted.done():
             stop: asyncio.Future[Any] = asyncio.create_task(self._stopping.wait())
             try:
-                await asyncio.wait([place.granted, stop], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([slot.granted, stop], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 stop.cancel()
         return not self._stopping.is_set()
 
 
 @contextlib.contextmanager
-def _holding(places: Sequence[Place]) -> Iterator[None]:
-    token = _places.set((*_places.get(), *places))
+def _holding(slots: Sequence[Slot]) -> Iterator[None]:
+    token = _slots.set((*_slots.get(), *slots))
     try:
         yield
     finally:
-        for place in places:
-            place.queue.release(place)
-        _places.reset(token)
+        for slot in slots:
+            slot.queue.release(slot)
+        _slots.reset(token)
 
 
 def give_up_turn() -> None:
     """Before slow work that is no call. The task's next call then waits again."""
-    for place in _places.get():
-        if place.state == "granted":
-            place.queue.release(place)
+    for slot in _slots.get():
+        if slot.state == "granted":
+            slot.queue.release(slot)
 
 
-def calling(places: Sequence[Place]) -> contextlib.AbstractContextManager[None]:
-    for place in places:
-        place.queue.start(place)
-    return _holding(places)
+def calling(slots: Sequence[Slot]) -> contextlib.AbstractContextManager[None]:
+    for slot in slots:
+        slot.queue.start(slot)
+    return _holding(slots)

@@ -117,7 +117,7 @@ class Memory:
         """The attributes from before, of each resource that a plan of this run updates or replaces."""
 
 
-class Operation(Protocol):
+class ProviderAccess(Protocol):
     """The providers of a plan or a run, while that lasts."""
 
     calls: MutableMapping[Hashable, Any]
@@ -145,7 +145,7 @@ class Evaluator:
         self,
         memory: Memory,
         attributes: Mapping[Declaration, Values],
-        operation: Operation | None = None,
+        operation: ProviderAccess | None = None,
         *,
         pure_only: bool = False,
     ) -> None:

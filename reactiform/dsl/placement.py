@@ -20,7 +20,7 @@ from reactiform.dsl.resources import Resource
 from reactiform.dsl.schema import Schema
 from reactiform.dsl.transforms import transformed
 from reactiform.dsl.tree import INLINE, Container, Group, Stack
-from reactiform.state.records import Policy
+from reactiform.state.records import RecordedOptions
 from reactiform.values import urns
 from reactiform.values.errors import DeclarationError
 from reactiform.values.paths import Pattern, parse_pattern
@@ -49,7 +49,7 @@ class Placed(Struct):
     """That of `declaration`, which is slow to reach through its class."""
     provider: str = ""
     """The name of a declaration's provider, if it has one."""
-    policy: Policy = Policy()
+    policy: RecordedOptions = RecordedOptions()
     """Those of a declaration's options that are recorded."""
     former: tuple[str, ...] = ()
     """The URNs under which state may know it, by its own `moved_from` and those of the containers around it."""
@@ -96,10 +96,10 @@ def place_built(app: str, earlier: Placement, built: Mapping[Expanding, Iterable
     return walk.checked(itertools.islice(walk.containers, len(earlier.containers), None))
 
 
-def _rules(options: Options, schema: Schema) -> tuple[str, Policy, tuple[Pattern, ...], tuple[Pattern, ...]]:
+def _rules(options: Options, schema: Schema) -> tuple[str, RecordedOptions, tuple[Pattern, ...], tuple[Pattern, ...]]:
     """The `provider`, `policy`, `ignored` and `replacing` of a `Placed`."""
     provider = options.provider or schema.provider or ""
-    policy = Policy(
+    policy = RecordedOptions(
         bool(options.protect),
         schema.holds_data if options.holds_data is None else options.holds_data,
         bool(options.retain_on_delete),

@@ -25,7 +25,7 @@ from reactiform.values import urns
 class Baseline:
     scope: Scope
     program: Graph
-    """What the program declares, which lends its guards even to a destroy."""
+    """What the program declares. A destroy still checks the guards there."""
     graph: Graph
     """What should exist afterwards."""
     selected: Sequence[bool]
@@ -89,7 +89,7 @@ class Baseline:
         return {urn: it for it in map(graph.nodes.__getitem__, graph.open) for urn in (it.urn, *it.former)}
 
     def includes(self, urn: str) -> bool:
-        """While anything is deferred, a record without a declaration may yet get one."""
+        """Whether the plan covers a URN. An undeclared one waits while anything is deferred, which may declare it."""
         index = self.graph.by_urn.get(urn)
         return not self.deferred and self.scope.includes(urn) if index is None else self.selected[index]
 

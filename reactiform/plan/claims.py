@@ -15,11 +15,11 @@ from reactiform.plan.identity import Sameness, attributes_of, evidence_of, is_co
 from reactiform.plan.objects import Claim, Deletion, Role
 from reactiform.plan.selection import Scope
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Policy, Record, Settings, with_guards
+from reactiform.state.records import Record, RecordedOptions, Settings, with_guards
 from reactiform.values.compare import differs
 from reactiform.values.marks import Values, has_unknown
 
-_UNGUARDED = Policy()
+_UNGUARDED = RecordedOptions()
 
 
 class _Group(NamedTuple):
@@ -102,7 +102,7 @@ class Claims:
         if self._earlier is None:
             before = [*filter(None, [self._baseline.ledger.current.get(record.urn)]), *self._old.get(record.urn, ())]
         else:
-            # What a rollback deletes is declared beside all records but those that the run was going to delete.
+            # In a rollback, a record that is declared and current serves as its own earlier record.
             is_declared = record.urn in self._baseline.graph.by_urn and self._ledger.is_current(record.instance)
             before = [record] * is_declared
         return identity.lasting_parents(record, before, self._baseline.schemas.get(record.type))
@@ -164,7 +164,7 @@ class Claims:
     def on(self, record: Record, is_early: bool = False, seen: Mapping[str, Record] = {}) -> Iterator[Claim]:
         """An early delete comes before the creates of its run. `seen` has, by instance, records that were just read."""
         for group, by_values in self._index.get(record.type, {}).items():
-            # Such creates come after an early delete, and only their results can be compared with an output.
+            # Skip the planned creates if this delete precedes them, or if only their results could name this object.
             if group.is_foreseen and (is_early or not {*group.fields} >= {*self._evidence(record).fields}):
                 continue
             found = by_values.get(key_on(record, group.fields), {})
@@ -210,9 +210,9 @@ class Claims:
         is_unmade = other.instance in self._baseline.replays or (other.instance in self._unrecorded and role == "live")
         return self._is_plan and is_unmade and not attributes_of(other).keys() >= {*self._evidence(record).fields}
 
-    def _guards(self, record: Record, role: Role) -> Policy:
+    def _guards(self, record: Record, role: Role) -> RecordedOptions:
         if record.instance in self._deletions and role != "live":
-            return _UNGUARDED  # Its own deletion answers to them.
+            return _UNGUARDED  # It is deleted too, and its guards are checked there.
         node = self._baseline.declaration_of(record.urn)
         # A guard that this run lifts holds until its end.
         options = with_guards(record.options, self._baseline.ledger.objects.get(record.instance, record).options)

@@ -21,7 +21,7 @@ from reactiform.plan.ignoring import ignored_inputs, pairing_refusal, without_ig
 from reactiform.plan.objects import is_loss
 from reactiform.secrecy.marking import WriteOnly, marked
 from reactiform.secrecy.masking import Secrets, secrets_in
-from reactiform.state.records import Policy, Record, Settings, with_guards
+from reactiform.state.records import Record, RecordedOptions, Settings, with_guards
 from reactiform.values import urns
 from reactiform.values.compare import differs, identical
 from reactiform.values.errors import DeclarationError, ResourceNotFound
@@ -52,7 +52,7 @@ class Situation(Struct, gc=False):
     node: Placed
     inputs: Values
     """Resolved as far as they can be, and without the write-only ones."""
-    policy: Policy
+    policy: RecordedOptions
     provider: ProviderFacts
     record: Record | None = None
     write_only: WriteOnly | None = None

@@ -83,7 +83,7 @@ def _deletion(baseline: Baseline, record: Record, replacement: int | None, is_su
     if (node := baseline.declaration_of(record.urn)) and (today := node.policy) != policy:
         policy = with_guards(today, policy)
         if record.tainted or not baseline.ledger.is_current(record.instance):
-            # Lifting `protect` takes a deploy that deletes nothing, and every deploy would delete such an object.
+            # Every deploy deletes a tainted or replaced object, so none could lift its `protect` first.
             policy = replace(policy, protect=today.protect)
     if not node and (found := baseline.program.rules_for(record.urn)) and found[0].retains(found[1]):
         policy = replace(policy, retain_on_delete=True, protect=False)

@@ -43,7 +43,7 @@ class RecordedEdges:
             used[user] = (*self.used.get(user, ()), *(edge for edge in former[user] if edge not in looped))
         return _reversed(used)
 
-    def is_passage(self, instance: str) -> bool:
+    def is_transparent(self, instance: str) -> bool:
         """Barriers and data sources are nothing in the cloud: an edge to one is an edge to all that it has edges to."""
         record = self.records.get(instance)
         return instance in self._baseline.ledger.barriers if record is None else record.kind == "data"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from reactiform.plan.decide import Decision
 from reactiform.plan.result import PlanResult
-from reactiform.secrecy.marking import PRIVATE, attributes_of, had_unmarked
+from reactiform.secrecy.marking import PRIVATE, had_unmarked, with_private
 from reactiform.secrecy.masking import TINY, Secrets, is_short, leaves, secrets_in
 from reactiform.state.entries import Begin, Drop, Entry, Publish, Put
 from reactiform.state.ledger import Ledger, has_bundle
@@ -92,7 +92,7 @@ class Exposure:
         return marked
 
     def marked(self, record: Record, today: Record | None, *, if_given: bool = False) -> Record:
-        # If it is planned and has a copy still, it is a holder itself.
+        # Only a record that is gone or not planned is searched for the tiny secrets of what it used.
         used: Iterable[str | OutputKey] = ()
         if self._tiny and (if_given or not today):
             used = edges = self._today.unbundled(record.edges)
@@ -100,7 +100,7 @@ class Exposure:
                 used = self._tiny  # What an earlier record's bundle stood for is not known any more.
         secrets, known = self._near(record.urn, (today or record).instance, *used), []
         if today:
-            known = [today.inputs, attributes_of(today), today.provider.config]
+            known = [today.inputs, with_private(today), today.provider.config]
             if not had_unmarked(secrets, record, known[1], today.inputs, today.provider.config):
                 secrets = Secrets() if if_given else self._long
         found: set[str] = set()

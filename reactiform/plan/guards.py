@@ -16,7 +16,7 @@ from reactiform.plan.exposure import with_marks
 from reactiform.plan.identity import identity_key
 from reactiform.plan.objects import Deletion, Refusal, gone_refusal, guard_refusal, is_loss, judge
 from reactiform.plan.result import PlanResult
-from reactiform.plan.selection import Names, Targets, within
+from reactiform.plan.selection import TargetResolver, Targets, within
 from reactiform.plan.steps import with_values_kept
 from reactiform.secrecy.writing import NEEDS_ENCRYPTION, first_secret
 from reactiform.state.ledger import BARRIER_PREFIX, has_bundle
@@ -35,7 +35,7 @@ Allowed: TypeAlias = bool | Targets
 class Consent:
     """What the caller's `allow_delete=` and `allow_data_loss=` cover."""
 
-    def __init__(self, names: Names, allow_delete: Allowed, allow_data_loss: Allowed) -> None:
+    def __init__(self, names: TargetResolver, allow_delete: Allowed, allow_data_loss: Allowed) -> None:
         self.may_delete = _covered(allow_delete, names, "allow_delete=")
         self.may_lose_data = _covered(allow_data_loss, names, spelled("allow_data_loss="))
 
@@ -43,7 +43,7 @@ class Consent:
         return refusal.unless == "allow_data_loss" and self.may_lose_data(refusal.urn)
 
 
-def _covered(given: Allowed, names: Names, keyword: str) -> Callable[[str], bool]:
+def _covered(given: Allowed, names: TargetResolver, keyword: str) -> Callable[[str], bool]:
     if isinstance(given, bool):
         return lambda urn: given
     # Consent for something that is already gone grants nothing, and may stay in the program.
@@ -61,7 +61,7 @@ def refused(outcome: str, refusals: Sequence[Refusal], hints: Iterable[str] = ()
 def _arranged(plan: PlanResult) -> PlanResult:
     """`plan`, with no delete sooner than it must be."""
     if plan.deferred or any(_create_first_too_early(plan, early_deletes(plan))):
-        # What is deleted first may be only a random value, which can as well wait.
+        # Try deleting objects such as random values, whose delete destroys nothing, after their replacements.
         other = with_values_kept(plan)
         plan = plan if any(_create_first_too_early(other, early_deletes(other))) else other
     return without_postponed(plan, early_deletes(plan)) if plan.deferred else plan
@@ -202,17 +202,17 @@ def _still_used(plan: PlanResult) -> Iterator[Refusal]:
     def users(instance: str) -> list[str]:
         """Those that are new, as seen from an object that goes or from a barrier or data source that rests on one."""
         # Depending on a group is not using each member, so only the loss of the whole group counts.
-        members = (edge for edge in barriers.get(instance, ()) if not edges.is_passage(edge))
+        members = (edge for edge in barriers.get(instance, ()) if not edges.is_transparent(edge))
         is_group = instance.startswith(BARRIER_PREFIX) and not has_bundle([instance])
         if is_group and not (plan.scope.destroy or removed.issuperset(members)):
             return []
-        found = edges.users.get(instance, ()) if instance in going or edges.is_passage(instance) else ()
+        found = edges.users.get(instance, ()) if instance in going or edges.is_transparent(instance) else ()
         seen.update(new := [user for user in found if user not in seen and user not in going])
         return new
 
     for root in sorted(going):
         for user in reachable([root], users)[1:]:
-            if not edges.is_passage(user) and not plan.scope.includes(urn := edges.records[user].urn):
+            if not edges.is_transparent(user) and not plan.scope.includes(urn := edges.records[user].urn):
                 outside = f"is outside {spelled('stacks=')} or {spelled('targets=')}"
                 message = f"{plan.deletions[root].subject}, but {urns.label(urn)} depends on it and {outside}."
                 yield Refusal(edges.records[root].urn, f"{message} Include that.")
@@ -228,7 +228,7 @@ def _used_by_deferred(plan: PlanResult, early: Collection[str]) -> Iterator[Refu
 
     def users(instance: str) -> Sequence[str]:
         """A barrier may stand for thousands of objects that go, and is passed once."""
-        if instance in passed or not (instance in early or edges.is_passage(instance)):
+        if instance in passed or not (instance in early or edges.is_transparent(instance)):
             return ()
         passed.add(instance)
         return edges.users.get(instance, ())

@@ -23,7 +23,7 @@ from msgspec import Struct
 
 from reactiform.contracts.provider import Traits
 from reactiform.secrecy.marking import Answer
-from reactiform.state.records import Policy, Record
+from reactiform.state.records import Record, RecordedOptions
 from reactiform.values import urns
 from reactiform.values.wording import spelled
 
@@ -66,7 +66,7 @@ class Deletion(Struct, frozen=True, gc=False):
     """A record that goes, or may, under the options that hold for that. `node` is the resource that replaces it."""
 
     record: Record
-    policy: Policy
+    policy: RecordedOptions
     node: int | None = None
     is_sure: bool = True
     """False if the replacement rests on a value that is not known yet."""
@@ -95,7 +95,7 @@ class Claim(NamedTuple):
     role: Role
     is_sure: bool
     """Yes, as opposed to maybe."""
-    guards: Policy
+    guards: RecordedOptions
 
     @property
     def fate(self) -> Fate:
@@ -110,7 +110,7 @@ class Verdict(Struct, frozen=True):
     """Those whose object goes too, or may."""
 
 
-def guard_refusal(subject: str, urn: str, policy: Policy) -> Refusal | None:
+def guard_refusal(subject: str, urn: str, policy: RecordedOptions) -> Refusal | None:
     """What the guards of the resource `urn` say to its own removal. `subject` is as a `Deletion` has it."""
     if policy.protect:
         advice = f"Lift that first, with a deploy of {spelled('Options(protect=False)')} that deletes nothing."
@@ -121,7 +121,7 @@ def guard_refusal(subject: str, urn: str, policy: Policy) -> Refusal | None:
     return None
 
 
-def is_loss(guards: Policy, is_remote: bool) -> bool:
+def is_loss(guards: RecordedOptions, is_remote: bool) -> bool:
     """Whether an object that is gone may be made again only with consent. A fresh checkout has no local file."""
     return guards.is_guarded if is_remote else guards.holds_data
 

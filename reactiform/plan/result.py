@@ -97,7 +97,7 @@ class PlanResult(Baseline):
         """`root` and all that goes anyway and uses it, with the barriers and data sources between. They go first."""
 
         def goes(instance: str) -> bool:
-            return not skip(instance) and (self.edges.is_passage(instance) or self.really_deletes(instance))
+            return not skip(instance) and (self.edges.is_transparent(instance) or self.really_deletes(instance))
 
         return reachable(filter(goes, [root]), lambda it: filter(goes, self.edges.users.get(it, ())))
 

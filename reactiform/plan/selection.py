@@ -58,7 +58,7 @@ def each(given: Targets, keyword: str) -> list[Target]:
     return items  # type: ignore[return-value]
 
 
-class Names:
+class TargetResolver:
     """All that can be named: what is declared, and what only the state still knows."""
 
     def __init__(self, graph: Graph | None, ledger: Ledger) -> None:

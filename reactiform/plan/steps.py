@@ -143,10 +143,10 @@ class Steps:
         plan = self._plan
         edges = plan.edges
         self.deleting = {instance: self._add("delete", instance) for instance in plan.deletions}
-        passages = sorted(filter(edges.is_passage, edges.used))
+        transparent = sorted(filter(edges.is_transparent, edges.used))
         # For each instance: the step that its users' deletes precede, and the one that their updates precede.
-        after_deletes = self.deleting | {instance: self._add("join") for instance in passages}
-        after_updates = {instance: self._add("join") for instance in passages}
+        after_deletes = self.deleting | {instance: self._add("join") for instance in transparent}
+        after_updates = {instance: self._add("join") for instance in transparent}
         # The credentials of any delete may read a data source.
         deleted = self._add("join", after=self.deleting.values()) if plan.stale_data else None
         for record in plan.stale_data:
@@ -159,7 +159,7 @@ class Steps:
         is_all = len(edges.records) == len(plan.deletions) and all(map(plan.really_deletes, edges.records))
         if not is_all or plan.graph.nodes or self._type_rules or plan.ledger.former_edges or last is not None:
             self._add_gates(last)
-            self._follow_updates(after_updates | self.gates, set(passages))
+            self._follow_updates(after_updates | self.gates, set(transparent))
 
     def _add_gates(self, last: int | None) -> None:
         plan = self._plan
@@ -191,12 +191,12 @@ class Steps:
         node = self._plan.graph.by_urn.get(record.urn) if record else None
         return None if node is None else self.applying[node]
 
-    def _follow_updates(self, after_updates: dict[str, int], passages: set[str]) -> None:
+    def _follow_updates(self, after_updates: dict[str, int], transparent: set[str]) -> None:
         for user, used in self._plan.edges.used.items():
             step = self._applying_to(user)
             for edge in used:
                 self._follow(step, after_updates.get(edge))
-                if user in passages:
+                if user in transparent:
                     self._follow(after_updates[user], after_updates.get(edge))
 
     def _follow_creates_of_same_type(self) -> None:

@@ -50,7 +50,7 @@ class WriteOnly(Struct, frozen=True):
         return inputs
 
 
-class Configured(Protocol):
+class HasConfig(Protocol):
     @property
     def config(self) -> Values: ...
 
@@ -63,29 +63,29 @@ class Recorded(Protocol):
     @property
     def private(self) -> Any: ...
     @property
-    def provider(self) -> Configured: ...
+    def provider(self) -> HasConfig: ...
 
 
 PRIVATE = ("",)
 """Where private data stands among a record's attributes, none of which has this name."""
 
 
-def attributes_of(record: Recorded) -> Values:
+def with_private(record: Recorded) -> Values:
     return record.outputs | {PRIVATE[0]: record.private}
 
 
 def had_unmarked(secrets: Secrets, prior: Recorded, outputs: Values, inputs: Values, config: Values) -> bool:
     """Whether an object had one of `secrets` before anyone marked it. The other arguments are what it has now."""
-    marked_now = {key: it for key, it in attributes_of(prior).items() if has_secret(outputs.get(key))}
+    marked_now = {key: it for key, it in with_private(prior).items() if has_secret(outputs.get(key))}
     return bool(secrets.unmarked_in(prior.inputs, prior.provider.config, marked_now, known=[inputs, config]))
 
 
-def _innocent(
+def _non_secret_fields(
     secrets: Secrets, outputs: Values, inputs: Values, config: Values, prior: Recorded | None
 ) -> list[Values]:
     """The fields whose unmarked values owe nothing to `secrets`: the inputs, and attributes from before them."""
     is_older = prior and not had_unmarked(secrets, prior, outputs, inputs, config)
-    return [inputs, attributes_of(prior)] if prior and is_older else [inputs]
+    return [inputs, with_private(prior)] if prior and is_older else [inputs]
 
 
 def screened(
@@ -99,7 +99,7 @@ def screened(
     if all(it == [] for it in secrets.values):  # `more` may hold an empty list of secrets.
         return Answer(outputs, answer.private)
     inputs = write_only.left_out_of(about.inputs) if write_only else about.inputs
-    known = _innocent(secrets, outputs, inputs, about.provider.config, prior)
+    known = _non_secret_fields(secrets, outputs, inputs, about.provider.config, prior)
     return Answer(secrets.mark_fields(outputs, None, known), secrets.mark(answer.private, None, known, PRIVATE))
 
 
@@ -124,7 +124,7 @@ def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str]
     while True:
         found: set[str] = set()
         secrets = Secrets(secrets_in(result, inputs, config, earlier), first_only=True)
-        result = secrets.mark_fields(result, found, _innocent(secrets, result, inputs, config, prior))
+        result = secrets.mark_fields(result, found, _non_secret_fields(secrets, result, inputs, config, prior))
         if not found:
             return result
 

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Final
 
-from reactiform.secrecy.marking import PRIVATE, Answer, Recorded, attributes_of
+from reactiform.secrecy.marking import PRIVATE, Answer, Recorded, with_private
 from reactiform.secrecy.masking import Secrets, digests_among, is_short, leaves, searched_in, secrets_in, texts, under
 from reactiform.values.marks import Secret, Values, reveal, unwrapped
 
@@ -67,11 +67,11 @@ class EphemeralValues:
         inputs: Values = reveal(about.inputs)
         sent = Secrets(it for receiver in receivers for it in self.sent.get(receiver, ()))
         sent.values += (it for urn in used for it in self.sent.get(urn, ()) if not is_short(it))
-        if not (sent.values or (prior and has_withheld(attributes_of(prior)))):
+        if not (sent.values or (prior and has_withheld(with_private(prior)))):
             return answer
         secrets = sent.except_in(inputs).except_in(reveal(about.provider.config))
         long = Secrets(it for it in secrets.values if not is_short(it))
-        recorded = [inputs, reveal(attributes_of(prior)) if prior else {}]
+        recorded = [inputs, reveal(with_private(prior)) if prior else {}]
 
         @functools.cache
         def recorded_at(path: tuple[str, ...]) -> set[Any]:

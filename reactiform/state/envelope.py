@@ -45,7 +45,7 @@ class _Version(Struct):
     format: int
 
 
-class _Envelope(Struct, forbid_unknown_fields=True):
+class _Fields(Struct, forbid_unknown_fields=True):
     format: int
     kind: str
     crc32: int | UnsetType | None = UNSET
@@ -75,7 +75,7 @@ def decoded(data: bytes | memoryview | Raw, shape: type[T], where: str) -> T:
     raise damaged(where, problem)
 
 
-class Parcel:
+class Envelope:
     """A document whose wrapping has been read. `where` names it in errors, at the start of a sentence."""
 
     def __init__(self, data: bytes, kind: Kind, where: str) -> None:
@@ -87,7 +87,7 @@ class Parcel:
             raise newer_error(where, version, FORMAT)
         if version != FORMAT and version not in MIGRATIONS:
             raise damaged(where, f"there is no format {version}")
-        self._envelope = decoded(data, _Envelope, where)
+        self._envelope = decoded(data, _Fields, where)
         if self._envelope.kind != kind:
             raise damaged(where, f"it is not a {kind}")
         self._data = data
@@ -166,19 +166,19 @@ def wrap_pieces(pieces: Iterable[bytes], kind: Kind, key: DataKey | None) -> byt
     return buffer.getvalue()
 
 
-async def key_of(parcel: Parcel, encryption: Encryption | None) -> DataKey | None:
-    if parcel.header is None:
+async def key_of(envelope: Envelope, encryption: Encryption | None) -> DataKey | None:
+    if envelope.header is None:
         return None
     try:
-        return await (encryption or Encryption())._open_key(parcel.header)
+        return await (encryption or Encryption())._open_key(envelope.header)
     except StateError as error:
-        raise StateError(f"{parcel.where} {error}", retryable=error.retryable) from error.__cause__
+        raise StateError(f"{envelope.where} {error}", retryable=error.retryable) from error.__cause__
 
 
 async def opened(data: bytes, kind: Kind, where: str, encryption: Encryption | None) -> bytes:
     """The body of a document that may be too large to open on the event loop."""
-    parcel = await anyio.to_thread.run_sync(Parcel, data, kind, where)
-    return await anyio.to_thread.run_sync(parcel.body, await key_of(parcel, encryption))
+    envelope = await anyio.to_thread.run_sync(Envelope, data, kind, where)
+    return await anyio.to_thread.run_sync(envelope.body, await key_of(envelope, encryption))
 
 
 def _context(version: int, kind: Kind, key: DataKey) -> bytes:

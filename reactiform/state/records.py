@@ -32,7 +32,7 @@ class Settings(Stored, frozen=True):
 
 
 @final
-class Policy(Stored, frozen=True):
+class RecordedOptions(Stored, frozen=True):
     """The options that are recorded, since they must hold after the declaration is gone."""
 
     protect: bool = False
@@ -64,7 +64,7 @@ class Record(Stored, frozen=True):
     """All attributes: the provider's results laid over the inputs."""
     edges: tuple[str, ...] = ()
     """The instances and barriers that it depends on. An edge to an instance that is gone makes it dirty."""
-    options: Policy = Policy()
+    options: RecordedOptions = RecordedOptions()
     identity: tuple[str, ...] = ()
     """The names of the attributes that name the object in the cloud."""
     secret: tuple[str, ...] = ()
@@ -123,6 +123,6 @@ def with_secrecy_of(later: Record, record: Record) -> Record:
     return replace(record, write_only=write_only, unread=record.unread or later.unread)
 
 
-def with_guards(policy: Policy, other: Policy) -> Policy:
+def with_guards(policy: RecordedOptions, other: RecordedOptions) -> RecordedOptions:
     """`policy`, with every guard that `other` has as well."""
     return replace(policy, **{guard: True for guard in GUARDS if getattr(other, guard)})

@@ -19,12 +19,12 @@ from reactiform.values.compare import identical
 from reactiform.values.paths import ABSENT
 
 
-class Keeper(Protocol):
+class LedgerHolder(Protocol):
     @property
     def ledger(self) -> Ledger: ...
 
 
-keepers: weakref.WeakValueDictionary[str | None, Keeper] = weakref.WeakValueDictionary()
+holders: weakref.WeakValueDictionary[str | None, LedgerHolder] = weakref.WeakValueDictionary()
 """By lineage, the latest that keeps a state in this process."""
 
 _TEXT = frozenset({str})
@@ -33,7 +33,7 @@ _encode = msgspec.json.Encoder().encode
 
 class Sharing:
     def __init__(self, lineage: str) -> None:
-        self._kept = keeper.ledger.objects if (keeper := keepers.get(lineage)) else {}
+        self._kept = holder.ledger.objects if (holder := holders.get(lineage)) else {}
         self._latest: dict[str, Record] = {}
         """By type."""
         self._names: dict[str, str] = {}

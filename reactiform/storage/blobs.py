@@ -224,6 +224,6 @@ class Blobs:
             if self._unsent and self._unsent_error and not error.retryable:
                 raise self._unsent_error from error  # It is the cause of this conflict.
             raise
-        # A commit is the licence for a provider's call, and news of it that comes this late may be out of date.
+        # A provider's call follows a commit, and after a slow write the lease may have run out.
         if confirm or (self.lease.duration and time.time() - began > self.lease.duration / 2):
             await self.ask(self._lock.renew(self.lease))

@@ -51,7 +51,7 @@ class Copies:
         records = [it.record if type(it) is Put else it.intent.record for it in entries if isinstance(it, Put | Begin)]
         outputs = {(it.stack, it.name): it.output for it in entries if type(it) is Publish and it.output}
         new = newly_held(await aside(len(entries), held_by, records, outputs, {}), self._done)
-        # Further holders of one secret wait for the next snapshot, or each might cost a pass over the history.
+        # The history is searched once for each secret. Further records with the same one wait for the next snapshot.
         if new := {it for it in new if it[1] not in self._sought}:
             await self._mark(ledger, ledger, new)
 

@@ -53,11 +53,11 @@ class Journal:
         """Appended with the next entry that starts a batch, if one does. So it never takes a commit of its own."""
         self._waiters: list[asyncio.Future[bool]] = []
         self._shared: asyncio.Future[bool] | None = None
-        """The one of those that the steps share, until its commit begins."""
+        """The waiter that all intents share, until their commit begins."""
         self.successes: list[tuple[str, EventAction]] = []
-        """Those whose entries are not durable yet."""
+        """The steps that have succeeded, and whose entries are not durable yet."""
         self._tokens: list[str] = []
-        """Theirs."""
+        """The tokens of `successes`, in their order."""
         self._started: list[Step] = []
         """The calls that the next commit allows."""
         self._loop = asyncio.get_running_loop()
@@ -107,7 +107,7 @@ class Journal:
         return waiter
 
     def allow(self, intent: Intent) -> asyncio.Future[bool]:
-        """Append `intent`, and give `durable`. The intents of one commit share that, so one cancels it for all."""
+        """Append `intent`, and give `durable`. The intents of one commit share that future, and its cancellation."""
         self.append(Begin(intent))
         if self._shared is None or self._shared.done():
             self._shared = self.durable()

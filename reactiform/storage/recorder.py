@@ -61,7 +61,7 @@ class Recorder:
         self._store, self._check, self._log = store, check, log
         self._run, self.is_run = run, is_run
         self._recent: list[Chunk] = []
-        """Those that `_run` does not count yet, which costs much the same for one as for many."""
+        """The chunks that are not yet added to `_run`. Adding them together is cheaper."""
         self.is_ready = False
         """Whether the record has been read, so that it can be added to."""
         self.is_closed = False

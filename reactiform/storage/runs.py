@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from reactiform.contracts.lock import HolderRequest, Lock
 from reactiform.secrecy.encryption import DataKey
 from reactiform.state.batches import split_journal
-from reactiform.state.envelope import Damaged, Parcel, damaged, decoded
+from reactiform.state.envelope import Damaged, Envelope, damaged, decoded
 from reactiform.state.runs import Chunk, EventsBody, RunsBody, StoredRun
 from reactiform.storage.sealing import EVENTS, JOURNAL, RUNS, Sealed
 from reactiform.system.pacing import aside
@@ -58,7 +58,7 @@ class StoredRuns:
             return
         where, size = self._store.where("journal"), len(journal) // BYTES_FOR_A_RESOURCE
         try:
-            key = await self._store.key_for(await aside(size, Parcel, batches[0], "batch", where))
+            key = await self._store.key_for(await aside(size, Envelope, batches[0], "batch", where))
         except Damaged:
             return
         for chunk in await aside(size, _chunks_in, batches, key, where):
@@ -102,10 +102,10 @@ def _chunks_in(batches: list[bytes], key: DataKey | None, where: str) -> list[Ch
     chunks: list[Chunk] = []
     for data in batches:
         try:
-            parcel = Parcel(data, "batch", where)
-            if parcel.header != (key.header if key else None):
+            envelope = Envelope(data, "batch", where)
+            if envelope.header != (key.header if key else None):
                 break
-            chunks += filter(None, [decoded(parcel.body(key), _Carrier, where).run])
+            chunks += filter(None, [decoded(envelope.body(key), _Carrier, where).run])
         except Damaged:
             break
     return chunks

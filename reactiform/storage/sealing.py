@@ -22,7 +22,7 @@ from reactiform.contracts.backend import Backend, LoadRequest
 from reactiform.contracts.summary import SummariesRequest
 from reactiform.secrecy.encryption import DataKey, Encryption, KeyHeader, Plaintext
 from reactiform.state import documents
-from reactiform.state.envelope import Damaged, Kind, Parcel, key_of, opened, wrap
+from reactiform.state.envelope import Damaged, Envelope, Kind, key_of, opened, wrap
 from reactiform.storage.blobs import Blobs
 from reactiform.storage.staging import Staging, each
 from reactiform.system.files import make_folder, write_atomically
@@ -40,7 +40,7 @@ ENCRYPTED = "sealed.json"
 _NEARBY = 4
 
 
-class _Mark(Struct):
+class _EncryptedMarker(Struct):
     format: int = 1
 
 
@@ -56,7 +56,7 @@ def kind_of(name: str) -> Kind | None:
 
 
 def mark_for(key: DataKey | None) -> dict[str, bytes]:
-    return {ENCRYPTED: documents.encode(_Mark())} if key else {}
+    return {ENCRYPTED: documents.encode(_EncryptedMarker())} if key else {}
 
 
 class Sealed(Blobs):
@@ -85,23 +85,23 @@ class Sealed(Blobs):
             for app in (it for it in found.apps if it != self.app):
                 loaded = await self.ask(self.backend.load(LoadRequest(app=app, names=(RUNS,))))
                 if RUNS in loaded.blobs:
-                    headers += filter(None, [Parcel(loaded.blobs[RUNS], "runs", app).header])
+                    headers += filter(None, [Envelope(loaded.blobs[RUNS], "runs", app).header])
         return headers
 
-    async def key_for(self, parcel: Parcel) -> DataKey | None:
-        if parcel.header is None and not self.accepts_unencrypted and (sign := await self._sign_of_encryption()):
+    async def key_for(self, envelope: Envelope) -> DataKey | None:
+        if envelope.header is None and not self.accepts_unencrypted and (sign := await self._sign_of_encryption()):
             raise Damaged(
-                f"{parcel.where} is not encrypted, but {sign}. Someone may have put it there. If you trust it, rekey "
+                f"{envelope.where} is not encrypted, but {sign}. Someone may have put it there. If you trust it, rekey "
                 "the app to this workspace's own encryption=, or use Plaintext() if it is to stay as it is."
             )
-        return await key_of(parcel, self.encryption)
+        return await key_of(envelope, self.encryption)
 
     async def body_of(self, data: bytes, kind: Kind, what: str) -> bytes:
         return bytes(await self.view_of(data, kind, what))
 
     async def view_of(self, data: bytes, kind: Kind, what: str) -> bytes | memoryview:
-        parcel = await anyio.to_thread.run_sync(Parcel, data, kind, self.where(what))
-        return await anyio.to_thread.run_sync(parcel.view, await self.key_for(parcel))
+        envelope = await anyio.to_thread.run_sync(Envelope, data, kind, self.where(what))
+        return await anyio.to_thread.run_sync(envelope.view, await self.key_for(envelope))
 
     async def _sign_of_encryption(self) -> str | None:
         assert self.encryption is not None
@@ -119,8 +119,8 @@ class Sealed(Blobs):
         return None
 
     async def is_encrypted(self, data: bytes, name: str = SNAPSHOT) -> bool:
-        parcel = await anyio.to_thread.run_sync(Parcel, data, kind_of(name) or "snapshot", self.where(name))
-        return parcel.header is not None
+        envelope = await anyio.to_thread.run_sync(Envelope, data, kind_of(name) or "snapshot", self.where(name))
+        return envelope.header is not None
 
     @property
     def _note(self) -> Path:

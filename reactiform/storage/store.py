@@ -21,7 +21,7 @@ from reactiform.state.batches import is_torn, split_journal
 from reactiform.state.codec import Codec
 from reactiform.state.description import Description
 from reactiform.state.entries import Entry
-from reactiform.state.envelope import Damaged, Parcel, damaged, wrap, wrap_pieces
+from reactiform.state.envelope import Damaged, Envelope, damaged, wrap, wrap_pieces
 from reactiform.state.ledger import Ledger
 from reactiform.state.runs import Step
 from reactiform.state.soundness import check_state
@@ -158,15 +158,15 @@ class Store(Sealed):
         for name in (SNAPSHOT, JOURNAL):
             if name not in blobs:
                 raise damaged(self.where("state"), f"its {name} is missing")
-        parcel = await anyio.to_thread.run_sync(Parcel, blobs[SNAPSHOT], "snapshot", self.where("state"))
-        self.key = await self.key_for(parcel)
+        envelope = await anyio.to_thread.run_sync(Envelope, blobs[SNAPSHOT], "snapshot", self.where("state"))
+        self.key = await self.key_for(envelope)
         self._journal = blobs[JOURNAL] if self.lease else None
-        self.has_journal = parcel.is_current_format and bool(blobs[JOURNAL])
-        self._is_current_format, self._snapshot_size = parcel.is_current_format, len(blobs[SNAPSHOT])
-        self._can_append = parcel.is_current_format and not blobs[JOURNAL]
-        return await anyio.to_thread.run_sync(self._replay, parcel, blobs[JOURNAL])
+        self.has_journal = envelope.is_current_format and bool(blobs[JOURNAL])
+        self._is_current_format, self._snapshot_size = envelope.is_current_format, len(blobs[SNAPSHOT])
+        self._can_append = envelope.is_current_format and not blobs[JOURNAL]
+        return await anyio.to_thread.run_sync(self._replay, envelope, blobs[JOURNAL])
 
-    def _replay(self, snapshot: Parcel, journal: bytes) -> Ledger:
+    def _replay(self, snapshot: Envelope, journal: bytes) -> Ledger:
         ledger, saved = self.codec.decode_snapshot(snapshot.view(self.key), snapshot.where)
         self._snapshot = HistoryEntry(serial=ledger.serial, time=saved)
         if snapshot.is_current_format and any(it.serial >= ledger.serial for it in self.history().values()):
@@ -174,7 +174,7 @@ class Store(Sealed):
         batches = split_journal(journal)
         for number, data in enumerate(batches, 1):
             try:
-                batch = Parcel(data, "batch", self.where(f"journal, batch {number},"))
+                batch = Envelope(data, "batch", self.where(f"journal, batch {number},"))
             except Damaged:
                 if number < len(batches) or not is_torn(data):
                     raise
@@ -281,7 +281,7 @@ class Store(Sealed):
         return bool(self._ledger and self._snapshot and self._ledger.serial != self._snapshot.serial)
 
     async def save_run(self) -> None:
-        """Record the operation, and leave the state as it is. Not beside none, or one to be encrypted or upgraded."""
+        """Record only the operation, unless the state is absent, moved, or yet to be encrypted or upgraded."""
         is_here = SNAPSHOT in self.names and MOVE not in self.names and self._is_current_format
         if self.recorder and self._ledger and is_here and not (self.needs_encrypting or self.lost):
             self._can_append, could_append = False, self._can_append

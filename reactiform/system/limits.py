@@ -1,6 +1,6 @@
 """`Limit`: a queue for calls, which any number of threads and event loops may share.
 
-A call's `Place` goes from waiting to *granted*, then to *started*, and is then released. Only a start is noted against
+A call's `Slot` goes from waiting to *granted*, then to *started*, and is then released. Only a start is noted against
 the rate, and until then a granted place counts as if it were about to start. So the rate holds however long a call
 takes to get from its grant to its start, as when it must first write its intent.
 """
@@ -40,7 +40,7 @@ class Limit:
         return f"Limit({self._text})"
 
 
-class Place:
+class Slot:
     def __init__(self, queue: Queue, app: str) -> None:
         self.queue, self.app = queue, app
         self.loop = asyncio.get_running_loop()
@@ -68,50 +68,50 @@ class Queue:
         self._window = self._per_window / rate if rate else 0.0
         self._mutex = threading.RLock()
         """Reentrant, as the garbage collector may end the task of a closed loop at any point."""
-        self._waiting: dict[str, dict[Place, None]] = {}
+        self._waiting: dict[str, dict[Slot, None]] = {}
         """By app, in the order of their turns."""
         self._held: collections.Counter[str] = collections.Counter()
         self._in_flight = self._unstarted = 0
         self._starts: collections.deque[float] = collections.deque()
-        self._timekeeper: Place | None = None
+        self._timekeeper: Slot | None = None
         """The waiter on whose loop a timer is set. It is a waiter, because any other loop may end."""
 
-    def join(self, app: str) -> Place:
+    def join(self, app: str) -> Slot:
         """Await `granted`, and then `start`. Whatever happens, `release`."""
-        place = Place(self, app)
+        slot = Slot(self, app)
         with self._mutex:
-            self._waiting.setdefault(app, {})[place] = None
+            self._waiting.setdefault(app, {})[slot] = None
             self._admit()
-            if place.state == "granted":
-                place.wake()
-        return place
+            if slot.state == "granted":
+                slot.wake()
+        return slot
 
-    def start(self, place: Place) -> None:
+    def start(self, slot: Slot) -> None:
         with self._mutex:
-            place.state = "started"
+            slot.state = "started"
             self._unstarted -= 1
             if self._window:
                 self._starts.append(monotonic())
                 self._admit()
 
-    def release(self, place: Place) -> None:
+    def release(self, slot: Slot) -> None:
         with self._mutex:
-            self._remove(place)
+            self._remove(slot)
             self._admit()
 
-    def _remove(self, place: Place) -> None:
-        if place.state == "waiting":
-            del self._waiting[place.app][place]
-            if not self._waiting[place.app]:
-                del self._waiting[place.app]
-        elif place.state != "released":
+    def _remove(self, slot: Slot) -> None:
+        if slot.state == "waiting":
+            del self._waiting[slot.app][slot]
+            if not self._waiting[slot.app]:
+                del self._waiting[slot.app]
+        elif slot.state != "released":
             self._in_flight -= 1
-            self._unstarted -= place.state == "granted"
-            self._held[place.app] -= 1
-            if not self._held[place.app]:
-                del self._held[place.app]
-        place.state = "released"
-        if place is self._timekeeper:
+            self._unstarted -= slot.state == "granted"
+            self._held[slot.app] -= 1
+            if not self._held[slot.app]:
+                del self._held[slot.app]
+        slot.state = "released"
+        if slot is self._timekeeper:
             self._timekeeper = None
 
     def _admit(self) -> None:
@@ -119,19 +119,19 @@ class Queue:
         while starts and starts[0] <= now - self._window:
             starts.popleft()
         while self._waiting and self._in_flight < self._concurrency:
-            place = self._next()
+            slot = self._next()
             if len(starts) + self._unstarted < self._per_window:
-                self._grant(place)
-                is_alive = place.soon(place.wake)
+                self._grant(slot)
+                is_alive = slot.soon(slot.wake)
             elif starts and self._timekeeper is None:
-                is_alive = self._set_timer(place, starts[0] + self._window)
+                is_alive = self._set_timer(slot, starts[0] + self._window)
             else:
                 return
             if not is_alive:
-                self._remove(place)
+                self._remove(slot)
 
-    def _next(self) -> Place:
-        """The last free place goes to the app that holds the fewest, or one with slow calls would gather them all."""
+    def _next(self) -> Slot:
+        """The last free slot goes to the app that holds the fewest, or one with slow calls would gather them all."""
         chosen = next(iter(self._waiting))
         if self._in_flight + 1 == self._concurrency:
             for app in self._waiting:
@@ -141,21 +141,21 @@ class Queue:
                     break
         return next(iter(self._waiting[chosen]))
 
-    def _grant(self, place: Place) -> None:
-        self._remove(place)
-        if place.app in self._waiting:
-            self._waiting[place.app] = self._waiting.pop(place.app)
-        place.state = "granted"
-        self._held[place.app] += 1
+    def _grant(self, slot: Slot) -> None:
+        self._remove(slot)
+        if slot.app in self._waiting:
+            self._waiting[slot.app] = self._waiting.pop(slot.app)
+        slot.state = "granted"
+        self._held[slot.app] += 1
         self._in_flight += 1
         self._unstarted += 1
 
-    def _set_timer(self, place: Place, when: float) -> bool:
+    def _set_timer(self, slot: Slot, when: float) -> bool:
         def ring() -> None:
             with self._mutex:
-                if self._timekeeper is place:
+                if self._timekeeper is slot:
                     self._timekeeper = None
                     self._admit()
 
-        self._timekeeper = place
-        return place.soon(lambda: place.loop.call_later(when - monotonic(), ring))
+        self._timekeeper = slot
+        return slot.soon(lambda: slot.loop.call_later(when - monotonic(), ring))

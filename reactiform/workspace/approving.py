@@ -9,7 +9,7 @@ from reactiform.plan.guards import Consent, refused, rename_hints
 from reactiform.plan.objects import Refusal
 from reactiform.plan.result import PlanResult
 from reactiform.plan.saved import Contents, contents_of, first_difference
-from reactiform.plan.selection import Names
+from reactiform.plan.selection import TargetResolver
 from reactiform.plan.steps import with_values_kept
 from reactiform.state.ledger import Ledger
 from reactiform.system.pacing import Pace, aside
@@ -25,7 +25,7 @@ from reactiform.workspace.session import Session
 def approve(plan: PlanResult, options: ApplyOptions, is_first_round: bool = True) -> Consent:
     """Raises `UnsafeChangeError` with all that is refused."""
     plan = with_values_kept(plan) if options.on_failure == "rollback" else plan
-    consent = Consent(Names(plan.program, plan.ledger), options.allow_delete, options.allow_data_loss)
+    consent = Consent(TargetResolver(plan.program, plan.ledger), options.allow_delete, options.allow_data_loss)
     may_retry = options.on_interrupted == "retry"
     refusals = [it for it in plan.refusals if not (consent.lifts(it) or (may_retry and it.unless == "on_interrupted"))]
     for deletion in plan.deletions.values():

@@ -23,7 +23,7 @@ from reactiform.render.timings import Timings
 from reactiform.secrecy.marking import WriteOnly
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
-from reactiform.state.sharing import keepers
+from reactiform.state.sharing import holders
 from reactiform.state.unfinished import Outcome
 from reactiform.state.view import outputs_by_stack
 from reactiform.values.compare import differs, surely_differs
@@ -239,7 +239,7 @@ class DeployedValues:
         self._checked = checked
         self._first = first
         self._latest = (version, first)
-        keepers[first.ledger.lineage] = first
+        holders[first.ledger.lineage] = first
         self._lifetime = setup.lifetimes.setdefault(first.app.name, Lifetime())
         self.place = Place(setup.backend.address, first.app.name)
         self.deployment = made(Deployment, first, timings, deferred, changes)

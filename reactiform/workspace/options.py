@@ -11,7 +11,7 @@ from msgspec.structs import force_setattr
 from reactiform.dispatch.execution import OnFailure
 from reactiform.dsl.app import App
 from reactiform.plan.guards import Allowed
-from reactiform.plan.selection import Names, Scope, Targets
+from reactiform.plan.selection import Scope, TargetResolver, Targets
 from reactiform.state.view import State
 from reactiform.values.arguments import check_choice, check_count, check_kind, check_seconds
 from reactiform.values.errors import DeclarationError
@@ -37,7 +37,7 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
         check_kind("destroy=", self.destroy, bool, "True or False")
         check_kind("based_on=", self.based_on, State | None, "a State")
 
-    def scope(self, names: Names) -> Scope:
+    def scope(self, names: TargetResolver) -> Scope:
         return Scope(
             None if self.stacks is None else names.stacks(self.stacks),
             None if self.targets is None else names.urns(self.targets, spelled("targets=")),

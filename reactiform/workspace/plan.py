@@ -18,7 +18,7 @@ from reactiform.plan.result import PlanResult
 from reactiform.render import text
 from reactiform.secrecy.encryption import DataKey, Encryption
 from reactiform.secrecy.writing import WriteCheck
-from reactiform.state.envelope import Parcel, key_of, wrap
+from reactiform.state.envelope import Envelope, key_of, wrap
 from reactiform.values.displayed import Displayed
 from reactiform.values.errors import DeclarationError, StateError, UnsafeChangeError
 from reactiform.values.promises import HandedOut, made
@@ -122,16 +122,16 @@ class Plan(Displayed, metaclass=HandedOut):
         """An encrypted plan can be applied as it is, and looked at after `decrypt`."""
         if not isinstance(data, bytes | bytearray | memoryview):
             raise DeclarationError(f"Plan.from_bytes() takes the bytes of a saved plan, not a {type(data).__name__}.")
-        parcel = Parcel(bytes(data), "plan", _WHERE)
-        contents = None if parcel.header else saved.decode_contents(parcel.body(None), _WHERE)
+        envelope = Envelope(bytes(data), "plan", _WHERE)
+        contents = None if envelope.header else saved.decode_contents(envelope.body(None), _WHERE)
         return made(Plan, None, bytes(data), contents)
 
     async def decrypt(self, encryption: Encryption | None, /) -> Plan:
         """The same plan, readable. One that is readable already is returned as it is."""
         if is_readable(self):
             return self
-        parcel = Parcel(self._data, "plan", _WHERE)
-        body = parcel.body(await key_of(parcel, encryption))
+        envelope = Envelope(self._data, "plan", _WHERE)
+        body = envelope.body(await key_of(envelope, encryption))
         return made(Plan, None, self._data, saved.decode_contents(body, _WHERE))
 
 

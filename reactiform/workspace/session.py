@@ -34,7 +34,7 @@ from reactiform.dsl.graph import Graph
 from reactiform.dsl.literals import literal_secrets
 from reactiform.plan.objects import Refusal
 from reactiform.plan.result import PlanResult
-from reactiform.plan.selection import Names, Scope
+from reactiform.plan.selection import Scope, TargetResolver
 from reactiform.secrecy.encryption import Encryption
 from reactiform.secrecy.marking import Answer
 from reactiform.secrecy.masking import secrets_in
@@ -215,13 +215,13 @@ class Session:
     ) -> PlanResult:
         graph = await self.recorded_graph(ledger) if wanted.destroy else self.app._graph
         if not isinstance(scope := wanted, Scope):
-            scope = await aside(max(len(graph.nodes), len(ledger.objects)), scope.scope, Names(graph, ledger))
+            scope = await aside(max(len(graph.nodes), len(ledger.objects)), scope.scope, TargetResolver(graph, ledger))
         planner = Planner(self.connections, decider or self.decider(), concurrency or self.setup.concurrency)
         plan = await planner.run(ledger, graph, scope, self.store)
         if graph.open and (named := scope.replace.union(scope.targets or ())):
-            # Any URN in a group passed while that had no members.
+            # URNs inside groups that were not built could not be checked before.
             keyword = f"{spelled('targets=')} or {spelled('replace=')}"
-            await aside(plan.size, Names(plan.program, ledger).urns, named, keyword)
+            await aside(plan.size, TargetResolver(plan.program, ledger).urns, named, keyword)
         if not (ledger.serial or scope.destroy):
             objections = filter(None, (it.group._objection_to_first_deploy for it in graph.items.values()))
             plan = attrs.evolve(plan, refusals=(*(Refusal("", it) for it in objections), *plan.refusals))

@@ -20,7 +20,7 @@ from reactiform.plan.decide import import_not_found
 from reactiform.plan.guards import refused
 from reactiform.plan.objects import is_loss
 from reactiform.plan.result import PlanResult
-from reactiform.plan.selection import Names, Scope, Target, Targets, within
+from reactiform.plan.selection import Scope, Target, TargetResolver, Targets, within
 from reactiform.secrecy.marking import Answer
 from reactiform.state.entries import Barrier, Drop, Entry, Publish, Put
 from reactiform.state.ledger import Ledger
@@ -56,7 +56,7 @@ async def survey(
 ) -> tuple[Drift, list[Entry]]:
     """Read every object, and say how they differ from their records and what would record that."""
     graph = await session.recorded_graph(ledger)
-    scope, ledger = options.scope(Names(graph, ledger)), ledger.copy()
+    scope, ledger = options.scope(TargetResolver(graph, ledger)), ledger.copy()
     entries = ledger.apply_all(close_interrupted(ledger))
     await _resolve_write_only(session, graph, ledger)
     readable, pace = [], Pace()
@@ -108,7 +108,7 @@ async def recovery_entries(
     forget: Targets,
     untaint: Targets,
 ) -> list[Entry]:
-    names = Names(graph := await session.recorded_graph(ledger), ledger)
+    names = TargetResolver(graph := await session.recorded_graph(ledger), ledger)
     interrupted = {intent.record.urn: intent for intent in ledger.interrupted_creates()}
     tainted = {urn: record for urn, record in ledger.current.items() if record.tainted}
     settled: set[str] = set()
@@ -189,7 +189,7 @@ async def adoption_entries(
 ) -> list[Entry]:
     graph = await session.recorded_graph(ledger)
     (urn,) = (
-        Names(graph, ledger).urns(resource, f"App {quoted(ledger.app)}")
+        TargetResolver(graph, ledger).urns(resource, f"App {quoted(ledger.app)}")
         if isinstance(resource, str)
         else [session.app.urn(resource)]
     )
@@ -234,7 +234,7 @@ def _linked(record: Record, index: int, plan: PlanResult, instances: Sequence[st
 
 
 def forgetting_entries(app: App, ledger: Ledger, targets: Targets) -> list[Entry]:
-    named = Names(app._graph, ledger).urns(targets, spelled("forget()"))
+    named = TargetResolver(app._graph, ledger).urns(targets, spelled("forget()"))
     gone = {instance: record.urn for instance, record in ledger.records().items() if within(record.urn, named)}
     if empty := named.difference(around for urn in gone.values() for around in urns.containers(urn)):
         raise DeclarationError(f"{spelled('forget()')}: the state has nothing under {urns.label(min(empty))}.")

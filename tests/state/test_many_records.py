@@ -15,7 +15,7 @@ from reactiform.state.codec import Codec
 from reactiform.state.entries import Begin, Put
 from reactiform.state.envelope import wrap, wrap_pieces
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Intent, Policy, Record, Settings, with_result
+from reactiform.state.records import Intent, Record, RecordedOptions, Settings, with_result
 from reactiform.values.compare import identical
 
 ODD = [b"x", Decimal("1.0"), 2**53 + 1, -(10**5000), Secret("x"), {"$bytes": "eA=="}, [[{"a": [b""]}]], 1.0, True]
@@ -63,7 +63,7 @@ def test_one_odd_value_among_plain_records_comes_back_exactly(part, value):
 def test_records_of_one_type_keep_their_own_options_identity_and_edges():
     records = [
         record(0),
-        record(1, options=Policy(protect=True), edges=("i0", "i3", "gone")),
+        record(1, options=RecordedOptions(protect=True), edges=("i0", "i3", "gone")),
         record(2, identity=("a",)),
         record(3),
     ]

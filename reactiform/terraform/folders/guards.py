@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from reactiform.dsl.app import App
 from reactiform.plan.guards import Allowed, Consent
 from reactiform.plan.objects import Refusal, gone_refusal, guard_refusal, is_loss
-from reactiform.plan.selection import Names
+from reactiform.plan.selection import TargetResolver
 from reactiform.providers.terraform.bindings.well_known import HOLDS_DATA, LOCAL
 from reactiform.secrecy.writing import NEEDS_ENCRYPTION
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Policy
+from reactiform.state.records import RecordedOptions
 from reactiform.terraform.folders.attributes import sensitive_names
 from reactiform.terraform.folders.folder_state import FolderState
 from reactiform.terraform.folders.layout import Layout
@@ -38,7 +38,7 @@ class _FolderUrns(Ledger):
 
 
 def consent_for(app: App, layout: Layout, allow_delete: Allowed, allow_data_loss: Allowed) -> Consent:
-    return Consent(Names(app._graph, _FolderUrns(layout)), allow_delete, allow_data_loss)
+    return Consent(TargetResolver(app._graph, _FolderUrns(layout)), allow_delete, allow_data_loss)
 
 
 def unencrypted(json_plan: JsonPlan | None, module: Module, app: str, state: FolderState | None) -> list[Refusal]:
@@ -115,11 +115,11 @@ def _is_remote(type: str) -> bool:
     return not type.startswith((*LOCAL, "terraform_"))
 
 
-def _policy(address: str, guards: Guards | None) -> Policy:
+def _policy(address: str, guards: Guards | None) -> RecordedOptions:
     """Of what the app never declared, the type alone can tell."""
     if guards:
-        return Policy(guards.protect, guards.holds_data, guards.retain)
-    return Policy(holds_data=not HOLDS_DATA.isdisjoint(address.split(".")))
+        return RecordedOptions(guards.protect, guards.holds_data, guards.retain)
+    return RecordedOptions(holds_data=not HOLDS_DATA.isdisjoint(address.split(".")))
 
 
 def replaced_imports(json_plan: JsonPlan | None, module: Module, app: str) -> list[Refusal]:

@@ -19,7 +19,7 @@ from reactiform.secrecy.masking import Secrets, secrets_in, texts
 from reactiform.secrecy.writing import NEEDS_ENCRYPTION
 from reactiform.state.entries import Entry, Publish, Put
 from reactiform.state.ledger import Ledger
-from reactiform.state.records import Policy, Record
+from reactiform.state.records import Record, RecordedOptions
 from reactiform.system.ids import new_id
 from reactiform.system.pacing import Pace, aside
 from reactiform.terraform.migration import translation
@@ -199,7 +199,7 @@ class RecordBuilder:
         elif not within(record.urn, self._unbuilt):
             fate = "deletes it, unless a moved or removed block says otherwise"
             self._warnings.append(f"{printable(found.address)} is no longer declared, so the next deploy {fate}.")
-        options = Policy(holds_data=holds_data, create_before_delete=found.create_before_delete)
+        options = RecordedOptions(holds_data=holds_data, create_before_delete=found.create_before_delete)
         return replace(record, inputs=inputs, options=options, private=translated.private, tainted=found.tainted)
 
     def _resource(

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from reactiform import DeclarationError, LockError, NotDeployedError, Plaintext, StateError, secret
 from reactiform.backends import MemoryBackend
-from reactiform.state.envelope import Parcel, key_of, wrap
+from reactiform.state.envelope import Envelope, key_of, wrap
 from tests.support.backends import apps, content, save
 from tests.support.world import APP, KEY, OTHER_KEY, Flaky, boxes, chain, names_in
 
@@ -186,8 +186,8 @@ async def test_a_state_arrives_under_the_targets_encryption(world, old, new):
     assert sum(b"sesame" in data for data in sent) == (3 if isinstance(new, Plaintext) else 0)
     (earlier,) = await target.history(APP)
     assert names_in(await target.state(APP, serial=earlier.serial)) == "a"
-    parcel = Parcel((await content(backend))["terraform/index.json"], "terraform", "")
-    assert parcel.body(await key_of(parcel, new)) == b'{"password":"sesame"}'
+    envelope = Envelope((await content(backend))["terraform/index.json"], "terraform", "")
+    assert envelope.body(await key_of(envelope, new)) == b'{"password":"sesame"}'
 
 
 async def test_an_encrypted_state_is_not_decrypted_by_oversight(world):

@@ -19,7 +19,7 @@ from reactiform.aws.access import Aws
 from reactiform.backends import AcquireRequest, AppendRequest, DynamoLock, FileBackend
 from reactiform.providers.terraform.plugins import hashes, locks
 from reactiform.state.entries import Begin, Close, Drop, Put
-from reactiform.state.records import Intent, Policy, as_unread
+from reactiform.state.records import Intent, RecordedOptions, as_unread
 from reactiform.storage.store import Store
 from reactiform.values import urns
 from tests.state.formats.program import (
@@ -222,7 +222,7 @@ async def make_marked(folder):
     store = Store(backend, APP, Plaintext(), folder / "recovery", 100)
     store.hold(backend.lock, lease := await backend.lock.acquire(AcquireRequest(app=APP, holder=HOLDER)))
     records = (ledger := await store.load()).objects.values()
-    options = Policy(delete_provisioner=True)
+    options = RecordedOptions(delete_provisioner=True)
     unread, triggered = sorted(records, key=lambda it: it.inputs["name"], reverse=True)
     marks = as_unread(unread), replace(triggered, dirty="triggered")
     found = replace(unread, urn=urns.of_member(urns.of_stack(APP, "main"), "data", "thing", "found"), kind="data")

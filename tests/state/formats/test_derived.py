@@ -7,7 +7,7 @@ import pytest
 
 from reactiform import App, AppError, CustomProvider, Resource, Stack, Workspace, file_hash
 from reactiform.backends import MemoryBackend
-from reactiform.state.envelope import Parcel
+from reactiform.state.envelope import Envelope
 
 NUMBERS = "[0.0,-0.0,1.0,0.1,0.00001,1e-6,1.5e-7,1000000000000000.0,1e16,1.2345678901234568e22,5e-324,9007199254740992]"
 TEXT = r'"\u0000\b\t\n\f\r\u001f\"\\/' + '<&\x7f\xe9\u2028\U0001f600"'
@@ -45,7 +45,7 @@ def test_a_reformatted_file_of_format_1_matches_its_checksum(value):
     """That takes spelling the body as it was first spelled, which an upgrade of msgspec could change."""
     body = f'{{"z":{value},"a":null}}'.encode()
     saved_again = json.dumps({"format": 1, "kind": "snapshot", "crc32": zlib.crc32(body), "body": json.loads(body)})
-    assert json.loads(Parcel(saved_again.encode(), "snapshot", "It").body(None)) == json.loads(body)
+    assert json.loads(Envelope(saved_again.encode(), "snapshot", "It").body(None)) == json.loads(body)
 
 
 async def test_a_callers_token_gives_a_provider_the_same_token_in_every_version():

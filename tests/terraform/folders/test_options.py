@@ -8,7 +8,7 @@ import pytest
 from reactiform import App, AppError, DeclarationError, Group, Options, Stack, UnsafeChangeError, interpolate, secret
 from reactiform.cli.running import SPELLINGS
 from reactiform.plan.guards import Consent
-from reactiform.plan.selection import Names
+from reactiform.plan.selection import TargetResolver
 from reactiform.state.ledger import Ledger
 from reactiform.terraform import FolderChange
 from reactiform.terraform.folders.folder_runs import FolderRun
@@ -247,7 +247,7 @@ async def test_an_object_is_not_imported_only_to_be_replaced(place):
 def test_a_store_of_data_that_the_app_never_declared_is_guarded_by_its_type():
     addresses = ["module.mine.aws_s3_bucket.logs[0]", "aws_vpc.mine"]
     changes = [FolderChange(stack="main", address=it, urn=None, action="delete") for it in addresses]
-    consent = Consent(Names(None, Ledger("shop")), allow_delete=True, allow_data_loss=False)
+    consent = Consent(TargetResolver(None, Ledger("shop")), allow_delete=True, allow_data_loss=False)
     (refusal,) = refusals_of(changes, Module("main", "main"), "shop", consent, False)
     assert refusal.message.startswith(f"{addresses[0]} (stack main) would be deleted, and it holds data.")
 
@@ -256,7 +256,7 @@ def test_the_command_refuses_a_deletion_in_its_own_words():
     change = FolderChange(stack="main", address="random_pet.a", urn=None, action="delete")
     with spelling(SPELLINGS):
         (refusal,) = refusals_of(
-            [change], Module("main", "main"), "shop", Consent(Names(None, Ledger("shop")), False, False), False
+            [change], Module("main", "main"), "shop", Consent(TargetResolver(None, Ledger("shop")), False, False), False
         )
     assert refusal.message == "random_pet.a (stack main) would be deleted. If that is meant, leave out --no-delete."
 

@@ -28,7 +28,7 @@ from reactiform.values.graphs import reachable
 from reactiform.values.marks import Values
 
 
-class Mirrors:
+class SideEffects:
     """Unless the plan `is_fresh` and read an object, somebody may have changed that since, which must stay drift."""
 
     def __init__(self, plan: PlanResult, changer: Changer, is_fresh: bool) -> None:
@@ -110,7 +110,7 @@ class Mirrors:
                 found.setdefault(graph.nodes[graph.number[future.owner]].urn, set()).add(future.name)
         return found
 
-    def _may_mirror(self, record: Record) -> bool:
+    def _may_show_others(self, record: Record) -> bool:
         """One outside the targets may be of a type that its provider has not been asked about."""
         traits = self._plan.traits.get((record.provider.name, record.type))
         if record.kind == "data" or (traits and (not traits.readable or (traits.exclusive and self._is_whole(record)))):
@@ -124,7 +124,7 @@ class Mirrors:
         named = {text for it in changed for text in {*_texts(it.inputs)} - _names(it)}.union(texts)
         current = self._changer.ledger.current.values()
         found = (it for it in current if it.instance in used or not named.isdisjoint(_names(it)))
-        return [it for it in found if it.provider.name in self._providers and self._may_mirror(it)]
+        return [it for it in found if it.provider.name in self._providers and self._may_show_others(it)]
 
 
 def _followed(applied: Any, before: Any, now: Any) -> Any:
@@ -142,4 +142,5 @@ def _texts(inputs: Values) -> Iterator[str]:
 
 
 def _names(record: Record) -> set[str]:
+    """The texts by which the inputs of other objects may refer to it."""
     return {it for it in map(record.outputs.get, ("id", "arn", "name")) if type(it) is str}
