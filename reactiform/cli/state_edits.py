@@ -44,7 +44,7 @@ def adopt(
         async with consent.previewing(program, changing) as edit:
             with progress.waiting("Reading"):
                 found = await engine_of(workspace).reading(app, read)
-            (record,) = (entry.record for entry in found if isinstance(entry, Put))
+            record = next(entry.record for entry in found if isinstance(entry, Put))
             terminal.report(
                 [Line(f" <- adopt {urns.label(record.urn)}", "add"), *showing.value_lines(record.outputs), ""],
                 [records.of_edit(record.urn, "adopt")],

@@ -26,6 +26,7 @@ from reactiform.state.entries import Begin, Close, Put
 from reactiform.state.ledger import call_of
 from reactiform.state.records import Intent, Operation, Record, as_unread, with_result
 from reactiform.storage.journal import Journal
+from reactiform.system.backoff import delay
 from reactiform.values import urns
 from reactiform.values.compare import differs
 from reactiform.values.errors import Call, OutcomeUnknownError, ResourceError, RetryableError
@@ -33,6 +34,8 @@ from reactiform.values.marks import Values, has_secret, reveal
 from reactiform.values.wording import spelled
 
 _TOKENS = uuid.UUID("0c8a1f0e-6a57-4f0b-9d5e-7c1b3e2a4d68")
+_READS_BACK = 4
+"""A new object may not show at once."""
 
 
 class Changer:
@@ -196,7 +199,7 @@ class Changer:
         """Record where a read repeats such values. If it fails, the object stays unread."""
         give_up_turn()
         try:
-            found = await connection.read(record)
+            found = await self._read_once_it_shows(connection, record)
         except ResourceError:
             return
         except asyncio.CancelledError:
@@ -211,6 +214,13 @@ class Changer:
             else:
                 # The next plan reads it again, and asks for encryption.
                 self.put(as_unread(replace(record, secret=(*record.secret, *hidden.outputs))))
+
+    async def _read_once_it_shows(self, connection: Connection, record: Record) -> Answer | None:
+        for attempt in range(1, _READS_BACK):
+            if (found := await connection.read(record)) or self.calls.stopping.is_set():
+                return found
+            await asyncio.sleep(delay(attempt, first=0.2, longest=1.0))
+        return await connection.read(record)
 
     async def provision(self, connection: Connection, operation: Call, record: Record, work: Provisioning) -> None:
         fakes = fakes_among(filter(None, (connection.provider, self.connections.find(LOCAL))))

@@ -380,11 +380,8 @@ class Execution:
             is_wanted = urn in plan.graph.by_urn or urn in known or not plan.includes(urn)
             if not (is_wanted if intent.operation == "create" else intent.record.instance in ledger.objects):
                 del ledger.failed[call]
-        if self.is_complete and not plan.deferred:
-            kept = filter(None, map(ledger.objects.get, ledger.former_edges)) if plan.scope.is_partial else ()
-            ledger.former_edges = {
-                it.instance: ledger.former_edges[it.instance] for it in kept if not plan.includes(it.urn)
-            }
+        if self.is_complete and not (plan.deferred or plan.scope.is_partial):
+            ledger.former_edges.clear()
 
     async def evaluator_for(self, future: Future[Any]) -> Evaluator | None:
         """Wait until what `future` reads is done and durable. `None` if no round of this run deploys all of it."""

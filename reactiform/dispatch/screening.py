@@ -23,6 +23,7 @@ from reactiform.values.compare import changed_fields
 from reactiform.values.marks import Secret, Values, reveal
 from reactiform.values.paths import parse_pattern, without
 from reactiform.values.text import listing, quoted
+from reactiform.values.wording import spelled
 
 
 class Screen:
@@ -112,7 +113,8 @@ class Screen:
         if names := [quoted(it) for it in changed_fields(answer.outputs, kept.outputs)]:
             value = "a write-only" if has_none else "an ephemeral"
             warning = f"{listing(names)} may hold {value} value of an earlier run, and so is not recorded."
-            self._warn(urns.label(record.urn), record.urn, warning)
+            advice = f"If it does not, {spelled('forget()')} the object and import it."
+            self._warn(urns.label(record.urn), record.urn, f"{warning} {advice}")
         return kept
 
     def _without_ephemeral(self, answer: Answer, record: Record) -> Answer:

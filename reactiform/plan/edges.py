@@ -9,7 +9,7 @@ from reactiform.plan.baseline import Baseline
 from reactiform.plan.identity import identity_key
 from reactiform.plan.objects import Deletion
 from reactiform.state.records import Record
-from reactiform.values.graphs import named_on_cycles
+from reactiform.values.graphs import named_on_cycles, reversed_named
 
 
 class RecordedEdges:
@@ -25,23 +25,23 @@ class RecordedEdges:
 
     @functools.cached_property
     def used(self) -> dict[str, tuple[str, ...]]:
-        used = self._baseline.ledger.used_edges()[0] | {instance: it.edges for instance, it in self.records.items()}
+        used = self._baseline.ledger.used_barriers() | {instance: it.edges for instance, it in self.records.items()}
         return _joined(used, self._twins())
 
     @functools.cached_property
     def users(self) -> dict[str, list[str]]:
-        return _reversed(self.used)
+        return reversed_named(self.used)
 
     @functools.cached_property
     def users_with_former(self) -> dict[str, list[str]]:
         """Also by the former edges, but for those that the program has since turned round."""
-        if not (former := self._baseline.ledger.former_edges):
+        if not (former := self._baseline.ledger.used_former_edges()):
             return self.users
         used = self.used | {user: self.used.get(user, ()) + edges for user, edges in former.items()}
         looped = named_on_cycles(used)
         for user in looped.intersection(former):
             used[user] = (*self.used.get(user, ()), *(edge for edge in former[user] if edge not in looped))
-        return _reversed(used)
+        return reversed_named(used)
 
     def is_transparent(self, instance: str) -> bool:
         """Barriers and data sources are nothing in the cloud: an edge to one is an edge to all that it has edges to."""
@@ -63,14 +63,6 @@ class RecordedEdges:
             if key and (twin := first.setdefault(key, record.instance)) != record.instance:
                 groups.setdefault(twin, [twin]).append(record.instance)
         return {instance: twins for twins in groups.values() for instance in twins}
-
-
-def _reversed(used: Mapping[str, tuple[str, ...]]) -> dict[str, list[str]]:
-    users: dict[str, list[str]] = {}
-    for user, edges in used.items():
-        for edge in edges:
-            users.setdefault(edge, []).append(user)
-    return users
 
 
 def _joined(used: dict[str, tuple[str, ...]], twins: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:

@@ -170,7 +170,6 @@ class Codec:
         """In pieces, so that a large one need not be in memory twice."""
         assert ledger.lineage is not None
         description = self.packed(Describe(ledger.description)).description
-        barriers, former_edges = ledger.used_edges()
         frame = _Snapshot(
             ledger.app,
             ledger.lineage,
@@ -180,8 +179,8 @@ class Codec:
             old=[Raw(_GAP)],
             intents=[self.packed(Begin(intent)).intent for intent in ledger.intents.values()],
             failed=[self.packed(Begin(intent)).intent for intent in ledger.failed.values()],
-            barriers=barriers,
-            former_edges=former_edges,
+            barriers=ledger.used_barriers(),
+            former_edges=ledger.used_former_edges(),
             outputs=[self.packed(Publish(*key, output)) for key, output in ledger.outputs.items()],
             unfinished=ledger.unfinished,
             description=None if description == Description() else description,

@@ -13,7 +13,8 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Collection, Iterable
+import itertools
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ from reactiform.state.description import Description
 from reactiform.state.entries import Barrier, Begin, Close, Describe, Drop, Entry, Mark, Publish, Put
 from reactiform.state.records import Intent, Operation, Record, StackValue, with_guards, with_secrecy_of
 from reactiform.state.unfinished import Unfinished
-from reactiform.values.graphs import reachable
+from reactiform.values.graphs import reachable, reversed_named
 
 BARRIER_PREFIX = "barrier:"
 BUNDLE_PREFIX = f"{BARRIER_PREFIX}bundle:"
@@ -61,7 +62,7 @@ class Ledger:
         """By `call_of`, the last closed intent that gave no result, so that a retry can use its token."""
         self.barriers: dict[str, tuple[str, ...]] = {}
         self.former_edges: dict[str, tuple[str, ...]] = {}
-        """By instance, the edges that a resource has lost, until a run that includes it has finished. Those that use it
+        """By instance, the edges that a resource has lost, until a run of the whole app has finished. Those that use it
         may still hold a value that it passed on from there."""
         self.outputs: dict[tuple[str, str], StackValue] = {}
         self.unfinished: Unfinished | None = None
@@ -108,15 +109,10 @@ class Ledger:
             if edge.startswith(BUNDLE_PREFIX) and edge not in bundles:
                 bundles[edge] = False  # A state that was edited may have a cycle.
                 bundles[edge] = self._has_lost(self.barriers.get(edge, ()), bundles)
-            if bundles.get(edge) or not (
-                edge.startswith(BARRIER_PREFIX) or self.is_current(edge) or edge in self.barriers
-            ):
+            is_there = edge.startswith(BARRIER_PREFIX) or self.is_current(edge) or edge in self.barriers
+            if bundles.get(edge) or not is_there:
                 return True
         return False
-
-    def edges_of(self, name: str) -> tuple[str, ...]:
-        """Those of an instance or a barrier."""
-        return record.edges if (record := self.objects.get(name)) else self.barriers.get(name, ())
 
     def unbundled(self, edges: Iterable[str]) -> list[str]:
         """`edges`, and all that the bundles among them stand for."""
@@ -147,7 +143,7 @@ class Ledger:
                 self._retire_tokens(record)
             if was := self.objects.get(record.instance):
                 if was.edges != record.edges:
-                    self.note_former_edges(record.instance, set(was.edges).difference(record.edges))
+                    self.note_former_edges(record.instance, was.edges, but=record.edges)
                 self._remove(record.instance)
             elif record.kind == "data":
                 self.barriers.pop(record.instance, None)
@@ -158,8 +154,10 @@ class Ledger:
                 self._settle(record.instance)
         elif type(entry) is Drop:
             if (gone := self.objects.get(entry.instance)) and gone.edges:
-                table = self.barriers if gone.kind == "data" else self.former_edges
-                table[entry.instance] = gone.edges + table.get(entry.instance, ())
+                if gone.kind == "data":
+                    self.barriers[gone.instance] = gone.edges
+                else:
+                    self.note_former_edges(gone.instance, gone.edges)
             self._remove(entry.instance)
             self._settle(entry.instance)
         elif type(entry) is Close:
@@ -176,9 +174,13 @@ class Ledger:
         elif type(entry) is Describe:
             self.description = entry.description
 
-    def note_former_edges(self, instance: str, edges: Collection[str]) -> None:
+    def note_former_edges(self, instance: str, edges: tuple[str, ...], but: tuple[str, ...] = ()) -> None:
+        if but:
+            edges = tuple(itertools.filterfalse({*but}.__contains__, edges))
+        if noted := self.former_edges.get(instance):
+            edges = tuple(dict.fromkeys(noted + edges))
         if edges:
-            self.former_edges[instance] = tuple(sorted({*self.former_edges.get(instance, ()), *edges}))
+            self.former_edges[instance] = edges
 
     def apply_all(self, entries: list[Entry]) -> list[Entry]:
         for entry in entries:
@@ -226,10 +228,27 @@ class Ledger:
             record = replace(record, dirty=record.dirty or "delete")
         self.apply(self.rewritten(record))
 
-    def used_edges(self) -> tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]]]:
-        """The barriers and the former edges that some record leads to. No others are stored."""
-        barriers, former = self.barriers, self.former_edges
-        records = [*self.objects.values(), *(it.record for it in self.intents.values())] if barriers or former else []
-        direct = (it for record in records for it in (record.instance, *record.edges) if it in barriers or it in former)
-        found = reachable(direct, lambda it: barriers.get(it, ()) + former.get(it, ()))
-        return {it: barriers[it] for it in found if it in barriers}, {it: former[it] for it in found if it in former}
+    def used_barriers(self) -> dict[str, tuple[str, ...]]:
+        records = [*self.objects.values(), *(it.record for it in self.intents.values())] if self.barriers else []
+        direct = (edge for record in records for edge in record.edges if edge in self.barriers)
+        edges = reachable(direct, lambda it: self.barriers.get(it, ()))
+        return {edge: self.barriers[edge] for edge in edges if edge in self.barriers}
+
+    def used_former_edges(self) -> dict[str, tuple[str, ...]]:
+        """Those on a way from one record to another. A barrier that only they lead to becomes a part of them."""
+        if not self.former_edges:
+            return {}
+        records, barriers = self.records(), self.used_barriers()
+        # A group has a new barrier whenever one member changes. The others would be stored again with each.
+        members = {edge for edges in barriers.values() for edge in edges}
+        unused = {name: edges for name, edges in self.barriers.items() if name not in barriers}
+        ways = {
+            name: tuple(it for it in edges if it not in members) if name.startswith(BARRIER_PREFIX) else edges
+            for name, edges in (unused | self.former_edges).items()
+        }
+        starts = itertools.chain(records, members, *(it.edges for it in records.values()))
+        reached = reachable(filter(ways.__contains__, starts), lambda it: ways.get(it, ()))
+        ways = {name: ways[name] for name in reached if name in ways}
+        users = reversed_named(ways)
+        ends = {*reachable((it for it in users if it in records or it in barriers), lambda it: users.get(it, ()))}
+        return {name: kept for name, edges in ways.items() if (kept := tuple(filter(ends.__contains__, edges)))}

@@ -41,6 +41,15 @@ def reversed_edges(edges: Sequence[Iterable[int]]) -> list[tuple[int, ...]]:
     return found
 
 
+def reversed_named(edges: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    """For each name that an edge leads to, those that have one to it."""
+    found: dict[str, list[str]] = {}
+    for name, targets in edges.items():
+        for target in targets:
+            found.setdefault(target, []).append(name)
+    return found
+
+
 def in_degrees(successors: Sequence[Iterable[int]]) -> list[int]:
     """For each node, how many have an edge to it."""
     counts = [0] * len(successors)

@@ -130,7 +130,7 @@ def _keep_later_edges(earlier: Ledger, now: Ledger) -> None:
 
     restored = edges_in(earlier)
     for instance, edges in (*edges_in(now).items(), *now.former_edges.items()):
-        earlier.note_former_edges(instance, set(edges).difference(restored.get(instance, ())))
+        earlier.note_former_edges(instance, edges, but=restored.get(instance, ()))
 
 
 def _guarded(record: Record, latest: Mapping[str, Record]) -> Record:

@@ -78,6 +78,7 @@ async def survey(
         if answer := await reader.read(connection, record):
             after = (now := after_read(record, answer)).outputs
             now = replace(now, dirty=now.dirty or "drift") if now.drift else now
+            now = replace(now, unread=False) if now.unread and session.calls.screen.alone_knows(now) else now
             if now != record and session.calls.screen.cannot_screen(record):
                 changed = changed_fields(record.outputs, after) & after.keys()
                 after, now = after | {name: Secret(after[name]) for name in changed}, to_read
@@ -213,7 +214,7 @@ async def adoption_entries(
 
 def _linked(record: Record, index: int, plan: PlanResult, instances: Sequence[str]) -> list[Entry]:
     """The entries that put `record` at the node `index`, with edges to what it needs and from what needs it."""
-    graph, ledger = plan.graph, plan.ledger.copy()
+    graph, ledger = plan.graph, plan.ledger
 
     def edges(user: int) -> tuple[str, ...]:
         """Through the data sources that have no record yet."""
@@ -225,12 +226,12 @@ def _linked(record: Record, index: int, plan: PlanResult, instances: Sequence[st
 
     barriers = (need for need in range(graph.declared, len(graph.nodes)) if plan.selected[need])
     entries: list[Entry] = [Barrier(instances[need], edges(need)) for need in barriers]
-    ledger.apply_all(entries := [*entries, Put(replace(record, edges=edges(index)))])
-    # A recorded edge may still run the other way.
-    used = {*reachable([record.instance], ledger.edges_of)}
+    entries.append(Put(replace(record, edges=edges(index))))
     users = reachable(graph.needed_by[index], lambda it: () if record_at(it) else graph.needed_by[it])
-    later = (it for it in map(record_at, users) if it and it.instance not in used)
-    return entries + [ledger.rewritten(replace(it, edges=(*it.edges, record.instance))) for it in later]
+    for user in filter(None, map(record_at, users)):
+        # Given and taken away again, it is a former edge: it orders deletes, shows in no plan and closes no cycle.
+        entries += [ledger.rewritten(replace(user, edges=(*user.edges, record.instance))), ledger.rewritten(user)]
+    return entries
 
 
 def forgetting_entries(app: App, ledger: Ledger, targets: Targets) -> list[Entry]:

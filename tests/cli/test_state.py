@@ -165,6 +165,14 @@ def test_adopt_shows_an_object_and_records_it_untouched(project):
     assert "is in the state already" in project.call("state adopt", "n", "found", "-y", status=1).stderr
 
 
+def test_adopt_shows_only_that_object_where_others_use_it(project):
+    notes = 'n := Note("n", name="found", text="new"), Note("user", name="user", text=n.text)'
+    project.write(READING + f'app = App("shop", Stack("main", {notes}))')
+    project.call("deploy", "-y")
+    project.call("state forget", "n", "-y")
+    assert project.call("state adopt", "n", "found", "-y").stdout.count("<- adopt") == 1
+
+
 def test_rekey_puts_the_state_and_its_history_under_the_new_key(project, first):
     def is_readable():
         return any(b"id-a" in path.read_bytes() for path in (project.folder / ".reactiform").rglob("*.json*"))

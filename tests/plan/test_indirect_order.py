@@ -15,7 +15,7 @@ from reactiform import (
     required,
 )
 from reactiform.workspace import engine_of
-from tests.support.cloud import Server, actions, assert_settled, shop
+from tests.support.cloud import Job, Server, actions, assert_settled, shop
 
 FIRST = Options(create_before_delete=True)
 WAYS = ["a lookup", "a lookup of a lookup", "a group with a lookup", "a resource", "a lookup and a resource"]
@@ -113,9 +113,27 @@ async def test_after_a_run_that_was_about_something_else(ws, cloud, given):
     await assert_child_goes_first(cloud, ws.destroy("shop"))
 
 
+async def test_after_a_targeted_run_has_pointed_the_resource_between_elsewhere(ws, cloud, given):
+    await given(*program("a", "a resource", "size"))
+    middle = Server("middle", size="other")
+    await ws.deploy(shop(program("a")[0], middle, child := Server("child", size=middle.size)), targets="middle")
+    await fail_at(ws, cloud, "update child", shop(middle, child))
+    assert "parent-1" in cloud.objects
+
+
+async def test_runs_that_keep_failing_do_not_pile_up_the_earlier_members_of_a_group(ws, cloud):
+    for number in range(5):
+        group = Group("all", Server("changing", FIRST, image=str(number)), [Server(f"s{n}") for n in range(5)])
+        app = shop(group, Server("user", Options(depends_on=group)), Job("broken"))
+        await fail_at(ws, cloud, "create broken", app)
+    ledger = await engine_of(ws).load("shop")
+    assert (len(ledger.barriers), ledger.former_edges) == (1, {})
+
+
 async def test_after_the_resource_between_was_forgotten(ws, cloud, given):
     await given(*program("a", "a resource"))
     await ws.forget("shop", "middle")
+    await ws.deploy(shop(Server("other")), targets="other")
     await assert_child_goes_first(cloud, ws.destroy("shop"))
 
 

@@ -86,7 +86,7 @@ def test_loaded_records_share_settings_that_hold_a_secret_and_not_with_their_loo
     assert len({id(it.provider) for it in loaded}) == 3
 
 
-class Keeper:
+class Holder:
     def __init__(self, records):
         self.ledger = Ledger("shop", "lineage")
         self.ledger.apply_all([*map(Put, records)])
@@ -102,9 +102,9 @@ def test_a_kept_record_stands_for_a_loaded_one_only_if_it_is_the_very_same(part)
         return repr(Codec("shop", WriteCheck(Plaintext())).packed(Put(record)).record.__rich_repr__())
 
     for kept, stored in itertools.product([record(0, part, it) for it in [*LOOKALIKES, 10**5000]], repeat=2):
-        sharing.keepers["lineage"] = keeper = Keeper([kept])
+        sharing.holders["lineage"] = holder = Holder([kept])
         assert [*map(shown, next(saved_and_loaded([stored])))] == [shown(stored)]
-        del keeper
+        del holder
 
 
 def created(wanted, outputs, private=None):

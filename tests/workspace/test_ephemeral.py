@@ -421,6 +421,25 @@ async def test_an_echo_of_any_write_only_value_is_a_secret_after_the_program_has
         assert LENT.encode() not in services.written()
 
 
+@pytest.mark.parametrize("misses", [1, 4], ids=["shows late", "shows only to a refresh"])
+async def test_what_a_new_object_tells_is_recorded_after_its_one_time_password_is_dropped(
+    services, misses, monkeypatch
+):
+    monkeypatch.setattr("reactiform.dispatch.changer.delay", lambda attempt, **bounds: 0)
+
+    @services.cloud.read(Server)
+    async def read(request):
+        nonlocal misses
+        return None if (misses := misses - 1) >= 0 else {"url": f"sql://replica{misses}.db.example"}
+
+    ws, must_refresh = services.workspace(), misses > 1
+    await ws.deploy(app := app_of(Server("db", name="db", password="the first one")), refresh=False)
+    if must_refresh:
+        await ws.refresh(app)
+    await ws.deploy(app := app_of(Server("db", name="db")))
+    assert (await app.resources[0].url).startswith("sql://replica")
+
+
 async def test_a_step_whose_read_is_cut_short_has_succeeded_all_the_same(services):
     @services.cloud.read(Server)
     async def read(request):

@@ -217,17 +217,17 @@ async def make_journaled(folder):
 
 
 async def make_marked(folder):
-    """A hidden parameter, a former edge to a data source that is gone, and the marks that are rare."""
+    """A hidden parameter, a former edge, one to a data source that is gone, and the marks that are rare."""
     await workspace(backend := Placed(FileBackend(folder / "state")), Cloud(), folder, Plaintext()).deploy(marked())
     store = Store(backend, APP, Plaintext(), folder / "recovery", 100)
     store.hold(backend.lock, lease := await backend.lock.acquire(AcquireRequest(app=APP, holder=HOLDER)))
     records = (ledger := await store.load()).objects.values()
     options = RecordedOptions(delete_provisioner=True)
     unread, triggered = sorted(records, key=lambda it: it.inputs["name"], reverse=True)
-    marks = as_unread(unread), replace(triggered, dirty="triggered")
+    marks = as_unread(replace(unread, edges=("read-earlier",))), replace(triggered, dirty="triggered")
     found = replace(unread, urn=urns.of_member(urns.of_stack(APP, "main"), "data", "thing", "found"), kind="data")
     found = replace(found, instance="read-earlier", edges=(triggered.instance,))
-    edges = [Put(found), Put(replace(unread, edges=(found.instance,))), Drop(found.instance)]
+    edges = [Put(found), Put(replace(unread, edges=(found.instance, triggered.instance))), Drop(found.instance)]
     await store.commit(ledger, [*edges, *(Put(replace(it, options=options)) for it in marks)])
     await backend.lock.release(lease)
 

@@ -121,7 +121,7 @@ async def test_marks_and_a_hidden_parameter_open(copy_of, cloud):
     marks = {(it.inputs["name"], it.dirty, it.unread, it.options.delete_provisioner) for it in ledger.objects.values()}
     assert marks == {("unread", "unverified", True, True), ("triggered", "triggered", False, True)}
     unread, triggered = (it.instance for it in sorted(ledger.objects.values(), key=lambda it: not it.unread))
-    assert (ledger.former_edges, ledger.barriers) == ({unread: ("read-earlier",)}, {"read-earlier": (triggered,)})
+    assert (ledger.former_edges, ledger.barriers) == ({unread: (triggered,)}, {"read-earlier": (triggered,)})
     assert (ledger.description.hidden, (await ws.state(APP)).parameters) == (("key",), {"key": "hunter2"})
 
 

@@ -14,7 +14,7 @@ from tests.state.formats.program import Thing, thing, workspace
 
 CHECKSUMS = {
     "1": "d0f665e94b30c4258e42bcda805567d237f3738e5ccc5869f7ed8331a8b442bf",
-    "2": "24b23f7e40ab52685cc3aa9b5c89d39ca5ddc4e56433c950bdf8ded4964379f0",
+    "2": "e38acab14256a3753cb06911c8d68ab3e903bcc50a30f184f4200480fe75fed9",
 }
 # Users' own keys, and names that are random.
 OPEN_ENDED = {
