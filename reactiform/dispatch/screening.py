@@ -13,7 +13,7 @@ from reactiform.dispatch.settings import secrets_among
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
 from reactiform.plan.decide import ProviderFacts
-from reactiform.secrecy.marking import Answer, WriteOnly, screened, with_secret_fields
+from reactiform.secrecy.marking import Answer, WriteOnly, screened, with_likely_passwords, with_private, with_secret_fields
 from reactiform.secrecy.masking import Secrets, is_short, leaves, secrets_in
 from reactiform.secrecy.withholding import EphemeralValues, has_withheld, without_unknown_texts
 from reactiform.state.ledger import Ledger
@@ -102,12 +102,14 @@ class Screen:
             answer = Answer(without(parse_pattern(path), answer.outputs), answer.private)
         if not (record.unread or record.tainted):
             return answer
-        is_whole = provider.gives_whole_results
+        is_whole, attempt = provider.gives_whole_results, self.unsettled.get(record.instance, record)
         # Nobody knows where a read repeats what an earlier run sent, and this run has another value, or none.
         has_none = record.write_only and not is_whole and self.write_only.get(record.urn, True) is None
         if not (has_none or self._has_ephemeral(record, is_direct=is_whole)):
-            return answer
-        attempt = self.unsettled.get(record.instance, record)
+            if is_whole or not record.write_only:
+                return answer
+            # This run's write-only value is likely the one that was sent, but nothing proves it.
+            return with_likely_passwords(answer, [record.inputs, with_private(record), attempt.inputs])
         known = [record.inputs, record.outputs, record.private, attempt.inputs, provider.settings.config]
         kept = without_unknown_texts(answer, known, ("id", *record.identity), is_whole)
         if names := [quoted(it) for it in changed_fields(answer.outputs, kept.outputs)]:

@@ -6,14 +6,21 @@ arrives, and `marked` as it becomes an object's attributes.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from reactiform.secrecy.masking import Secrets, digests_among, secrets_in
+from reactiform.values.compare import differs
 from reactiform.values.marks import Secret, Values, has_secret, is_set, mark_like, reveal
 from reactiform.values.paths import Pattern, expand, take_over, value_at, without
+
+# As in `//app:sesame@host`, `Password=sesame` and `"token": "sesame"`, but for a mask of stars.
+_PASSWORD = re.compile(
+    r"""://[^\s/:@]*:[^\s/@*][^\s/@]*@|(password|passwd|pwd|secret|token)(=|["']: ?["'])[^\s"'*]""", re.IGNORECASE
+)
 
 
 class Answer(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
@@ -127,6 +134,15 @@ def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str]
         result = secrets.mark_fields(result, found, _non_secret_fields(secrets, result, inputs, config, prior))
         if not found:
             return result
+
+
+def with_likely_passwords(answer: Answer, known: Sequence[Values]) -> Answer:
+    """For a read that may repeat a value which cannot be searched for. It leaves alone the fields that are `known`."""
+    fields = answer.outputs | {PRIVATE[0]: answer.private}
+    new = (name for name, value in fields.items() if all(differs(value, it.get(name)) for it in known))
+    fields = with_secret_fields(fields, [name for name in new if _PASSWORD.search(repr({name: fields[name]}))])
+    private = fields.pop(PRIVATE[0])
+    return Answer(fields, private)
 
 
 def _with_digests(outputs: Values, secrets: Sequence[Any]) -> Values:

@@ -2,7 +2,19 @@
 
 import pytest
 
-from reactiform import AppError, DeclarationError, Input, Options, Plaintext, Provider, Resource, Workspace, optional
+from reactiform import (
+    AppError,
+    DeclarationError,
+    Input,
+    Options,
+    Plaintext,
+    Provider,
+    Resource,
+    ResourceError,
+    UnsafeChangeError,
+    Workspace,
+    optional,
+)
 from reactiform.backends import FileBackend
 from reactiform.providers import Result, Traits
 from tests.support.cloud import actions, recorded, shop
@@ -97,6 +109,49 @@ async def test_recovering_by_an_import_id_needs_the_app(ws, cloud, tmp_path):
     await ws.recover(app, adopt={"a": "a-1"})
     assert (await recorded(ws))["a"].outputs["id"] == "a-1"
     assert b"sesame" not in stored(tmp_path)
+
+
+async def leave_unread(cloud, folder, monkeypatch):
+    """A run sends a password and cannot read its object. The program then gives another."""
+
+    async def read(request):
+        raise ResourceError("it is not ready")
+
+    ws = Workspace(FileBackend(folder), providers=[cloud])
+    with monkeypatch.context() as patch:
+        patch.setattr(cloud, "read", read)
+        await ws.deploy(shop(Marked("a", login=LOGIN)))
+    return ws, shop(Marked("a", login=LOGIN | {"password": "another one"}))
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        {"url": "db://app:sesame@host"},
+        {"dsn": "Server=host;Password=sesame"},
+        {"settings": '{"apiToken": "sesame"}'},
+        {"users": [{"admin_password": "sesame"}]},
+        {"private": {"secret": "sesame"}},
+    ],
+    ids=lambda echo: next(iter(echo)),
+)
+async def test_what_looks_like_a_password_is_secret_in_an_objects_first_read(cloud, tmp_path, monkeypatch, echo):
+    ws, app = await leave_unread(cloud, tmp_path, monkeypatch)
+    cloud.found, cloud.private = {name: it for name, it in echo.items() if name != "private"}, echo.get("private")
+    assert "sesame" not in f"{await ws.plan(app)} {await ws.drift(app)}"
+    with pytest.raises(AppError if cloud.private else UnsafeChangeError, match="encryption"):
+        await ws.deploy(app)
+    with pytest.raises(UnsafeChangeError, match="encryption"):
+        await ws.refresh(app)
+    assert b"sesame" not in stored(tmp_path)
+
+
+async def test_all_else_in_that_read_is_recorded(cloud, tmp_path, monkeypatch):
+    ws, app = await leave_unread(cloud, tmp_path, monkeypatch)
+    settings = {"has_password": True, "password": "********", "token": "", "secret_arn": "arn:aws:secret:db-1"}
+    cloud.found = {"url": "db://app@host:5432/shop?owner=a@b", "dsn": "db://app:***@host", "settings": settings}
+    await ws.deploy(app)
+    assert (await recorded(ws))["a"].outputs.items() >= cloud.found.items()
 
 
 async def test_the_provider_also_says_what_is_secret_and_what_holds_data(tmp_path):
