@@ -13,7 +13,14 @@ from reactiform.dispatch.settings import secrets_among
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
 from reactiform.plan.decide import ProviderFacts
-from reactiform.secrecy.marking import Answer, WriteOnly, screened, with_likely_passwords, with_private, with_secret_fields
+from reactiform.secrecy.marking import (
+    Answer,
+    WriteOnly,
+    screened,
+    with_likely_passwords,
+    with_private,
+    with_secret_fields,
+)
 from reactiform.secrecy.masking import Secrets, is_short, leaves, secrets_in
 from reactiform.secrecy.withholding import EphemeralValues, has_withheld, without_unknown_texts
 from reactiform.state.ledger import Ledger
