@@ -22,6 +22,7 @@ from reactiform.dsl.graph import Graph, StackOutputNode
 from reactiform.dsl.placement import Placed, label_of, provider_name
 from reactiform.dsl.provided import ephemeral_parts, ephemeral_values, misuse
 from reactiform.plan.attributes import without_write_only
+from reactiform.plan.baseline import recorded_attributes
 from reactiform.plan.decide import AskPlan, Deciding, Decision, Question, Situation
 from reactiform.plan.diff import CALLING
 from reactiform.plan.ignoring import ignored_inputs
@@ -57,9 +58,7 @@ class Decider:
     def use_recorded(self, graph: Graph, ledger: Ledger) -> None:
         """In place of a pass: each resource has its recorded attributes, and one without a record is unknown."""
         self.evaluator.arguments_of = graph.arguments_of
-        for node in graph.declarations():
-            record = ledger.current.get(node.urn)
-            self.attributes[node.owner] = record.outputs if record else {}
+        self.attributes.update(recorded_attributes(graph, ledger))
         self.evaluator.open_ended |= {node.owner for node in graph.nodes if node.urn not in ledger.current}
 
     async def situation(self, node: Placed, record: Record | None = None, refresh: bool = True) -> Situation:

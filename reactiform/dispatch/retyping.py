@@ -11,6 +11,7 @@ from reactiform.dispatch.connection import Connection
 from reactiform.dispatch.connections import Connections
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed, label_of
+from reactiform.plan.baseline import recorded_attributes
 from reactiform.secrecy.marking import marked
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
@@ -47,11 +48,9 @@ async def retyped(old: Record, node: Placed, graph: Graph, ledger: Ledger, conne
 
 
 async def _as_declared(node: Placed, graph: Graph, ledger: Ledger, connections: Connections) -> Connection:
-    nodes = graph.declarations()
-    attributes = {it.owner: ledger.current[it.urn].outputs if it.urn in ledger.current else {} for it in nodes}
-    evaluator = connections.evaluator(attributes)
+    evaluator = connections.evaluator(recorded_attributes(graph, ledger))
     evaluator.arguments_of = graph.arguments_of
-    evaluator.open_ended |= {it.owner for it in nodes if it.urn not in ledger.current}
+    evaluator.open_ended |= {it.owner for it in graph.declarations() if it.urn not in ledger.current}
     connection = await connections.declared(node.provider, evaluator)
     if not connection.facts.is_known:
         advice = "Deploy what they read first."

@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from reactiform.dsl.declaration import Declaration
 from reactiform.dsl.futures import Future
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.placement import Placed
@@ -19,6 +20,7 @@ from reactiform.state.entries import Close, Entry, Put
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Intent, Record
 from reactiform.values import urns
+from reactiform.values.marks import Values
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -124,6 +126,11 @@ class Baseline:
         # An output of another stack would go stale if it were left behind by the resource that it shows.
         own = scope.includes(urns.of_stack(self.ledger.app, output.stack))
         return own or any(self.selected[need] for need in output.needs)
+
+
+def recorded_attributes(graph: Graph, ledger: Ledger) -> dict[Declaration, Values]:
+    """For an evaluator that goes by the state alone. A declaration without a record has none."""
+    return {node.owner: it.outputs if (it := ledger.current.get(node.urn)) else {} for node in graph.declarations()}
 
 
 def baseline_of(recorded: Ledger, program: Graph, scope: Scope, retyped: Mapping[str, Record] = {}) -> Baseline:

@@ -77,7 +77,7 @@ PRIVATE = ("",)
 """Where private data stands among a record's attributes, none of which has this name."""
 
 
-def with_private(record: Recorded) -> Values:
+def with_private(record: Recorded | Answer) -> Values:
     return record.outputs | {PRIVATE[0]: record.private}
 
 
@@ -138,7 +138,7 @@ def marked(outputs: Values, inputs: Values, config: Values, names: Sequence[str]
 
 def with_likely_passwords(answer: Answer, known: Sequence[Values]) -> Answer:
     """For a read that may repeat a value which cannot be searched for. It leaves alone the fields that are `known`."""
-    fields = answer.outputs | {PRIVATE[0]: answer.private}
+    fields = with_private(answer)
     new = (name for name, value in fields.items() if all(differs(value, it.get(name)) for it in known))
     fields = with_secret_fields(fields, [name for name in new if _PASSWORD.search(repr({name: fields[name]}))])
     private = fields.pop(PRIVATE[0])

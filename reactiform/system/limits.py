@@ -1,7 +1,7 @@
 """`Limit`: a queue for calls, which any number of threads and event loops may share.
 
 A call's `Slot` goes from waiting to *granted*, then to *started*, and is then released. Only a start is noted against
-the rate, and until then a granted place counts as if it were about to start. So the rate holds however long a call
+the rate, and until then a granted slot counts as if it were about to start. So the rate holds however long a call
 takes to get from its grant to its start, as when it must first write its intent.
 """
 

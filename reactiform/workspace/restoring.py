@@ -64,12 +64,17 @@ def _settled(ledger: Ledger) -> Ledger:
     return ledger
 
 
+def _forgotten(earlier: Ledger, now: Ledger) -> list[Record]:
+    """The records of the objects that `earlier` does not know."""
+    known = earlier.records()
+    return [it for instance, it in now.records().items() if instance not in known and it.kind == "resource"]
+
+
 def _refuse_forgetting(earlier: Ledger, now: Ledger | None) -> None:
     if now is None:
         lost, what = [], "The current state cannot be read, so objects made since may be lost track of."
     else:
-        known = earlier.records()
-        lost = [record.urn for key, record in now.records().items() if key not in known and record.kind == "resource"]
+        lost = [record.urn for record in _forgotten(earlier, now)]
         labels = listing([*map(urns.label, lost)])
         what = f"State {earlier.serial} does not know {counted(len(lost), 'object')}: {labels}."
     if lost or now is None:
@@ -79,11 +84,10 @@ def _refuse_forgetting(earlier: Ledger, now: Ledger | None) -> None:
 def _distrusted(earlier: Ledger, now: Ledger | None, latest: Mapping[str, Record]) -> Ledger:
     """Have each object read that may have moved on. `latest` has the last record of each instance since."""
     _settle_calls(earlier, now, latest)
-    known = earlier.records()
     if now:
         _keep_later_edges(earlier, now)
     # The create of a record that is being forgotten may have been an upsert of any object of its type.
-    forgotten = [it for key, it in (now.records() if now else {}).items() if key not in known and it.kind == "resource"]
+    forgotten = _forgotten(earlier, now) if now else []
     claims = claims_of(earlier.app, forgotten)
     # A replacement that has no name may differ in content, and be the same object all the same.
     unnamed = {it.urn for it in forgotten if evidence_of(it, None).kind == "content"}

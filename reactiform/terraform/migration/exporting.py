@@ -13,7 +13,7 @@ from reactiform.contracts.fakes import refuse_sandbox
 from reactiform.dsl.app import App
 from reactiform.dsl.evaluator import Evaluator
 from reactiform.dsl.placement import Placed, provider_name
-from reactiform.plan.baseline import Baseline, baseline_of
+from reactiform.plan.baseline import Baseline, baseline_of, recorded_attributes
 from reactiform.plan.identity import renamed
 from reactiform.plan.selection import Scope
 from reactiform.state.entries import Drop
@@ -154,8 +154,7 @@ async def _configs(session: Session, baseline: Baseline) -> dict[str, Values]:
     """By name, the config that the program gives each provider that it uses."""
     graph, current = baseline.graph, baseline.ledger.current
     nodes = graph.declarations()
-    attributes = {node.owner: current[node.urn].outputs if node.urn in current else {} for node in nodes}
-    evaluator = Evaluator(session.memory, attributes)
+    evaluator = Evaluator(session.memory, recorded_attributes(graph, baseline.ledger))
     evaluator.open_ended.update(node.owner for node in nodes if node.urn not in current)
     names = {provider_name(node) for node in nodes if node.urn in current}
     return {name: (await session.connections.declared(name, evaluator)).config for name in sorted(names)}
