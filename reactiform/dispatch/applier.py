@@ -305,8 +305,7 @@ class Applier:
                 self._changer.put(prior)  # What the read found, or marked as secret, holds even if the update fails.
             wanted = replace(it.wanted(decision.inputs, prior.instance), drift=it.left_open(prior))
             sent = it.sent(decision.inputs)
-            update = self._changer.update(connection, prior, decision.prior_inputs, wanted, sent, decision.planned)
-            return await connection.in_turn(update)
+            return await self._changer.update(connection, prior, decision.prior_inputs, wanted, sent, decision.planned)
         record = it.restated(prior, decision.inputs)
         if record_changes(self._ledger.current[urn], record) is not None:
             self._changer.put(record)

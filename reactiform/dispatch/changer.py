@@ -18,7 +18,6 @@ from reactiform.dispatch.calls import BadResult
 from reactiform.dispatch.connection import Connection
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import NotAttempted
-from reactiform.dispatch.renames import Renames, is_rename
 from reactiform.dispatch.turns import give_up_turn
 from reactiform.dsl.declaration import Lifecycle, Provisioning
 from reactiform.plan.attributes import after_create, after_read, after_update, newly_hidden
@@ -57,7 +56,6 @@ class Changer:
         """By instance, each record whose object may have gone with another's, as it was before, and that other."""
         self.on_record: Callable[[Record], None] | None = None
         """Told of each record that is put, and of each that a create intends."""
-        self._renames: Renames | None = None
 
     def put(
         self, record: Record, token: str | None = None, added: Values | None = None, *, partial: bool = False
@@ -68,22 +66,9 @@ class Changer:
             record, added = replace(record, dirty="unverified"), None
         if self._secrets:
             self.journal.store.codec.require_storable(Put(record))
-        if was := self.ledger.objects.get(record.instance):
-            self.follow_rename(was, record)
-        self._append(Put(record, token, partial, False, added))
-
-    def _append(self, entry: Put) -> None:
-        self.journal.append(entry)
+        self.journal.append(Put(record, token, partial, False, added))
         if self.on_record:
-            self.on_record(entry.record)
-        if self._renames:
-            self._renames.note(entry.record)
-
-    def follow_rename(self, was: Record, now: Record) -> None:
-        if is_rename(was, now):
-            self._renames = self._renames or Renames(self.ledger)
-            for entry in self._renames.entries(was, now):
-                self._append(entry)
+            self.on_record(record)
 
     def intent(self, operation: Operation, wanted: Record, idempotent: bool = False) -> Intent:
         earlier = self.ledger.failed.get(call_of(operation, wanted)) if self.ledger.failed else None
@@ -259,9 +244,25 @@ class Changer:
         self, connection: Connection, prior: Record, before: Values, wanted: Record, sent: Values, planned: Any = None
     ) -> Record:
         """`before` are the inputs that describe the object as it is."""
-        # If it gives no result, nothing will have shown where the object repeats its first write-only value.
-        is_first = wanted.write_only and not prior.write_only
-        intent = self.intent("update", replace(wanted, unread=True) if is_first else wanted)
+        # Without an identity, the attempt cannot lead a later read to someone else's object.
+        attempt = replace(wanted, identity=()) if await connection.is_name_taken(prior, wanted) else wanted
+        # If it gives no result, nothing will have shown where the object repeats the write-only values that it sends.
+        if wanted.write_only and (not prior.write_only or self.calls.screen.alone_knows(wanted)):
+            attempt = replace(attempt, unread=True)
+        return await connection.in_turn(self._update(connection, prior, before, wanted, attempt, sent, planned))
+
+    async def _update(
+        self,
+        connection: Connection,
+        prior: Record,
+        before: Values,
+        wanted: Record,
+        attempt: Record,
+        sent: Values,
+        planned: Any,
+    ) -> Record:
+        """`attempt` is what the state keeps of `wanted` if there is no result."""
+        intent = self.intent("update", attempt)
         await self.begin(intent)
         self.updated.setdefault(wanted.instance, (prior, before))
         checkpointed = Answer({})
@@ -283,7 +284,7 @@ class Changer:
             self.put(replace(record, dirty="update", unread=self._may_echo_later(connection, record)), intent.token)
             raise _advised(error, "The update is recorded without that.") from None
         except ResourceError as error:
-            self.calls.screen.unsettled[wanted.instance] = wanted
+            self.calls.screen.unsettled[wanted.instance] = attempt
             self.close(intent, error)
             raise
         record = after_update(prior, before, wanted, checkpointed.followed_by(answer))

@@ -86,8 +86,6 @@ class Deleter:
         unsure = [it.record for it in verdict.claims if not it.is_sure and it.role != "going"]
         if traits.readable and (must_look or unsure or (attempt and renamed(record, attempt))):
             deletion = replace(deletion, record=await self._read(record), found=None)
-            if attempt:
-                self.changer.follow_rename(record, deletion.record)
             for other in unsure:
                 if other.instance in self._ledger.objects and other.instance not in self._seen:
                     self._seen[other.instance] = await self._read(self._ledger.objects[other.instance])

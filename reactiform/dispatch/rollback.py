@@ -101,8 +101,7 @@ class Rollback:
         inputs = without_ignored(node, sent, as_found, traits)
         wanted = replace(old, inputs=inputs, outputs={}, private=None, dirty=None, drift=None, provider=new.provider)
         wanted = replace(wanted, secret=node.declaration._secret_fields(inputs), write_only=new.write_only)
-        update = connection.in_turn(self._changer.update(connection, new, sent, wanted, inputs))
-        await self._counted(new, "update", update)
+        await self._counted(new, "update", self._changer.update(connection, new, sent, wanted, inputs))
         undone, names = self._ledger.objects[new.instance], node.schema.inputs
         drift = {name: it for name, it in (found.drift or {}).items() if name in names} or None
         if differs(inputs, declared := without_ignored(node, sent, old.inputs, traits)) or drift:

@@ -15,6 +15,7 @@ from reactiform.plan.diff import CALLING, MAKING
 from reactiform.plan.exposure import with_marks
 from reactiform.plan.identity import identity_key
 from reactiform.plan.objects import Deletion, Refusal, gone_refusal, guard_refusal, is_loss, judge
+from reactiform.plan.renames import rename_refusals
 from reactiform.plan.result import PlanResult
 from reactiform.plan.selection import TargetResolver, Targets, within
 from reactiform.plan.steps import with_values_kept
@@ -72,7 +73,7 @@ def reviewed(plan: PlanResult, allows_secrets: bool) -> PlanResult:
     early = early_deletes(plan := _arranged(plan))
     refusals, warnings = _fates(plan, early)
     refusals = [*plan.refusals, *_interrupted(plan), *refusals, *_create_first_too_early(plan, early)]
-    refusals += [*_lost(plan), *_undone_by_a_delete(plan)]
+    refusals += [*_lost(plan), *_undone_by_a_delete(plan), *rename_refusals(plan)]
     for urn in _unprovisioned(plan):
         problem = f"{urns.label(urn)} has a provisioner to run before its delete, and the program no longer has that."
         if plan.scope.destroy and not plan.program.rules_for(urn):

@@ -151,5 +151,5 @@ def renamed(record: Record, attempt: Record) -> Values:
     """The identity fields that an update without a result was to change, with their new values."""
     # It may have been putting back a name that a read had found changed.
     was = record.inputs | {name: record.outputs.get(name) for name in record.drift or () if name in attempt.inputs}
-    names = record.identity if attempt.type == record.type else ()
+    names = record.identity if attempt.type == record.type and attempt.identity else ()
     return {name: attempt.inputs.get(name) for name in names if differs(was.get(name), attempt.inputs.get(name))}

@@ -17,9 +17,14 @@ from reactiform.values.compare import differs
 from reactiform.values.marks import Secret, Values, has_secret, is_set, mark_like, reveal
 from reactiform.values.paths import Pattern, expand, take_over, value_at, without
 
-# As in `//app:sesame@host`, `Password=sesame` and `"token": "sesame"`, but for a mask of stars.
+# Neither an empty value nor a mask of stars counts.
 _PASSWORD = re.compile(
-    r"""://[^\s/:@]*:[^\s/@*][^\s/@]*@|(password|passwd|pwd|secret|token)(=|["']: ?["'])[^\s"'*]""", re.IGNORECASE
+    r"""://[^\s/:]*:(?!\*+@)[^\s/@]+@                    # //app:sesame@host
+    | (password|passwd|pwd|secret|token)
+      ( =(\\*["'])?(?!\**\\*([\s"';&,}\]]|$))            # Password=sesame, password='sesame'
+      | ["']:\ ?(?P<quote>["'])(?!\**(?P=quote)) )       # "token": "sesame"
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 

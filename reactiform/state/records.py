@@ -120,7 +120,9 @@ def as_unread(record: Record) -> Record:
 def with_secrecy_of(later: Record, record: Record) -> Record:
     """`record`, for an object that may have been sent what `later` describes, and whose reads must hide that."""
     write_only = tuple(dict.fromkeys(record.write_only + later.write_only))
-    return replace(record, write_only=write_only, unread=record.unread or later.unread)
+    # The attributes in which a read has found such a value, where the state could not keep them.
+    secret = tuple(dict.fromkeys(record.secret + later.secret)) if later.unread else record.secret
+    return replace(record, secret=secret, write_only=write_only, unread=record.unread or later.unread)
 
 
 def with_guards(policy: RecordedOptions, other: RecordedOptions) -> RecordedOptions:

@@ -1,7 +1,5 @@
 """Where a record is older than its object, as after a restore, what has been sent to the object still counts."""
 
-import contextlib
-
 import pytest
 
 from reactiform import (
@@ -128,16 +126,6 @@ async def test_nor_is_one_that_an_interrupted_update_has_renamed_after_a_run_tha
         await ws.deploy(app, allow_delete=True, **keywords)
     await ws.destroy("shop")
     assert not people.users
-
-
-@pytest.mark.parametrize("name", ["bea", "half way"])
-async def test_a_guard_still_covers_an_object_that_was_renamed_under_another_record(ws, people, name):
-    guarded = User("guarded", Options(protect=True), name="ann")
-    await ws.deploy(shop(guarded, User("it", name="ann")))
-    with contextlib.suppress(AppError):
-        await ws.deploy(shop(guarded, User("it", name=name)), targets="it")
-    await ws.destroy("shop", targets="it")
-    assert [*people.users] == [name]
 
 
 async def test_a_rollback_finds_an_object_that_a_failed_update_has_renamed(ws, people):

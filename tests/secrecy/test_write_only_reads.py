@@ -132,6 +132,11 @@ async def leave_unread(cloud, folder, monkeypatch):
         {"settings": '{"apiToken": "sesame"}'},
         {"users": [{"admin_password": "sesame"}]},
         {"private": {"secret": "sesame"}},
+        {"star_password": "*sesame"},
+        {"quote_password": "'sesame"},
+        {"star": "db://app:*sesame@host"},
+        {"user_at_server": "db://app@server:sesame@host"},
+        {"quoted": "host=db password='sesame'"},
     ],
     ids=lambda echo: next(iter(echo)),
 )
@@ -150,8 +155,31 @@ async def test_all_else_in_that_read_is_recorded(cloud, tmp_path, monkeypatch):
     ws, app = await leave_unread(cloud, tmp_path, monkeypatch)
     settings = {"has_password": True, "password": "********", "token": "", "secret_arn": "arn:aws:secret:db-1"}
     cloud.found = {"url": "db://app@host:5432/shop?owner=a@b", "dsn": "db://app:***@host", "settings": settings}
+    cloud.found |= {"masked": "Password=***;Server=db", "empty": "password='' token="}
     await ws.deploy(app)
     assert (await recorded(ws))["a"].outputs.items() >= cloud.found.items()
+
+
+@pytest.mark.parametrize("then", [{"user": "app", "password": "the first"}, {"user": "app"}], ids=["back", "none"])
+async def test_a_later_value_is_hidden_after_an_update_without_a_result(ws, cloud, then):
+    await ws.deploy(shop(Marked("a", size=1, login=LOGIN | {"password": "the first"})))
+    cloud.error = ConnectionResetError()
+    with pytest.raises(AppError):
+        await ws.deploy(shop(Marked("a", size=2, login=LOGIN)))
+    cloud.error, cloud.found = None, {"url": "db://app:sesame@host"}
+    app = shop(Marked("a", size=1, login=then))
+    assert "sesame" not in f"{await ws.plan(app)} {await ws.drift(app)}"
+
+
+async def test_a_restore_keeps_where_a_read_has_repeated_the_value(cloud, tmp_path):
+    ws = Workspace(FileBackend(tmp_path), providers=[cloud])
+    await ws.deploy(shop(Marked("a", size=1, login={"user": "app"})))
+    serial, cloud.found = (await ws.state("shop")).serial, {"address": "app/sesame@host"}
+    await ws.deploy(shop(Marked("a", size=2, login=LOGIN)), refresh=False)
+    await ws.restore("shop", serial)
+    with pytest.raises(AppError, match="encryption"):
+        await ws.deploy(shop(Marked("a", size=2, login=LOGIN | {"password": "another"})))
+    assert b"sesame" not in stored(tmp_path)
 
 
 async def test_the_provider_also_says_what_is_secret_and_what_holds_data(tmp_path):

@@ -12,7 +12,7 @@ SEEDS = 50
 @pytest.mark.parametrize("seed", [484013526, 484014323, 648851086, 696750883, 502509])
 async def test_a_rare_history_keeps_the_invariants(seed, tmp_path):
     """Resumed creates of a shared object and of one that must not be read, a restore that forgets an upsert, a
-    lookup that a failed run has pointed elsewhere, and an update that renames an object with two records.
+    lookup that a failed run has pointed elsewhere, and a rename of an object with two records.
     """
     await live(seed, tmp_path)
 

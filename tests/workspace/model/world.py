@@ -463,6 +463,9 @@ class World(logging.Handler):
             gone = [it.urn for it in readable if not (it.tainted or it.instance in ledger.intents)]
             assert self.cloud.objects.keys().isdisjoint(checks.key_of_record(ledger.current[urn]) for urn in gone)
             await self.forget(gone)
+        elif "would be renamed" in text:
+            await self.forget([old for spec in self.specs if spec.urn in error.urns for old in spec.former])
+            await self.forget(error.urns)
         elif "as soon as it is imported" in text:
             for spec in self.specs:
                 if spec.urn in error.urns:
