@@ -19,6 +19,7 @@ from reactiform.dispatch.connection import Connection
 from reactiform.dispatch.connections import Connections
 from reactiform.dispatch.dispatcher import NotAttempted
 from reactiform.dispatch.turns import give_up_turn
+from reactiform.dispatch.twins import Twins
 from reactiform.dsl.declaration import Lifecycle, Provisioning
 from reactiform.plan.attributes import after_create, after_read, after_update, newly_hidden
 from reactiform.secrecy.marking import Answer
@@ -56,6 +57,7 @@ class Changer:
         """By instance, each record whose object may have gone with another's, as it was before, and that other."""
         self.on_record: Callable[[Record], None] | None = None
         """Told of each record that is put, and of each that a create intends."""
+        self._twins = Twins(journal.ledger)
 
     def put(
         self, record: Record, token: str | None = None, added: Values | None = None, *, partial: bool = False
@@ -66,9 +68,16 @@ class Changer:
             record, added = replace(record, dirty="unverified"), None
         if self._secrets:
             self.journal.store.codec.require_storable(Put(record))
-        self.journal.append(Put(record, token, partial, False, added))
+        if was := self.ledger.objects.get(record.instance):
+            record = record if token else self._twins.up_to_date(record)
+            for twin in self._twins.following(was, record):
+                self._append(self.ledger.rewritten(twin))
+        self._append(Put(record, token, partial, False, added))
+
+    def _append(self, entry: Put) -> None:
+        self.journal.append(entry)
         if self.on_record:
-            self.on_record(record)
+            self.on_record(entry.record)
 
     def intent(self, operation: Operation, wanted: Record, idempotent: bool = False) -> Intent:
         earlier = self.ledger.failed.get(call_of(operation, wanted)) if self.ledger.failed else None

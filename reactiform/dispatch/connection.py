@@ -24,7 +24,7 @@ from reactiform.dispatch.calls import Calls
 from reactiform.dispatch.turns import Turns, limits_of
 from reactiform.dsl.options import ImportId
 from reactiform.plan.decide import ProviderFacts, scope_problem
-from reactiform.plan.identity import compare, renamed
+from reactiform.plan.identity import renamed
 from reactiform.secrecy.marking import Answer
 from reactiform.secrecy.withholding import without_withheld
 from reactiform.state.records import Record, Settings
@@ -188,29 +188,22 @@ class Connection:
             raise UnsafeChangeError(problem, urns=[record.urn])
 
     async def read(self, record: Record, import_id: ImportId | None = None) -> Answer | None:
-        """An update that gave no result may have renamed the object, so it is looked for under that name too."""
-        if not (names := renamed(record, self.calls.screen.unsettled.get(record.instance, record))):
-            return await self._read(record, import_id)
-        # A plan renames no object that has two records, so another record of the old name was made since.
-        if self._has_other_record(record):
-            return await self._read_as(record, names) or await self._read(record, import_id)
-        return await self._read(record, import_id) or await self._read_as(record, names)
+        """If the object is not found, an update that gave no result may have renamed it, so that is tried too."""
+        answer = await self._read(record, import_id)
+        if answer is None and (names := renamed(record, self.calls.screen.unsettled.get(record.instance, record))):
+            return await self._read_as(record, names)
+        return answer
 
     async def is_name_taken(self, prior: Record, wanted: Record) -> bool:
-        """Whether an update asks for the name of an object that the state does not know."""
-        names = renamed(prior, wanted)
-        if names and self.facts.traits[prior.type].readable and not self._has_other_record(_named(prior, names)):
+        """Whether an update asks for a name that another object has."""
+        if (names := renamed(prior, wanted)) and self.facts.traits[prior.type].readable:
             with contextlib.suppress(ResourceError):
                 found = await self._read_as(prior, names)
                 return found is not None and not differs(names, {name: found.outputs[name] for name in names})
         return False
 
-    def _has_other_record(self, record: Record) -> bool:
-        others = (it for it in self.calls.screen.ledger.records().values() if it.instance != record.instance)
-        return any(it.type == record.type and compare(it, record) == "yes" for it in others)
-
     async def _read_as(self, record: Record, names: Values) -> Answer | None:
-        answer = await self._read(_named(record, names), None)
+        answer = await self._read(replace(record, outputs=without_none(record.outputs | names)), None)
         return answer and Answer(names | answer.outputs, answer.private)
 
     async def _read(self, record: Record, import_id: ImportId | None) -> Answer | None:
@@ -224,7 +217,3 @@ class Connection:
             self.calls.results.check(self.provider, "read", record, answer.outputs)
             answer = self.calls.screen.screened_read(answer, record, self.facts)
         return answer
-
-
-def _named(record: Record, names: Values) -> Record:
-    return replace(record, outputs=without_none(record.outputs | names))

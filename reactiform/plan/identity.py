@@ -69,6 +69,14 @@ def identity_key(record: Record, schema: Schema | None = None) -> Hashable | Non
     return (record.type, key_on(record, identity)) if _is_identified(record, identity) else None
 
 
+def by_identity(records: Iterable[Record]) -> dict[Hashable, list[Record]]:
+    index: dict[Hashable, list[Record]] = {}
+    for record in records:
+        if (key := identity_key(record)) is not None:
+            index.setdefault(key, []).append(record)
+    return index
+
+
 def evidence_of(record: Record, schema: Schema | None) -> Evidence:
     """`schema` is today's class of the record's type, which may know more than the record does."""
     identity = (schema and schema.identity) or record.identity

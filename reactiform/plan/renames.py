@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from reactiform.plan.diff import MAKING
-from reactiform.plan.identity import compare, identity_key
+from reactiform.plan.identity import by_identity, compare, identity_key, renamed
 from reactiform.plan.objects import Refusal
 from reactiform.plan.result import PlanResult
 from reactiform.state.records import Record
@@ -25,33 +25,34 @@ def rename_refusals(plan: PlanResult) -> Iterator[Refusal]:
         if it.action == "update" and it.prior and (before := it.prior_inputs) is not None
         if any(differs(before.get(name), it.inputs.get(name)) for name in node.schema.identity)
     }
-    if not renaming:
-        return
-    examples = {it.type: it for it in renaming.values()}
-    found = [it.prior for it in plan.decisions if it and it.prior]
-    planned = [
+    found = (it.prior for it in plan.decisions if it and it.prior)
+    recorded = by_identity([*plan.ledger.records().values(), *found]) if renaming else {}
+    for urn, record in renaming.items():
+        others = (
+            it for it in recorded.get(identity_key(record), ()) if (it.urn, it.instance) != (urn, record.instance)
+        )
+        if twin := next((it for it in others if compare(record, it) == "yes"), None):
+            problem = f"{urns.label(urn)} would be renamed, but {urns.label(twin.urn)} is the same object."
+            advice = f"Remove that in a deploy before the rename, or {spelled('forget()')} it."
+            yield Refusal(twin.urn, f"{problem} {advice}")
+    attempts = ((plan.ledger.objects[instance], it) for instance, it in plan.ledger.unsettled_updates().items())
+    unsettled = [record for record, attempt in attempts if renamed(record, attempt) and record.urn not in renaming]
+    if renaming or unsettled:
+        yield from _old_name_taken(plan, [*renaming.values(), *unsettled])
+
+
+def _old_name_taken(plan: PlanResult, records: list[Record]) -> Iterator[Refusal]:
+    """Such a create could write over the object, or be taken for it by a read."""
+    graph, examples = plan.graph, {it.type: it for it in records}
+    made = by_identity(
         replace(example, urn=node.urn, provider=plan.providers[node.provider], inputs=it.inputs, outputs={})
         for node, it in plan.changing()
         if it.action in MAKING and (example := examples.get(node.schema.type))
-    ]
-    recorded, made = _by_identity([*plan.ledger.records().values(), *found]), _by_identity(planned)
-    for urn, record in renaming.items():
-        key, subject = identity_key(record), f"{urns.label(urn)} would be renamed"
-        twins = [it for it in recorded.get(key, ()) if (it.urn, it.instance) != (urn, record.instance)]
-        if twin := next((it for it in twins if compare(record, it) == "yes"), None):
-            advice = f"Remove that in a deploy before the rename, or {spelled('forget()')} it."
-            yield Refusal(twin.urn, f"{subject}, but {urns.label(twin.urn)} is the same object. {advice}")
-            continue
-        takers = [it.urn for it in made.get(key, ()) if compare(it, record) == "yes"]
-        later = reachable([plan.graph.by_urn[urn]], plan.graph.needed_by.__getitem__) if takers else ()
-        for taker in (it for it in takers if plan.graph.by_urn[it] not in later):
-            problem = f"{urns.label(taker)} may be created under its old name before that"
-            yield Refusal(urn, f"{subject}, but {problem}. Have the new one depend on it, or use two deploys.")
-
-
-def _by_identity(records: list[Record]) -> dict[Hashable, list[Record]]:
-    index: dict[Hashable, list[Record]] = {}
+    )
     for record in records:
-        if (key := identity_key(record)) is not None:
-            index.setdefault(key, []).append(record)
-    return index
+        takers = [it for it in made.get(identity_key(record), ()) if compare(it, record) == "yes"]
+        index = graph.by_urn.get(record.urn)
+        later = reachable([index], graph.needed_by.__getitem__) if takers and index is not None else ()
+        for taker in (it.urn for it in takers if graph.by_urn[it.urn] not in later):
+            problem = f"{urns.label(taker)} may be created under the old name of {urns.label(record.urn)}"
+            yield Refusal(taker, f"{problem} before its rename is done. Have it depend on that, or use two deploys.")

@@ -21,7 +21,8 @@ from reactiform.values.paths import Pattern, expand, take_over, value_at, withou
 _PASSWORD = re.compile(
     r"""://[^\s/:]*:(?!\*+@)[^\s/@]+@                    # //app:sesame@host
     | (password|passwd|pwd|secret|token)
-      ( =(\\*["'])?(?!\**\\*([\s"';&,}\]]|$))            # Password=sesame, password='sesame'
+      ( =(?!\**\\*[\s"']|\*+[;&,])                       # Password=sesame
+      | =\\*["'](?!\**\\*["']|[,}\]])                    # password='sesame', but not the end of a text in a repr
       | ["']:\ ?(?P<quote>["'])(?!\**(?P=quote)) )       # "token": "sesame"
     """,
     re.IGNORECASE | re.VERBOSE,

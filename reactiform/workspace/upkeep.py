@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from reactiform.dispatch.dispatcher import for_each
 from reactiform.dispatch.planner import Planner
 from reactiform.dispatch.reader import Reader
+from reactiform.dispatch.twins import Twins
 from reactiform.dsl.app import App
 from reactiform.dsl.graph import Graph
 from reactiform.dsl.options import ImportId
@@ -66,8 +67,9 @@ async def survey(
             connection, traits = await session.connections.recorded(record)
             connection.check_scope(record)
             readable += [record] * traits.readable
-    reader = Reader(session.connections, ledger, scope.includes)
+    reader, twins = Reader(session.connections, ledger, scope.includes), Twins(ledger)
 
+    read = {it.instance for it in readable}
     changes: dict[str, DriftChange] = {}
     declared = {node.urn: node.policy for node in graph.nodes}
 
@@ -83,6 +85,7 @@ async def survey(
                 changed = changed_fields(record.outputs, after) & after.keys()
                 after, now = after | {name: Secret(after[name]) for name in changed}, to_read
             entries.extend([Put(now)] * (not identical(now.outputs, record.outputs) or now != record))
+            entries.extend(ledger.rewritten(it) for it in twins.following(record, now) if it.instance not in read)
         elif record.dirty == "imported":
             raise UnsafeChangeError(import_not_found(record), urns=[record.urn])
         elif is_loss(with_guards(record.options, declared.get(record.urn, record.options)), traits.remote):

@@ -7,9 +7,11 @@ from reactiform import (
     CustomProvider,
     Input,
     Options,
+    Output,
     Resource,
     UnsafeChangeError,
     Workspace,
+    output,
     required,
 )
 from reactiform.backends import FileBackend
@@ -91,7 +93,7 @@ async def test_two_records_become_two_objects_once_one_is_forgotten(ws, people):
 async def test_a_create_takes_the_old_name_only_if_it_waits_for_the_rename(ws, people):
     await ws.deploy(shop(User("old", name="ann")))
     old = User("old", name="bea")
-    with pytest.raises(UnsafeChangeError, match=r'"new".* may be created under its old name'):
+    with pytest.raises(UnsafeChangeError, match=r'"new".* may be created under the old name of user "old"'):
         await ws.deploy(shop(old, User("new", name="ann")))
     await ws.deploy(app := shop(old, User("new", Options(depends_on=old), name="ann")))
     assert people.names == {"ann", "bea"}
@@ -100,12 +102,15 @@ async def test_a_create_takes_the_old_name_only_if_it_waits_for_the_rename(ws, p
     assert not people.names
 
 
-async def test_an_object_is_found_after_a_lost_reply_though_its_old_name_is_in_use_again(ws, people):
+async def test_nor_does_it_take_the_name_while_a_rename_has_no_result(ws, people):
     await ws.deploy(shop(User("old", name="ann")))
     people.loses_reply = True
     with pytest.raises(AppError):
         await ws.deploy(shop(User("old", name="bea")))
-    await ws.deploy(shop(User("new", name="ann")), allow_delete=True)
+    with pytest.raises(UnsafeChangeError, match="under the old name"):
+        await ws.deploy(shop(User("new", name="ann")), allow_delete=True)
+    await ws.deploy(shop(), allow_delete=True)
+    await ws.deploy(shop(User("new", name="ann")))
     assert people.names == {"ann"}
 
 
@@ -125,3 +130,67 @@ async def test_the_object_whose_name_an_update_asked_for_is_never_deleted(ws, pe
         await ws.restore("shop", serial)
     await ws.destroy("shop")
     assert people.names == {"bea"}
+
+
+class Account(Resource, type="account", provider="bank"):
+    """It is found by its id, and its identity is an output that follows its name."""
+
+    name: Input[str] = required()
+    id: Output[str] = output(stable=True)
+    arn: Output[str] = output(identity=True)
+
+
+@pytest.fixture
+def account():
+    return {}
+
+
+@pytest.fixture
+async def bank(account, tmp_path):
+    """A workspace with two records of one account, of which "guarded" is protected."""
+    provider = CustomProvider("bank")
+
+    @provider.read(Account)
+    async def read(request):
+        return {"id": "a-1", "name": account["name"], "arn": f"arn:{account['name']}"} if account else None
+
+    @provider.create(Account)
+    @provider.update(Account)
+    async def put(request):
+        account.update(request.inputs)
+        return await read(request)
+
+    @provider.delete(Account)
+    async def delete(request):
+        account.clear()
+
+    ws = Workspace(FileBackend(tmp_path), providers=[provider])
+    await ws.deploy(accounts("ann"))
+    return ws
+
+
+def accounts(name, **options):
+    return shop(Account("it", name=name), Account("guarded", Options(protect=True, **options), name="ann"))
+
+
+@pytest.mark.parametrize("shown_by", ["an update", "an update of all", "the read of a deploy", "a refresh"])
+async def test_a_guard_still_covers_an_object_whose_identity_has_changed(bank, account, shown_by):
+    if "update" not in shown_by:
+        account["name"] = "bea"
+    if shown_by == "a refresh":
+        await bank.refresh("shop", targets="it")
+    elif shown_by == "an update of all":
+        # The second step puts a record that was planned before the first.
+        await bank.deploy(accounts("bea", timeout=9), concurrency=1)
+    else:
+        await bank.deploy(accounts("bea"), targets="it")
+    state = await bank.state("shop")
+    assert {it.outputs["arn"] for it in state.resources.values()} == {"arn:bea"}
+    await bank.destroy("shop", targets="it")
+    assert account == {"name": "bea"}
+
+
+async def test_a_removed_record_does_not_take_an_object_that_was_renamed_by_hand(bank, account):
+    account["name"] = "bea"
+    await bank.deploy(shop(Account("guarded", Options(protect=True), name="bea")), allow_delete=True)
+    assert account == {"name": "bea"}

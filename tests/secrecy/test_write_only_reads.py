@@ -136,6 +136,7 @@ async def leave_unread(cloud, folder, monkeypatch):
         {"quote_password": "'sesame"},
         {"star": "db://app:*sesame@host"},
         {"user_at_server": "db://app@server:sesame@host"},
+        {"sign": "host=db password=&sesame"},
         {"quoted": "host=db password='sesame'"},
     ],
     ids=lambda echo: next(iter(echo)),
