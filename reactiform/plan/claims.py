@@ -72,9 +72,9 @@ class Claims:
         for intent in baseline.interrupted:
             if intent.record.instance not in baseline.replays and not self._has_name(intent.record):
                 self._add(intent.record, "interrupted", fields=())  # Any object of its type may be the one.
-        for instance, attempt in ledger.unsettled_updates().items():
+        for instance, names in identity.unsettled_renames(ledger).items():
             record = ledger.objects[instance]
-            if not baseline.includes(record.urn) and (names := identity.renamed(record, attempt)):
+            if not baseline.includes(record.urn):
                 self._add(replace(record, outputs=record.outputs | names), "interrupted")
         for record in imports:
             self._add(record, "imported" if earlier is None else "earlier")

@@ -19,6 +19,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from reactiform.dsl.schema import Schema
+from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 from reactiform.values.compare import changed_fields, differs, fingerprint, identical
 from reactiform.values.marks import Values, is_set, unwrapped
@@ -161,3 +162,9 @@ def renamed(record: Record, attempt: Record) -> Values:
     was = record.inputs | {name: record.outputs.get(name) for name in record.drift or () if name in attempt.inputs}
     names = record.identity if attempt.type == record.type and attempt.identity else ()
     return {name: attempt.inputs.get(name) for name in names if differs(was.get(name), attempt.inputs.get(name))}
+
+
+def unsettled_renames(ledger: Ledger) -> dict[str, Values]:
+    """By instance, the new names of the objects that an update without a result may have renamed."""
+    attempts = ledger.unsettled_updates().items()
+    return {instance: names for instance, it in attempts if (names := renamed(ledger.objects[instance], it))}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from reactiform.plan.diff import MAKING
-from reactiform.plan.identity import by_identity, compare, identity_key, renamed
+from reactiform.plan.identity import by_identity, compare, identity_key, unsettled_renames
 from reactiform.plan.objects import Refusal
 from reactiform.plan.result import PlanResult
 from reactiform.state.records import Record
@@ -35,10 +35,9 @@ def rename_refusals(plan: PlanResult) -> Iterator[Refusal]:
             problem = f"{urns.label(urn)} would be renamed, but {urns.label(twin.urn)} is the same object."
             advice = f"Remove that in a deploy before the rename, or {spelled('forget()')} it."
             yield Refusal(twin.urn, f"{problem} {advice}")
-    attempts = ((plan.ledger.objects[instance], it) for instance, it in plan.ledger.unsettled_updates().items())
-    unsettled = [record for record, attempt in attempts if renamed(record, attempt) and record.urn not in renaming]
-    if renaming or unsettled:
-        yield from _old_name_taken(plan, [*renaming.values(), *unsettled])
+    unsettled = (plan.ledger.objects[instance] for instance in unsettled_renames(plan.ledger))
+    if records := [*renaming.values(), *(it for it in unsettled if it.urn not in renaming)]:
+        yield from _old_name_taken(plan, records)
 
 
 def _old_name_taken(plan: PlanResult, records: list[Record]) -> Iterator[Refusal]:
