@@ -6,17 +6,17 @@ import functools
 from collections.abc import Hashable
 
 from reactiform.plan.attributes import after_read
-from reactiform.plan.identity import by_identity, compare, identity_key, renamed
+from reactiform.plan.identity import by_identity, compare, identity_key, unsettled_renames
 from reactiform.secrecy.marking import Answer
 from reactiform.state.ledger import Ledger
 from reactiform.state.records import Record
 
 
 class Twins:
-    """For a `ledger` that goes on changing. It goes by the records of now, since a later one may reuse an old name."""
+    """For a `ledger` that goes on changing. Only the records that it has at first count: a new one may reuse a name."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._earlier, self._attempts = ledger, ledger.objects.copy(), ledger.unsettled_updates()
+        self._ledger, self._earlier, self._unsettled = ledger, ledger.objects.copy(), unsettled_renames(ledger)
         self._followers: set[str] = set()
 
     @functools.cached_property
@@ -27,7 +27,7 @@ class Twins:
         """The other records of an object whose record changes from `was` to `now`, as they must be then."""
         if identity_key(was) in (None, identity_key(now)) or not (first := self._earlier.get(was.instance)):
             return []
-        if renamed(first, self._attempts.get(first.instance, first)):
+        if first.instance in self._unsettled:
             return []  # It may have lost its name in an earlier run, and another object may have that since.
         twins = (it for it in self._index.get(identity_key(first), ()) if it is not first)
         today = filter(None, (self._ledger.objects.get(it.instance) for it in twins))

@@ -194,3 +194,24 @@ async def test_a_removed_record_does_not_take_an_object_that_was_renamed_by_hand
     account["name"] = "bea"
     await bank.deploy(shop(Account("guarded", Options(protect=True), name="bea")), allow_delete=True)
     assert account == {"name": "bea"}
+
+
+async def test_the_other_record_follows_each_of_several_renames_by_hand(tmp_path):
+    provider, user = CustomProvider("people"), {"name": "ann"}
+
+    @provider.create(User)
+    @provider.read(User)
+    async def read(request):
+        return dict(user)
+
+    @provider.delete(User)
+    async def delete(request):
+        user.clear()
+
+    ws = Workspace(FileBackend(tmp_path), providers=[provider])
+    await ws.deploy(shop(User("it", name="ann"), User("guarded", Options(protect=True), name="ann")))
+    for name in "bea", "cid":
+        user["name"] = name
+        await ws.refresh("shop", targets="it")
+    await ws.destroy("shop", targets="it")
+    assert user == {"name": "cid"}
